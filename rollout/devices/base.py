@@ -1,0 +1,91 @@
+"""What a device must provide, and what it may add for supervised training."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+from PIL import Image
+
+from rollout.actions import Action, Finish
+from rollout.errors import InputError
+from rollout.plugins import locate
+from rollout.types import Observation, Outcome, Task, Template
+
+
+@runtime_checkable
+class Device(Protocol):
+    """Any exception from reset, step or judge is a fault: the episode gets no outcome."""
+
+    def templates(self) -> Sequence[Template]:
+        """The kinds of task on offer."""
+
+    def reset(self, task: Task) -> Observation:
+        """Starts the task from a clean state."""
+
+    def step(self, action: Action) -> Observation:
+        """Executes one action, Finish included."""
+
+    def judge(self) -> Outcome:
+        """Scores the episode so far. 1 is a success."""
+
+    def close(self) -> None:
+        """Releases whatever the device holds."""
+
+
+@dataclass(frozen=True)
+class Move:
+    thought: str
+    action: Action
+
+
+@dataclass(frozen=True)
+class Caption:
+    word: str
+    x: int
+    y: int
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What a demonstrator can teach about the current screen."""
+
+    moves: tuple[Move, ...]  # what it would do next, each as likely as the others
+    drills: tuple[Move, ...]  # how to reach each thing on the page, whatever the task
+    captions: tuple[Caption, ...]  # what is drawn where
+
+
+@runtime_checkable
+class Teacher(Protocol):
+    def lesson(self, guess: bool) -> Lesson:
+        """With `guess`, the demonstrator can work the controls but does not know which one the task needs."""
+
+    def vocabulary(self) -> Sequence[str]:
+        """The words that an untrained tiny model should have as single tokens."""
+
+
+@runtime_checkable
+class Labeller(Teacher, Protocol):
+    def approves(self, action: Action) -> bool:
+        """Whether the action brings the task closer to done and harms nothing."""
+
+
+def check_device(device: Device, task: Task | None = None) -> Observation:
+    """Plays one empty episode and returns its first screen. Raises InputError that says what to fix."""
+    where = type(device).__name__
+    try:
+        templates = device.templates()
+        if not templates or not all(isinstance(t, Template) and t.max_steps > 0 for t in templates):
+            raise InputError(f"{where}.templates gave {templates!r:.80}; return Templates with max_steps above 0")
+        first = device.reset(task or Task(templates[0].name, 0))
+        for method, seen in (("reset", first), ("step", device.step(Finish()))):
+            if not isinstance(seen, Observation) or not isinstance(seen.screenshot, Image.Image):
+                raise InputError(f"{where}.{method} gave {seen!r:.80}; return an Observation with a PIL image")
+        outcome = device.judge()
+        if not isinstance(outcome, Outcome) or not math.isfinite(outcome.score):
+            raise InputError(f"{where}.judge gave {outcome!r:.80}; return an Outcome with a finite score")
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"device: {where} failed a trial episode: {locate(error)}. Check device.args.") from error
+    return first

@@ -1,0 +1,175 @@
+"""MiniWoB++ in Chromium. The policy gets the screenshot and the instruction, never the DOM."""
+
+import importlib.util
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from io import BytesIO
+from pathlib import Path
+from typing import Any, ClassVar
+
+from PIL import Image
+from pydantic import PositiveFloat, PositiveInt, validate_call
+
+from rollout.actions import Action, LongPress, Swipe, Tap, Type
+from rollout.devices.base import Caption, Lesson, Move
+from rollout.errors import InputError
+from rollout.types import Observation, Outcome, Task, Template
+
+WIDTH, HEIGHT = 160, 210
+BROWSERS = ("chromium", "chromium-browser", "google-chrome", "chrome")
+HOLD_MILLISECONDS = 600
+
+_WORDS = """
+    1st 2nd 3rd box button cancel click close dialog focus in input into labeled ok on one tab tab1 tab2 tab3
+    textbox the two
+"""
+
+# The page's own 10-second timer would turn a slow model into a failure.
+_START = """seed => {
+    Math.seedrandom(String(seed));
+    core.EPISODE_MAX_TIME = 2 ** 31 - 1;
+    core.startEpisodeReal();
+    return WOB_TASK_READY;
+}"""
+_STATUS = "() => [core.getUtterance(), WOB_DONE_GLOBAL]"
+_CONTROLS = """() => [...document.querySelectorAll('a, button, input, select, textarea, .alink')].flatMap(element => {
+    const box = element.getBoundingClientRect();
+    const top = document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2);
+    const text = element.textContent.trim() || element.tagName;
+    return element.contains(top) ? [[text, box.x, box.y, box.right, box.bottom]] : [];
+})"""
+
+
+class _Browser:
+    """Playwright allows one driver per thread, so every device in the process is a page of one browser."""
+
+    open: ClassVar["_Browser | None"] = None
+
+    def __init__(self, executable: str) -> None:
+        from playwright.sync_api import Error, sync_playwright
+
+        self.users, self.driver = 0, sync_playwright().start()
+        try:
+            # The trainer handles signals, and finishes its iteration first.
+            self.chromium = self.driver.chromium.launch(
+                executable_path=executable, handle_sigint=False, handle_sigterm=False
+            )
+        except Error as error:
+            self.driver.stop()
+            cause = str(error).splitlines()[0]
+            raise InputError(
+                f"device.args.chromium: {executable} did not start: {cause}. Name a working Chromium."
+            ) from error
+
+    @classmethod
+    def join(cls, executable: str) -> "_Browser":
+        cls.open = cls.open or cls(executable)
+        cls.open.users += 1
+        return cls.open
+
+    def leave(self) -> None:
+        self.users -= 1
+        if not self.users:
+            _Browser.open = None
+            self.driver.stop()
+
+
+class MiniWoB:
+    @validate_call
+    def __init__(self, chromium: str | None = None, max_steps: PositiveInt = 5, timeout: PositiveFloat = 30) -> None:
+        """`chromium` is the browser's path. Without it, $COACH_CHROMIUM and then PATH are tried."""
+        pages = importlib.util.find_spec("miniwob")
+        if pages is None or pages.origin is None or importlib.util.find_spec("playwright") is None:
+            raise InputError('device.name: miniwob needs an extra. In the checkout, run: pip install ".[miniwob]"')
+        self._pages = Path(pages.origin).parent / "html" / "miniwob"
+        self._max_steps, self._timeout = max_steps, timeout
+        self._browser: _Browser | None = _Browser.join(_find_chromium(chromium or os.environ.get("COACH_CHROMIUM")))
+        self._page: Any = None
+
+    def templates(self) -> Sequence[Template]:
+        return [Template(page.stem, self._max_steps) for page in sorted(self._pages.glob("*.html"))]
+
+    def reset(self, task: Task) -> Observation:
+        try:
+            page = self._page = self._page or self._new_page()
+            page.mouse.move(0, 0)  # or the last episode's hover would show
+            page.goto((self._pages / f"{task.template}.html").as_uri())
+            if not page.evaluate(_START, task.seed):
+                page.wait_for_function("WOB_TASK_READY")
+            return self._observe()
+        except Exception:
+            self._drop_page()  # a crashed page never recovers, so the next reset takes a new one
+            raise
+
+    def step(self, action: Action) -> Observation:
+        mouse = self._page.mouse
+        match action:
+            case Tap(x, y):
+                mouse.click(x, y)
+            case LongPress(x, y):
+                mouse.click(x, y, delay=HOLD_MILLISECONDS)
+            case Swipe(x, y, x2, y2):
+                mouse.move(x, y)
+                mouse.wheel(x - x2, y - y2)
+            case Type(text):
+                self._page.keyboard.type(text)
+        return self._observe()
+
+    def judge(self) -> Outcome:
+        """The page's reward before its time penalty: from -1 to 1, and 0 if it has not ended the episode."""
+        return Outcome(float(self._page.evaluate("WOB_RAW_REWARD_GLOBAL")))
+
+    def close(self) -> None:
+        if self._browser:
+            self._drop_page()
+            self._browser.leave()
+            self._browser = None
+
+    def lesson(self, guess: bool) -> Lesson:
+        """Clicks any visible control. It knows nothing of the task."""
+        if not guess:
+            raise InputError("algorithm.guess: MiniWoB++ has no solver, only a guessing demonstrator. Set it to true.")
+        captions = [
+            Caption(re.sub(r"\W", "", text.lower())[:16] or "button", _round(left, right), _round(top, bottom))
+            for text, left, top, right, bottom in self._page.evaluate(_CONTROLS)
+        ]
+        captions = [caption for caption in captions if 0 <= caption.x < WIDTH and 0 <= caption.y < HEIGHT]
+        moves = [Move(caption.word, Tap(caption.x, caption.y)) for caption in captions]
+        return Lesson(tuple(moves or [Move("", Tap(WIDTH // 2, HEIGHT // 2))]), (), tuple(captions))
+
+    def vocabulary(self) -> Sequence[str]:
+        return _WORDS.split()
+
+    def _new_page(self) -> Any:
+        assert self._browser, "the device is closed"
+        page = self._browser.chromium.new_page(viewport={"width": WIDTH, "height": HEIGHT}, offline=True)
+        page.set_default_timeout(self._timeout * 1000)
+        return page
+
+    def _drop_page(self) -> None:
+        page, self._page = self._page, None
+        if page and self._browser and self._browser.chromium.is_connected():
+            page.close()
+
+    def _observe(self) -> Observation:
+        instruction, done = self._page.evaluate(_STATUS)
+        text = instruction["utterance"] if isinstance(instruction, dict) else instruction
+        return Observation(text, Image.open(BytesIO(self._page.screenshot())).convert("RGB"), done)
+
+
+def _find_chromium(setting: str | None) -> str:
+    if found := next(filter(None, map(shutil.which, [setting] if setting else BROWSERS)), None):
+        return found
+    cause = f"there is no program {setting}" if setting else "no Chromium is on PATH"
+    raise InputError(f"device.args.chromium: {cause}. Install it (apt-get install chromium), or give its path here.")
+
+
+def _round(low: float, high: float) -> int:
+    """The roundest coordinate well inside a control, so that demonstrations use few distinct numbers."""
+    middle = (low + high) / 2
+    for pitch in (32, 16, 8):
+        if low + 2 <= (point := middle // pitch * pitch + pitch / 2) <= high - 2:
+            return int(point)
+    return int(middle)

@@ -1,0 +1,126 @@
+"""The phone as a Device, with the faults and delays of a real one as options."""
+
+import re
+import time
+from collections.abc import Sequence
+from copy import copy as shallow_copy
+from typing import Annotated
+
+from pydantic import Field, validate_call
+
+from rollout.actions import Action, Finish, Tap
+from rollout.devices.base import Lesson
+from rollout.devices.phone import solver
+from rollout.devices.phone.apps import APPS
+from rollout.devices.phone.judge import judge
+from rollout.devices.phone.layout import lay_out
+from rollout.devices.phone.render import render
+from rollout.devices.phone.system import STATE_VERSION, TOUR, apply, boot, copy, put
+from rollout.devices.phone.toolkit import App, Data, TaskKind
+from rollout.devices.phone.words import WORDS
+from rollout.errors import DeviceFault
+from rollout.seeds import chance
+from rollout.types import Observation, Outcome, Task, Template
+
+Pixels = Annotated[int, Field(ge=32, le=4096)]
+Rate = Annotated[float, Field(ge=0, le=1)]
+Seconds = Annotated[float, Field(ge=0)]
+
+SPARE_STEPS = 3  # beyond the solver's longest way: room for one wrong turn
+
+
+class Phone:
+    @validate_call
+    def __init__(
+        self,
+        width: Pixels = 96,
+        height: Pixels = 224,
+        step_seconds: Seconds = 0,
+        reset_seconds: Seconds = 0,
+        popups: Rate = 0,
+        dropped_taps: Rate = 0,
+        crashes: Rate = 0,
+        hangs: Rate = 0,
+        hang_seconds: Seconds = 60,
+    ) -> None:
+        """Rates are per step. They are drawn from the task's seed, so an episode repeats exactly."""
+        self._size = (width, height)
+        self._step_seconds, self._reset_seconds, self._hang_seconds = step_seconds, reset_seconds, hang_seconds
+        self._rates = {"popup": popups, "dropped tap": dropped_taps, "crash": crashes, "hang": hangs}
+        self._state = boot(Task(f"shop.{TOUR}", 0))
+
+    def templates(self) -> Sequence[Template]:
+        tasks = [_template(app, name, kind) for app in APPS.values() for name, kind in app.tasks.items()]
+        return [*tasks, *(Template(f"{name}.{TOUR}", 8, name, split=TOUR) for name in APPS)]
+
+    def reset(self, task: Task) -> Observation:
+        _wait(self._reset_seconds)
+        self._state = boot(task)
+        return self.observe()
+
+    def step(self, action: Action) -> Observation:
+        _wait(self._step_seconds)
+        self._state["steps"] += 1
+        if self._happens("crash"):
+            raise DeviceFault("the phone crashed")
+        if self._happens("hang"):
+            _wait(self._hang_seconds)
+            raise DeviceFault(f"the phone hung for {self._hang_seconds} seconds")
+        if not (isinstance(action, Tap) and self._happens("dropped tap")):
+            apply(self._state, action, self._size)
+        if not isinstance(action, Finish) and self._happens("popup"):
+            self._state["popup"] = True
+        return self.observe()
+
+    def judge(self) -> Outcome:
+        return judge(self._state)
+
+    def close(self) -> None:
+        pass
+
+    def observe(self) -> Observation:
+        return Observation(self._state["job"]["instruction"], render(lay_out(self._state), self._size))
+
+    def snapshot(self) -> Data:
+        """The whole phone as a JSON value."""
+        return copy(self._state)
+
+    def restore(self, snapshot: Data) -> None:
+        if snapshot.get("version") != STATE_VERSION:
+            raise ValueError(f"the snapshot has version {snapshot.get('version')}; this phone reads {STATE_VERSION}")
+        self._state = copy(snapshot)
+
+    def clone(self) -> "Phone":
+        twin = shallow_copy(self)
+        twin.restore(self._state)
+        return twin
+
+    def inject(self, path: Sequence[str], value: object) -> None:
+        """Sets app data, such as ("shop", "points"), as if it had been so at the reset."""
+        for apps in (self._state["apps"], self._state["apps_at_start"]):
+            put(apps, list(path), copy(value))
+
+    def lesson(self, guess: bool = False) -> Lesson:
+        return solver.lesson(self._state, self._size, guess)
+
+    def approves(self, action: Action) -> bool:
+        return solver.approves(self._state, action, self._size)
+
+    def vocabulary(self) -> Sequence[str]:
+        jobs = [boot(Task(template.name, 0))["job"] for template in self.templates()]
+        return sorted({*WORDS, *(word for job in jobs for word in re.findall(r"\w+", job["instruction"].lower()))})
+
+    def _happens(self, event: str) -> bool:
+        rate = self._rates[event]
+        return rate > 0 and chance(self._state["seed"], self._state["steps"], event) < rate
+
+
+def _template(app: App, name: str, kind: TaskKind) -> Template:
+    difficulty = "easy" if kind.steps <= 4 else "medium" if kind.steps <= 6 else "hard"
+    split = "held_out_app" if app.held_out else "held_out_template" if kind.held_out else "train"
+    return Template(f"{app.name}.{name}", kind.steps + SPARE_STEPS, app.name, difficulty, split)
+
+
+def _wait(seconds: float) -> None:
+    if seconds:
+        time.sleep(seconds)

@@ -1,0 +1,115 @@
+"""Follows a task's routes from any state. It makes demonstrations and labels; online training never calls it."""
+
+from rollout.actions import Action, Back, Finish, Home, LongPress, Tap, Type, scroll
+from rollout.devices.base import Caption, Lesson, Move
+from rollout.devices.phone.judge import is_met, judge, side_effects
+from rollout.devices.phone.layout import COLUMNS, Layout, Widget, centre, lay_out
+from rollout.devices.phone.system import TOUR, apply, copy
+from rollout.devices.phone.toolkit import Data
+from rollout.seeds import chance
+
+Size = tuple[int, int]
+HORIZON = 30  # a task further away than this is lost
+
+
+def next_move(state: Data, size: Size) -> Move:
+    layout, job = lay_out(state), state["job"]
+    if state["popup"]:
+        return _reach("close", layout, size)
+    if goal := next((goal for goal in job["goals"] if not is_met(state, goal)), None):
+        return _follow(state, goal["app"], goal["route"], layout, size) or Move("", Finish())
+    if question := job["question"]:
+        answer = Move("", Finish(" ".join(question["fields"].values())))
+        return _follow(state, state["template"].partition(".")[0], question["route"], layout, size) or answer
+    return Move("", Finish())
+
+
+def approves(state: Data, action: Action, size: Size) -> bool:
+    """Whether the action shortens the solver's way to the goal and adds no side effect."""
+    after = copy(state)
+    apply(after, action, size)
+    if not set(side_effects(after)) <= set(side_effects(state)):
+        return False
+    return _distance(after, size) < _distance(copy(state), size)
+
+
+def lesson(state: Data, size: Size, guess: bool) -> Lesson:
+    layout = lay_out(state)
+    drills = [_touch(widget, size) for widget in layout.touchable()]
+    drills += [_reach(word, layout, size) for word in (*layout.above, *layout.below)]
+    captions = [Caption(w.control.word, *centre(w.column, w.row, size)) for w in layout.widgets if w.control.word]
+    captions += [
+        Caption(
+            {True: "on", False: "off"}[value] if isinstance(value, bool) else value, *centre(COLUMNS - 1, w.row, size)
+        )
+        for w in layout.widgets
+        if (value := w.control.value) is not None
+    ]
+    if state["template"].endswith(TOUR):
+        moves = _wander(state, layout, size)
+    else:
+        moves = _guess(state, layout, size) if guess else [next_move(state, size)]
+    return Lesson(tuple(moves), tuple(drills), tuple(captions))
+
+
+def _guess(state: Data, layout: Layout, size: Size) -> list[Move]:
+    """The right move or, where that is one of several tabs or buttons, all of them."""
+    move = next_move(state, size)
+    if move.thought != "confirm":
+        for siblings in (layout.of_kind("tab"), layout.of_kind("button")):
+            options = [_touch(widget, size) for widget in siblings]
+            if move in options:
+                return [option for option in options if option.thought != state["pages"][-1]["screen"]]
+    return [move]
+
+
+def _wander(state: Data, layout: Layout, size: Size) -> list[Move]:
+    if state["app"] is None:
+        return [_reach(state["template"].partition(".")[0], layout, size)]
+    held = [_touch(widget, size, held=True) for widget in layout.touchable() if widget.control.hold]
+    moves = [*(_touch(widget, size) for widget in layout.touchable()), *held[:2], Move("", Back())]
+    moves += [_reach(word, layout, size) for word in layout.below[:1]]
+    return [moves[int(chance(state["seed"], state["steps"]) * len(moves))]]
+
+
+def _distance(state: Data, size: Size) -> int:
+    """The steps that the solver needs from here, forgiving the side effects so far. Uses up `state`."""
+    for steps in range(HORIZON):
+        if state["finished"]:
+            return steps if judge(state | {"apps_at_start": state["apps"]}).success else HORIZON
+        apply(state, next_move(state, size).action, size)
+    return HORIZON
+
+
+def _follow(state: Data, app: str, route: list[str], layout: Layout, size: Size) -> Move | None:
+    """The next move along a route, or None at its end."""
+    if state["app"] != app:
+        return Move("", Home()) if state["app"] else _reach(app, layout, size)
+    trail = [part for view in state["pages"] for part in (view["via"], view["text"] and f"type {view['text']}") if part]
+    if trail != route[: len(trail)]:
+        if len(trail) == 1:
+            return _reach(route[0], layout, size)
+        if state["pages"][-1]["text"] and trail[:-1] == route[: len(trail) - 1]:
+            return _reach("clear", layout, size)
+        return Move("", Back())
+    if len(trail) == len(route):
+        return None
+    verb, _, word = route[len(trail)].rpartition(" ")
+    return Move("", Type(word)) if verb == "type" else _reach(word, layout, size, held=verb == "hold")
+
+
+def _reach(word: str, layout: Layout, size: Size, held: bool = False) -> Move:
+    """Touches a word, scrolls towards it, or gives up if it has been deleted."""
+    if widget := next((w for w in reversed(layout.touchable()) if w.control.word == word and _acts(w)), None):
+        return _touch(widget, size, held)
+    if word in layout.above or word in layout.below:
+        return Move(word, scroll("up" if word in layout.above else "down", *size))
+    return Move("", Finish())
+
+
+def _acts(widget: Widget) -> bool:
+    return widget.kind != "row" or bool(widget.control.tap or widget.control.hold)
+
+
+def _touch(widget: Widget, size: Size, held: bool = False) -> Move:
+    return Move(widget.control.word, (LongPress if held else Tap)(*centre(widget.column, widget.row, size)))

@@ -1,0 +1,24 @@
+"""The failures that users are told about without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Bad input or a missing prerequisite. The message names the place, the cause and the fix."""
+
+
+class DeviceFault(Exception):
+    """The device failed. The policy is not to blame, so the episode has no outcome."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The fix for a name that is not among the choices."""
+    names = sorted(choices)
+    if close := get_close_matches(word.lower(), names, n=1):
+        return f'Did you mean "{close[0]}"?'
+    return f"Choose from: {', '.join(names)}."
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,28 @@
+"""The prompt and the action syntax of a model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rollout.actions import Action
+from rollout.errors import InputError
+from rollout.formats.base import Format, Message
+from rollout.plugins import build_plugin
+
+__all__ = ["Format", "Message", "parse"]
+
+BUILT_IN = {"compact": "rollout.formats.compact:Compact"}
+
+
+def load_format(name: str, args: Mapping[str, Any]) -> Format:
+    loaded = build_plugin("format", name, args, BUILT_IN)
+    if not isinstance(loaded, Format):
+        raise InputError(f"format.name: {name} is not a format. Give it messages, parse and write methods.")
+    return loaded
+
+
+def parse(name: str, text: str, width: int, height: int, max_pixels: int | None = None) -> Action:
+    """The action in a model's reply, in device pixels. Raises ValueError if there is none."""
+    try:
+        return load_format(name, {}).parse(text, width, height, max_pixels)
+    except InputError as error:
+        raise ValueError(str(error)) from error

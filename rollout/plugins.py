@@ -1,0 +1,71 @@
+"""Finds a PRM, device or format by the name that a recipe gives it."""
+
+import importlib
+import importlib.util
+import inspect
+import sys
+import traceback
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from rollout.errors import InputError, describe, suggest
+from rollout.seeds import derive_seed
+
+
+def build_plugin(section: str, name: str, args: Mapping[str, Any], built_in: Mapping[str, str]) -> Any:
+    """Calls what `name` points to with `args`. `section` is the recipe section to blame."""
+    factory = _find(section, built_in.get(name.lower(), name), built_in)
+    try:
+        inspect.signature(factory).bind(**args)
+    except TypeError as error:
+        accepted = ", ".join(inspect.signature(factory).parameters) or "no arguments"
+        raise InputError(f"{section}.args: {error}. {name} takes: {accepted}.") from error
+    try:
+        return factory(**args)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{section}: {name} failed to start: {locate(error)}. Check it and {section}.args.") from error
+
+
+def locate(error: BaseException) -> str:
+    """The error and the line that raised it, in place of a traceback."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    if frame.filename.startswith("<frozen"):
+        return describe(error)
+    return f"{describe(error)} ({frame.filename}:{frame.lineno})"
+
+
+def _find(section: str, name: str, built_in: Mapping[str, str]) -> Any:
+    source, _, attribute = name.rpartition(":")
+    if not source:
+        raise InputError(
+            f'{section}.name: "{name}" is not built in. {suggest(name, built_in)} '
+            "Name your own as path/to/file.py:Class or package.module:Class."
+        )
+    if source.endswith(".py") and not Path(source).is_file():
+        raise InputError(f"{section}.name: there is no file {source}. A path is relative to the recipe that holds it.")
+    try:
+        module = _import_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
+    except Exception as error:
+        raise InputError(f"{section}.name: cannot import {source}: {locate(error)}. Fix or install it.") from error
+    if not callable(getattr(module, attribute, None)):
+        classes = [key for key, value in vars(module).items() if inspect.isclass(value)]
+        raise InputError(f'{section}.name: {source} has no class "{attribute}". {suggest(attribute, classes)}')
+    return getattr(module, attribute)
+
+
+def _import_file(path: Path) -> ModuleType:
+    name = f"coach_plugin_{derive_seed(str(path.resolve()), path.read_bytes()):x}"
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec and spec.loader
+        sys.modules[name] = importlib.util.module_from_spec(spec)  # dataclasses look their module up here
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]

@@ -1,0 +1,120 @@
+"""Episodes on disk: one JSON Lines file per batch, and each distinct screenshot once as a PNG."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from rollout.actions import action_from_json, action_to_json
+from rollout.errors import InputError
+from rollout.types import Candidate, Episode, Outcome, Screen, State, Step, Task
+
+EPISODE_VERSION = 1
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a path to write. It takes the place of `path` once whole, so a kill leaves the old or the new."""
+    partial = path.with_name(f".{path.name}.partial")
+    yield partial
+    os.replace(partial, path)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def read_versioned(path: Path, version: int) -> dict[str, Any]:
+    try:
+        record = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: cannot be read: {error}. Restore it from a copy.") from error
+    return check_version(record, version, path)
+
+
+def check_version(record: Any, version: int, path: Path) -> dict[str, Any]:
+    found = record.get("version") if isinstance(record, dict) else None
+    if found != version:
+        raise InputError(
+            f"{path}: has format version {found}, and this release reads {version}. Upgrade android-coach."
+        )
+    return record
+
+
+class EpisodeStore:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def batches(self) -> list[int]:
+        return sorted(int(path.stem) for path in self.folder.glob("[0-9]*.jsonl"))
+
+    def write(self, batch: int, episodes: Sequence[Episode]) -> None:
+        self._screens(batch).mkdir(parents=True, exist_ok=True)
+        for digest, screen in {s.state.screen.digest: s.state.screen for e in episodes for s in e.steps}.items():
+            screen.image().save(self._screens(batch) / f"{digest}.png", compress_level=1)
+        write_text(self._index(batch), "".join(json.dumps(_episode_to_json(e)) + "\n" for e in episodes))
+
+    def read(self, batch: int) -> list[Episode]:
+        path = self._index(batch)
+        try:
+            records = [json.loads(line) for line in path.read_bytes().splitlines()]
+        except (OSError, ValueError) as error:
+            raise InputError(f"{path}: cannot be read: {error}. Restore it from a copy.") from error
+        return [self._episode(check_version(record, EPISODE_VERSION, path), batch) for record in records]
+
+    def size(self, batch: int) -> int:
+        return sum(path.stat().st_size for path in (self._index(batch), *self._screens(batch).glob("*.png")))
+
+    def delete(self, batch: int) -> None:
+        self._index(batch).unlink(missing_ok=True)
+        for path in self._screens(batch).glob("*.png"):
+            path.unlink()
+        if self._screens(batch).is_dir():
+            self._screens(batch).rmdir()
+
+    def _index(self, batch: int) -> Path:
+        return self.folder / f"{batch:06d}.jsonl"
+
+    def _screens(self, batch: int) -> Path:
+        return self.folder / f"{batch:06d}"
+
+    def _episode(self, record: dict[str, Any], batch: int) -> Episode:
+        steps: list[Step] = []
+        for step in record["steps"]:
+            screen = Screen(step["screen"], tuple(step["size"]), self._screens(batch) / f"{step['screen']}.png")
+            state = State(step["instruction"], screen, tuple(earlier.chosen for earlier in steps))
+            steps.append(Step(state, tuple(map(_candidate, step["candidates"])), step["executed"]))
+        outcome = record["outcome"] and Outcome(record["outcome"]["score"], tuple(record["outcome"]["side_effects"]))
+        return Episode(Task(**record["task"]), tuple(steps), record["end"], outcome, record["fault"])
+
+
+def _candidate(record: dict[str, Any]) -> Candidate:
+    action = record["action"] and action_from_json(record["action"])
+    return Candidate(
+        record["text"], action, tuple(record["tokens"]), tuple(record["log_probs"]), record["policy_version"]
+    )
+
+
+def _episode_to_json(episode: Episode) -> dict[str, Any]:
+    steps = [
+        {
+            "instruction": step.state.instruction,
+            "screen": step.state.screen.digest,
+            "size": step.state.screen.size,
+            "candidates": [vars(c) | {"action": c.action and action_to_json(c.action)} for c in step.candidates],
+            "executed": step.executed,
+        }
+        for step in episode.steps
+    ]
+    return {
+        "version": EPISODE_VERSION,
+        "task": asdict(episode.task),
+        "end": episode.end,
+        "outcome": episode.outcome and asdict(episode.outcome),
+        "fault": episode.fault,
+        "steps": steps,
+    }

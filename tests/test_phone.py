@@ -1,0 +1,164 @@
+import json
+from random import Random
+
+import pytest
+
+from rollout import Back, DeviceFault, Finish, Home, LongPress, Swipe, Tap, Task, Type
+from rollout.devices import check_device
+from rollout.devices.phone import Phone
+from rollout.devices.phone.apps import APPS
+from rollout.devices.phone.device import SPARE_STEPS
+from rollout.devices.phone.icons import icon
+from rollout.devices.phone.words import WORDS
+
+TEMPLATES = [template for template in Phone().templates() if template.split != "tour"]
+
+
+def solve(phone, limit=40):
+    actions = []
+    while len(actions) < limit and not (actions and isinstance(actions[-1], Finish)):
+        actions.append(phone.lesson().moves[0].action)
+        phone.step(actions[-1])
+    return actions
+
+
+def tap(phone, word):
+    return next(drill.action for drill in phone.lesson().drills if drill.thought == word)
+
+
+def started(template, seed=0, **options):
+    phone = Phone(**options)
+    phone.reset(Task(template, seed))
+    return phone
+
+
+def random_action(rng):
+    x, y = rng.randrange(-5, 101), rng.randrange(-5, 229)
+    typed = Type(rng.choice(["milk", "mum", " ", "你好\n", "price"]))
+    return rng.choice([*[Tap(x, y)] * 8, LongPress(x, y), LongPress(x, y), Swipe(x, y, 48, 112), typed, Back()])
+
+
+def test_the_phone_keeps_the_device_contract():
+    assert check_device(Phone()).screenshot.size == (96, 224)
+
+
+@pytest.mark.parametrize("template", TEMPLATES, ids=lambda template: template.name)
+def test_solver_solves_50_seeds_and_none_is_solved_at_reset(template):
+    lengths = []
+    for seed in range(50):
+        phone = started(template.name, seed)
+        idle = phone.clone()
+        idle.step(Finish())
+        assert phone.judge().score == idle.judge().score == 0
+        lengths.append(len(solve(phone)))
+        assert phone.judge().success
+    assert max(lengths) == template.max_steps - SPARE_STEPS
+
+
+def test_templates_cover_what_a_phone_needs():
+    phones = [started(template.name, seed) for template in TEMPLATES for seed in range(2)]
+    solutions = [solve(phone) for phone in phones]
+    steps = [template.max_steps - SPARE_STEPS for template in TEMPLATES]
+    assert len(TEMPLATES) >= 35 and (min(steps), max(steps)) == (2, 12)
+    assert len({app.category for app in APPS.values()}) == 7
+    assert {template.difficulty for template in TEMPLATES} == {"easy", "medium", "hard"}
+    assert {type(a) for actions in solutions for a in actions} == {Tap, LongPress, Swipe, Type, Back, Home, Finish}
+    assert {template.app for template in TEMPLATES if template.split == "held_out_app"} == {"school", "music"}
+
+
+@pytest.mark.parametrize("template", TEMPLATES, ids=lambda template: template.name)
+def test_solver_recovers_from_random_play_and_labels_its_own_moves(template):
+    for seed in range(4):
+        phone, rng = started(template.name, seed, popups=0.1), Random(seed)
+        for _ in range(25):
+            action = random_action(rng)
+            trial = phone.clone()
+            trial.step(action)
+            data = trial.snapshot()
+            if phone.approves(action):
+                assert not trial.judge().side_effects
+            if data["apps"] == data["apps_at_start"]:
+                phone = trial
+        assert phone.approves(phone.lesson().moves[0].action)
+        solve(phone)
+        assert phone.judge().success
+
+
+def test_labels_approve_any_shortest_way_and_nothing_else():
+    phone = started("chat.mute_chat")
+    assert not phone.approves(tap(phone, "shop")) and not phone.approves(Finish())
+    phone.step(tap(phone, "shop"))
+    assert phone.approves(Back()) and phone.approves(Home())
+    assert not phone.approves(tap(phone, "cart"))
+
+
+def test_a_side_effect_is_named_and_fails_the_task():
+    phone = started("settings.ask_battery")
+    phone.step(tap(phone, "settings"))
+    phone.step(tap(phone, "wifi"))
+    solve(phone)
+    assert phone.judge().side_effects == ("settings.switches.wifi",) and not phone.judge().success
+
+
+@pytest.mark.parametrize(
+    ("answer", "right"),
+    [("{day} {gate}", True), (" {DAY}, {gate}.", True), ("{gate} {day}", False), ("{day} 1 2 3 4 5 6 7 8 9", False)],
+)
+def test_the_answer_sheet_takes_one_value_per_field(answer, right):
+    phone = started("travel.ask_departure")
+    fields = phone.snapshot()["job"]["question"]["fields"]
+    phone.step(Finish(answer.format(**fields, DAY=fields["day"].upper())))
+    assert phone.judge().success == right
+
+
+def test_snapshots_survive_json_and_clones_are_independent():
+    phone = started("shop.buy")
+    phone.step(tap(phone, "shop"))
+    screen, stored = phone.observe().screenshot, json.dumps(phone.snapshot())
+    solve(phone.clone())
+    assert json.dumps(phone.snapshot()) == stored
+    other = Phone()
+    other.restore(json.loads(stored))
+    assert other.observe().screenshot == screen
+    solve(other)
+    assert other.judge().success
+    with pytest.raises(ValueError, match="version 2"):
+        other.restore(json.loads(stored) | {"version": 2})
+
+
+def test_injected_data_is_no_side_effect():
+    phone = started("chat.mute_chat")
+    phone.inject(("shop", "points"), "0")
+    solve(phone)
+    assert phone.judge().success and phone.snapshot()["apps"]["shop"]["points"] == "0"
+
+
+def test_layout_varies_with_the_seed():
+    assert len({tap(started("shop.buy", seed), "shop") for seed in range(40)}) >= 10
+
+
+@pytest.mark.parametrize("size", [(32, 32), (100, 217), (1080, 2400)])
+def test_any_resolution_works(size):
+    phone = started("chat.add_contact", width=size[0], height=size[1])
+    solve(phone)
+    assert phone.judge().success and phone.observe().screenshot.size == size
+
+
+def test_every_word_has_its_own_icon():
+    assert len({icon(word, 20).tobytes() for word in WORDS}) == len(WORDS)
+
+
+def test_the_guessing_demonstrator_offers_every_button():
+    phone = started("shop.add_to_cart")
+    while phone.lesson().moves[0].thought != "add":
+        phone.step(phone.lesson().moves[0].action)
+    assert {move.thought for move in phone.lesson(guess=True).moves} == {"add", "save", "rate"}
+
+
+def test_faults_happen_on_request():
+    for options in ({"crashes": 1}, {"hangs": 1, "hang_seconds": 0.001}):
+        with pytest.raises(DeviceFault):
+            started("shop.buy", **options).step(Home())
+    phone = started("shop.buy", dropped_taps=1)
+    phone.step(tap(phone, "shop"))
+    assert phone.snapshot()["app"] is None
