@@ -1,0 +1,1 @@
+"""Vision-language models: one backbone, a network per role, packed scoring and sampling."""

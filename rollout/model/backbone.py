@@ -1,0 +1,151 @@
+"""The frozen weights, processor and vision features that every role shares."""
+
+import re
+from collections import OrderedDict
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import torch
+
+from rollout.devices.base import Move
+from rollout.formats import Format, Message
+from rollout.model.families import FAMILIES
+from rollout.model.families.base import Features
+from rollout.model.packing import ATTENTION, Prompt, Tokens
+from rollout.model.source import Source
+from rollout.types import Candidate, Screen, State
+
+
+class Backbone:
+    def __init__(
+        self,
+        model: Any,
+        processor: Any,
+        format: Format,
+        source: Source,
+        max_pixels: int | None = None,
+        gradient_checkpointing: bool = False,
+        cache_megabytes: int = 512,
+    ) -> None:
+        self.model, self.processor, self.format, self.source = model, processor, format, source
+        self.family = FAMILIES[model.config.model_type]
+        self.gradient_checkpointing = gradient_checkpointing
+        model.requires_grad_(False).eval()
+        model.get_submodule(self.family.decoder).config._attn_implementation = ATTENTION
+        self.family.prepare(model)
+        if max_pixels:
+            self.family.limit_pixels(model, processor, max_pixels)
+        self.max_pixels = self.family.pixel_limits(processor)[1]
+
+        self.tokenizer = processor.tokenizer
+        ends = model.generation_config.eos_token_id
+        self.end_token: int = self.tokenizer.eos_token_id
+        self.stop_tokens = {self.end_token, *(ends if isinstance(ends, list) else [ends])} - {None}
+        special = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
+        self._special = re.compile("|".join(map(re.escape, special)))
+        self._cache: OrderedDict[str, Features] = OrderedDict()
+        self._cache_room = cache_megabytes * 2**20
+        self._chat_tokens = lru_cache(maxsize=4096)(self._tokenise_chat)
+        self.tokenise = lru_cache(maxsize=16384)(self._tokenise)
+        self._trains_vision = False
+
+    def train_vision(self) -> None:
+        """Unfreezes everything outside the language model. Features are no longer cached."""
+        self._trains_vision = True
+        for name, weight in self.model.named_parameters():
+            if not name.startswith((self.family.decoder, "lm_head")):
+                weight.requires_grad_()
+
+    def features(self, screens: Sequence[Screen]) -> dict[str, Features]:
+        """Vision features by digest."""
+        distinct = {screen.digest: screen for screen in screens}
+        if self._trains_vision and distinct:
+            images = [screen.image() for screen in distinct.values()]
+            return dict(zip(distinct, self.family.encode(self.model, self.processor, images), strict=True))
+        return {digest: self._cached_features(screen) for digest, screen in distinct.items()}
+
+    def prompts(self, states: Sequence[State], features: dict[str, Features] | None = None) -> list[Prompt]:
+        chats = [self.format.messages(state) for state in states]
+        shown = [[part for message in chat for part in message.parts if isinstance(part, Screen)] for chat in chats]
+        known = features or {}
+        known = known | self.features([screen for screens in shown for screen in screens if screen.digest not in known])
+        return [
+            self._assemble(self._chat_tokens(_without_images(chat)), [known[screen.digest] for screen in screens])
+            for chat, screens in zip(chats, shown, strict=True)
+        ]
+
+    def write_reply(self, move: Move, state: State) -> Candidate:
+        """A demonstrator's move as the policy would have said it."""
+        text = self.format.write(move.thought, move.action, *state.screen.size)
+        return Candidate(text, move.action, (*self.tokenise(text), self.end_token))
+
+    def reply_tokens(self, candidate: Candidate) -> Tokens:
+        """The sampler's ids or, for a reply that was written and not sampled, its text's."""
+        return candidate.tokens or (*self.tokenise(candidate.text), self.end_token)
+
+    def read_reply(self, tokens: Tokens, state: State) -> Candidate:
+        """A reply that was cut short, or that holds an image placeholder, is invalid."""
+        ended = tokens[-1] in self.stop_tokens
+        text = self.tokenizer.decode(tokens[:-1] if ended else tokens).strip()
+        if not ended or self.model.config.image_token_id in tokens:
+            return Candidate(text, None, tokens)
+        try:
+            return Candidate(text, self.format.parse(text, *state.screen.size, self.max_pixels), tokens)
+        except ValueError:
+            return Candidate(text, None, tokens)
+
+    def _cached_features(self, screen: Screen) -> Features:
+        if screen.digest in self._cache:
+            self._cache.move_to_end(screen.digest)
+            return self._cache[screen.digest]
+        # One image at a time: batching changes the last bits, and a resumed run starts with an empty cache.
+        with torch.no_grad():
+            (features,) = self.family.encode(self.model, self.processor, [screen.image()])
+        self._cache[screen.digest] = features
+        self._cache_room -= features.embeddings.nbytes
+        while self._cache_room < 0:
+            self._cache_room += self._cache.popitem(last=False)[1].embeddings.nbytes
+        return features
+
+    def _tokenise(self, text: str) -> Tokens:
+        return tuple(self.tokenizer.encode(self._defuse(text), add_special_tokens=False))
+
+    def _defuse(self, text: str) -> str:
+        """Keeps text that spells a control token from becoming one."""
+        return self._special.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
+
+    def _tokenise_chat(self, chat: tuple[tuple[str, tuple[str | None, ...]], ...]) -> list[torch.Tensor]:
+        """The token ids before, between and after the images."""
+        messages = [
+            {
+                "role": role,
+                "content": [
+                    {"type": "image"} if p is None else {"type": "text", "text": self._defuse(p)} for p in parts
+                ],
+            }
+            for role, parts in chat
+        ]
+        text = self.processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+        pieces = text.split(str(self.processor.image_token))
+        return [
+            torch.tensor(self.tokenizer.encode(piece, add_special_tokens=False), dtype=torch.long) for piece in pieces
+        ]
+
+    def _assemble(self, texts: Sequence[torch.Tensor], images: Sequence[Features]) -> Prompt:
+        ids, positions, start = [], [], 0
+        for text, image in zip(texts, [*images, None], strict=True):
+            ids.append(text)
+            positions.append(torch.arange(start, start + len(text)).expand(len(images[0].positions), -1))
+            start += len(text)
+            if image is not None:
+                ids.append(image.ids)
+                positions.append(image.positions + start)
+                start += int(image.positions.max()) + 1
+        joined = torch.cat(ids)
+        embeddings = torch.cat([image.embeddings for image in images], dim=1)
+        return Prompt(joined, torch.cat(positions, dim=1), joined == self.model.config.image_token_id, embeddings)
+
+
+def _without_images(chat: Sequence[Message]) -> tuple[tuple[str, tuple[str | None, ...]], ...]:
+    return tuple((m.role, tuple(part if isinstance(part, str) else None for part in m.parts)) for m in chat)

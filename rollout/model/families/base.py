@@ -1,0 +1,42 @@
+"""The few things that the backbone asks of a model family."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from PIL import Image
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Features:
+    """One screenshot as the language model reads it: S tokens, of which I are image placeholders."""
+
+    ids: Tensor  # [S], what the processor puts in place of the chat template's image token
+    positions: Tensor  # [axes, S], from 0
+    embeddings: Tensor  # [levels, I, hidden]; level 0 replaces the placeholders' embeddings
+    grid: tuple[int, int] | None = None  # rows and columns, if the I tokens tile the screen
+
+
+class Family(ABC):
+    decoder: str  # the language model's path in the transformers model
+
+    @abstractmethod
+    def encode(self, model: Any, processor: Any, images: Sequence[Image.Image]) -> list[Features]:
+        """Runs the vision tower."""
+
+    @abstractmethod
+    def limit_pixels(self, model: Any, processor: Any, max_pixels: int) -> None:
+        """Makes the processor shrink larger screenshots."""
+
+    @abstractmethod
+    def pixel_limits(self, processor: Any) -> tuple[int, int]:
+        """The least and the most pixels that the processor gives an image."""
+
+    def prepare(self, model: Any) -> None:  # noqa: B027
+        """Adjusts a freshly loaded model."""
+
+    def decoder_inputs(self, positions: Tensor, is_image: Tensor, embeddings: Tensor | None) -> dict[str, Any]:
+        """The language model's own keywords, from [axes, B, T], [B, T] and [levels, image tokens, hidden]."""
+        return {"position_ids": positions[0]}

@@ -1,0 +1,56 @@
+"""Qwen2.5-VL, which UI-TARS-1.5 is built on, and Qwen3-VL."""
+
+from collections.abc import Sequence
+from types import MethodType
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn.functional import linear
+
+from rollout.model.families.base import Family, Features
+
+
+class Qwen25VL(Family):
+    decoder = "model.language_model"
+
+    def encode(self, model: Any, processor: Any, images: Sequence[Image.Image]) -> list[Features]:
+        inputs = processor.image_processor(images=list(images), return_tensors="pt").to(model.device)
+        grids = (inputs["image_grid_thw"][:, 1:] // processor.image_processor.merge_size).tolist()
+        pixels = inputs["pixel_values"].to(model.dtype)
+        output = model.model.visual(pixels, grid_thw=inputs["image_grid_thw"], return_dict=True)
+        levels = torch.stack([output.pooler_output, *getattr(output, "deepstack_features", [])])
+        features = []
+        for (rows, columns), embeddings in zip(grids, levels.split([r * c for r, c in grids], dim=1), strict=True):
+            index = torch.arange(rows * columns)
+            positions = torch.stack([torch.zeros_like(index), index // columns, index % columns])  # M-RoPE
+            features.append(
+                Features(torch.full_like(index, processor.image_token_id), positions, embeddings, (rows, columns))
+            )
+        return features
+
+    def limit_pixels(self, model: Any, processor: Any, max_pixels: int) -> None:
+        size = processor.image_processor.size
+        size["shortest_edge"], size["longest_edge"] = min(size["shortest_edge"], max_pixels), max_pixels
+
+    def pixel_limits(self, processor: Any) -> tuple[int, int]:
+        return processor.image_processor.size["shortest_edge"], processor.image_processor.size["longest_edge"]
+
+    def prepare(self, model: Any) -> None:
+        patch_embed = model.model.visual.patch_embed
+        patch_embed.forward = MethodType(_embed_patches, patch_embed)
+
+    def decoder_inputs(self, positions: Tensor, is_image: Tensor, embeddings: Tensor | None) -> dict[str, Any]:
+        return {"position_ids": positions}
+
+
+class Qwen3VL(Qwen25VL):
+    def decoder_inputs(self, positions: Tensor, is_image: Tensor, embeddings: Tensor | None) -> dict[str, Any]:
+        deepstack = None if embeddings is None else list(embeddings[1:])
+        return {"position_ids": positions, "visual_pos_masks": is_image, "deepstack_visual_embeds": deepstack}
+
+
+def _embed_patches(self: Any, patches: Tensor) -> Tensor:
+    # The Conv3d's kernel covers a whole patch, so a matrix product gives the same numbers faster.
+    return linear(patches.to(self.proj.weight.dtype), self.proj.weight.flatten(1), self.proj.bias)

@@ -1,0 +1,149 @@
+"""One role's language model: its own modules, over weights that it shares with the backbone.
+
+PEFT's way to hold several adapters is a global switch, which gradient checkpointing replays wrongly.
+A copy of the module tree per role needs no switch and no more memory.
+"""
+
+import copy
+import inspect
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from peft import LoraConfig, PeftModel, get_peft_model
+from safetensors.torch import load_model, save_model
+from torch import Tensor, nn
+
+from rollout.errors import InputError
+from rollout.model.backbone import Backbone
+from rollout.model.packing import Inputs
+from rollout.model.source import ADAPTER_FILE
+
+Tuning = Literal["lora", "full", "frozen"]
+
+DECODER_FILE = "decoder.safetensors"
+
+
+class Network(nn.Module):
+    def __init__(
+        self, backbone: Backbone, tuning: Tuning, rank: int = 16, seed: int = 0, saved: Path | None = None
+    ) -> None:
+        """`saved` is a folder with an adapter or a decoder to start from."""
+        super().__init__()
+        self.backbone = backbone
+        has_adapter = saved is not None and (saved / ADAPTER_FILE).is_file()
+        self.shares_weights = tuning != "full" and (saved is None or has_adapter)
+        model = _copy(backbone.model, own=[] if self.shares_weights else self._language(backbone.model))
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            if saved and has_adapter:
+                require_file(saved / "adapter_model.safetensors")
+                model = PeftModel.from_pretrained(model, saved, is_trainable=tuning == "lora")
+                model = model.merge_and_unload() if tuning == "full" else model
+            elif saved:
+                load_model(model.get_submodule(backbone.family.decoder), require_file(saved / DECODER_FILE))
+            if tuning == "lora" and not has_adapter:
+                projections = rf"{re.escape(backbone.family.decoder)}\.layers\..*_proj"
+                model = get_peft_model(model, LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=projections))
+        self.model: Any = model
+        if tuning == "full":
+            for weight in self._language(self.plain):
+                weight.requires_grad_().data = weight.data.float()  # bf16 would round small updates away
+        self.eval()  # no dropout: the trainer must agree with the sampler
+        if backbone.gradient_checkpointing and tuning != "frozen":
+            renamed = getattr(self.decoder, "activation_checkpointing_enable", None)  # within transformers 5
+            (renamed or self.decoder.gradient_checkpointing_enable)({"use_reentrant": False})
+            for layer in self.decoder.layers:
+                layer.training = True  # this flag alone, not its children's, turns checkpointing on
+        takes = inspect.signature(self.decoder.forward).parameters
+        self._cache_keyword = "cache" if "cache" in takes else "past_key_values"  # renamed within transformers 5
+
+    @property
+    def has_adapter(self) -> bool:
+        return isinstance(self.model, PeftModel)
+
+    @property
+    def plain(self) -> Any:
+        """The transformers model, with any adapter's layers inside it."""
+        return self.model.get_base_model() if self.has_adapter else self.model
+
+    @property
+    def decoder(self) -> Any:
+        return self.plain.get_submodule(self.backbone.family.decoder)
+
+    @property
+    def device(self) -> torch.device:
+        return self.backbone.model.device
+
+    def forward(self, inputs: Inputs, cache: Any = None) -> Tensor:
+        """The last layer's output, [B, slots, hidden]."""
+        decoder, dtype, is_image = self.decoder, self.backbone.model.dtype, inputs.is_image.to(self.device)
+        embeddings = decoder.get_input_embeddings()(inputs.ids.to(self.device))
+        if inputs.embeddings is not None:
+            embeddings = embeddings.masked_scatter(is_image[..., None], inputs.embeddings[0].to(embeddings.dtype))
+        mask = torch.where(inputs.visible.to(self.device), 0.0, -torch.inf).to(dtype)[:, None]
+        extra = self.backbone.family.decoder_inputs(inputs.positions.to(self.device), is_image, inputs.embeddings)
+        if cache is not None:
+            extra[self._cache_keyword] = cache
+        # Checkpointed layers drop the cache, so they are switched off while sampling.
+        layers = [layer for layer in decoder.layers if layer.training and cache is not None]
+        for layer in layers:
+            layer.training = False
+        try:
+            with self._autocast():
+                return decoder(inputs_embeds=embeddings, attention_mask=mask, use_cache=cache is not None, **extra)[0]
+        finally:
+            for layer in layers:
+                layer.training = True
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        with self._autocast():
+            return self.plain.lm_head(hidden).float()
+
+    def frozen_copy(self) -> "Network":
+        """Keeps today's values of the trainable weights and shares the rest."""
+        shared = {id(weight) for weight in self.backbone.model.parameters()}
+        own = [weight for weight in self.parameters() if weight.requires_grad and id(weight) not in shared]
+        twin = _copy(self, own, keep=[self.backbone])
+        for weight, original in zip(twin.parameters(), self.parameters(), strict=True):
+            if weight is not original:
+                weight.requires_grad_(False)
+        return twin
+
+    def merged(self) -> Any:
+        """A transformers model with any adapter folded in. The shared weights stay as they are."""
+        if not self.has_adapter:
+            return self.model
+        return _copy(self.model, own=self._language(self.plain)).merge_and_unload()
+
+    def save_adapter(self, folder: Path, base: str) -> None:
+        self.model.peft_config["default"].base_model_name_or_path = base
+        self.model.save_pretrained(folder, save_embedding_layers=False)
+        (folder / "README.md").unlink(missing_ok=True)  # PEFT's empty model card
+
+    def save_decoder(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        save_model(self.merged().get_submodule(self.backbone.family.decoder), str(folder / DECODER_FILE))
+
+    def _language(self, model: Any) -> list[nn.Parameter]:
+        return [*model.get_submodule(self.backbone.family.decoder).parameters(), *model.lm_head.parameters()]
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.backbone.model.dtype == torch.bfloat16)
+
+
+def require_file(path: Path) -> Path:
+    if not path.is_file():
+        raise InputError(
+            f"{path} is missing, and the weights cannot load without it. Restore it or use another folder."
+        )
+    return path
+
+
+def _copy(module: Any, own: Sequence[nn.Parameter], keep: Sequence[object] = ()) -> Any:
+    """A copy of the module tree in which only the `own` weights take new memory."""
+    owned = {id(weight) for weight in own}
+    shared = [*(weight for weight in module.parameters() if id(weight) not in owned), *keep]
+    return copy.deepcopy(module, {id(each): each for each in shared})

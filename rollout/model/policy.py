@@ -1,0 +1,75 @@
+"""The actor: samples N replies per screen, and gives their log-probabilities."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from rollout.model.network import Network
+from rollout.model.packing import Prompt, Tokens, pack
+from rollout.model.sampling import sample_replies
+from rollout.types import Candidate, State
+
+LOGITS_PER_CHUNK = 2**25  # 128 MB in float32, or about 200 tokens of a 150,000-entry vocabulary
+
+
+@dataclass(frozen=True)
+class TokenScores:
+    """For C replies of up to T tokens. Values are 0 where the mask is False."""
+
+    log_probs: Tensor  # [C, T]
+    entropy: Tensor  # [C, T], without gradient
+    mask: Tensor  # [C, T]
+
+
+class Policy(nn.Module):
+    def __init__(self, network: Network, temperature: float = 1.0, max_tokens: int = 16, micro_batch: int = 32) -> None:
+        super().__init__()
+        self.network, self.backbone = network, network.backbone
+        self.temperature, self.max_tokens, self.micro_batch = temperature, max_tokens, micro_batch
+        self.version = 0
+
+    def sample(
+        self, states: Sequence[State], n: int, seeds: Sequence[int], greedy: bool = False
+    ) -> list[tuple[Candidate, ...]]:
+        """N independent candidates for each state."""
+        groups = []
+        for start in range(0, len(states), self.micro_batch):
+            part = slice(start, start + self.micro_batch)
+            with torch.no_grad():
+                prompts = self.backbone.prompts(states[part])
+                replies = sample_replies(
+                    self.network, prompts, n, seeds[part], self.max_tokens, self.temperature, greedy
+                )
+            for state, group in zip(states[part], replies, strict=True):
+                read = {tokens: self.backbone.read_reply(tokens, state) for tokens in dict(group)}
+                groups.append(tuple(replace(read[t], log_probs=logs, policy_version=self.version) for t, logs in group))
+        return groups
+
+    def forward(self, prompts: Sequence[Prompt], replies: Sequence[Sequence[Tokens]]) -> TokenScores:
+        """Scores every reply of every prompt, in order, at the sampling temperature."""
+        packed = pack(prompts, replies)
+        mask = packed.mask.to(self.network.device)
+        hidden = (
+            self.network(packed.inputs).flatten(0, 1).index_select(0, packed.predictor[packed.mask].to(mask.device))
+        )
+        tokens = packed.tokens[packed.mask].to(mask.device)
+        rows = max(1, LOGITS_PER_CHUNK // self.network.plain.lm_head.out_features)
+        if len(tokens) <= rows:
+            values = self._token_scores(hidden, tokens)
+        else:  # each chunk's logits are dropped and recomputed in the backward pass
+            chunks = zip(hidden.split(rows), tokens.split(rows), strict=True)
+            values = torch.cat([checkpoint(self._token_scores, *chunk, use_reentrant=False) for chunk in chunks])
+        log_probs, entropy = (values.new_zeros(mask.shape).masked_scatter(mask, column) for column in values.unbind(1))
+        return TokenScores(log_probs, entropy.detach(), mask)
+
+    def frozen_copy(self) -> "Policy":
+        return Policy(self.network.frozen_copy(), self.temperature, self.max_tokens, self.micro_batch)
+
+    def _token_scores(self, hidden: Tensor, tokens: Tensor) -> Tensor:
+        """[M, hidden], [M] -> [M, 2]: each token's log-probability, and the entropy of its distribution."""
+        log_probs = (self.network.logits(hidden) / self.temperature).log_softmax(dim=1)
+        entropy = -(log_probs.detach().exp() * log_probs.detach()).sum(dim=1)
+        return torch.stack([log_probs.gather(1, tokens[:, None])[:, 0], entropy], dim=1)

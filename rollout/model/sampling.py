@@ -1,0 +1,64 @@
+"""Decodes N replies side by side in one row, so the prompt is computed and cached once."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from transformers import DynamicCache
+
+from rollout.model.network import Network
+from rollout.model.packing import Inputs, Prompt, Tokens, prompt_inputs
+
+Reply = tuple[Tokens, tuple[float, ...]]  # token ids and their log-probabilities
+
+
+def draw(log_probs: Tensor, uniform: Tensor) -> Tensor:
+    """Inverts the distribution at each uniform number. [..., vocabulary], [...] -> [...]."""
+    cumulative = log_probs.double().exp().cumsum(dim=-1)
+    index = torch.searchsorted(cumulative, (uniform * cumulative[..., -1])[..., None], right=True)
+    return index[..., 0].clamp(max=log_probs.shape[-1] - 1)
+
+
+def sample_replies(
+    network: Network,
+    prompts: Sequence[Prompt],
+    n: int,
+    seeds: Sequence[int],
+    max_tokens: int,
+    temperature: float,
+    greedy: bool,
+) -> list[list[Reply]]:
+    device, screens = network.device, len(prompts)
+    generators = [torch.Generator().manual_seed(seed) for seed in seeds]
+    uniform = torch.stack([torch.rand(n, max_tokens, generator=g, dtype=torch.float64) for g in generators]).to(device)
+    stop_tokens = torch.tensor(sorted(network.backbone.stop_tokens), device=device)
+    tokens = torch.zeros(screens, n, max_tokens, dtype=torch.long, device=device)
+    log_probs = torch.zeros(screens, n, max_tokens, device=device)
+    sizes = torch.zeros(screens, n, dtype=torch.long, device=device)
+
+    inputs, lengths, starts = prompt_inputs(prompts)
+    cache = DynamicCache()
+    hidden = network(inputs, cache)[torch.arange(screens), lengths - 1][:, None]
+    visible = (torch.arange(inputs.ids.shape[1]) < lengths[:, None])[:, None].expand(-1, n, -1)
+    rows = torch.arange(screens)  # the screens that still have an unfinished reply
+    running = torch.ones(screens, n, dtype=torch.bool, device=device)
+    for step in range(max_tokens):
+        distribution = (network.logits(hidden) / temperature).log_softmax(dim=-1).expand(-1, n, -1)
+        chosen = distribution.argmax(dim=-1) if greedy else draw(distribution, uniform[rows, :, step])
+        tokens[rows, :, step], log_probs[rows, :, step] = chosen, distribution.gather(2, chosen[..., None])[..., 0]
+        sizes[rows] += running
+        running &= ~torch.isin(chosen, stop_tokens)
+        busy = running.any(dim=1).nonzero()[:, 0]
+        if not len(busy) or step == max_tokens - 1:
+            break
+        if len(busy) < len(rows):
+            cache.batch_select_indices(busy)
+            rows, visible, running, chosen = rows[busy.cpu()], visible[busy.cpu()], running[busy], chosen[busy]
+        visible = torch.cat([visible, torch.eye(n, dtype=torch.bool).expand(len(rows), -1, -1)], dim=2)
+        positions = (starts[rows] + step)[None, :, None].expand(len(inputs.positions), -1, n)
+        hidden = network(Inputs(chosen, positions, torch.zeros_like(running), None, visible), cache)
+
+    return [
+        [(tuple(ids[:size]), tuple(logs[:size])) for ids, logs, size in zip(*screen, strict=True)]
+        for screen in zip(tokens.tolist(), log_probs.tolist(), sizes.tolist(), strict=True)
+    ]

@@ -1,0 +1,41 @@
+"""Where a model comes from: a built-in name, a folder, or the Hugging Face hub."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rollout.errors import InputError
+from rollout.store import read_versioned
+
+EXPORT_VERSION = 1
+EXPORT_FILE = "coach.json"
+ADAPTER_FILE = "adapter_config.json"
+BASE_FOLDER = "base"
+SCORERS = ("critic", "prm")
+SHIPPED = {"tiny-phone": Path(__file__).parent / "tiny_phone"}
+UNTRAINED = ("untrained-qwen3-vl", "untrained-qwen2.5-vl", "untrained-smolvlm")
+
+
+@dataclass(frozen=True)
+class Source:
+    base: str  # what transformers loads
+    processor: str
+    saved: dict[str, Path] = field(default_factory=dict)  # roles that come with weights of their own
+
+
+def find_source(name: str) -> Source:
+    folder = SHIPPED.get(name, Path(name))
+    if not folder.is_dir():
+        if folder.is_absolute():
+            raise InputError(f"model.name: there is no folder {name}. Name a model folder or a Hugging Face model.")
+        return Source(name, name)
+    if (folder / EXPORT_FILE).is_file():
+        read_versioned(folder / EXPORT_FILE, EXPORT_VERSION)
+    saved = {role: folder / role for role in SCORERS if (folder / role).is_dir()}
+    if not (folder / ADAPTER_FILE).is_file():
+        return Source(str(folder), str(folder), saved)
+    named = json.loads((folder / ADAPTER_FILE).read_bytes())["base_model_name_or_path"]
+    base = str(folder / BASE_FOLDER) if (folder / BASE_FOLDER).is_dir() else named
+    return Source(
+        base, str(folder) if (folder / "tokenizer_config.json").is_file() else base, saved | {"actor": folder}
+    )
