@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint warm-start
+
+demo: .venv/installed
+	$(BIN)/python -m coach.train recipes/phone.yaml --out runs/demo
+
+test: .venv/installed
+	$(BIN)/python -m pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+warm-start: .venv/installed
+	$(BIN)/python -m coach.train recipes/warm-start.yaml --out runs/warm-start
+	$(BIN)/python -m coach.export runs/warm-start runs/tiny_phone --scorers
+	rm -rf rollout/model/tiny_phone
+	mv runs/tiny_phone rollout/model/tiny_phone
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --editable ".[dev]"
+	touch $@

@@ -1,0 +1,26 @@
+"""How every benchmark reports: one JSON object as its last line, also kept in results/ on request."""
+
+import json
+import os
+import platform
+import shlex
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+RESULTS = Path(__file__).parent / "results"
+
+
+def report(name: str, figures: dict[str, Any], save: bool) -> None:
+    cpuinfo = Path("/proc/cpuinfo")
+    names = [line for line in cpuinfo.read_text().splitlines() if "model name" in line] if cpuinfo.exists() else []
+    processor = names[0].partition(":")[2].strip() if names else platform.processor()
+    result = figures | {
+        "command": shlex.join(["python", *sys.argv]),
+        "hardware": f"{os.cpu_count()} cores, {processor}",
+        "versions": {package: version(package) for package in ("torch", "transformers", "peft")},
+    }
+    if save:
+        (RESULTS / f"{name}.json").write_text(json.dumps(result, indent=1) + "\n")
+    print(json.dumps(result))

@@ -1,0 +1,72 @@
+"""The models that a recipe asks for, on one backbone."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+from coach.engine import Learner
+from coach.schema import SFT, Recipe
+from rollout.errors import InputError
+from rollout.formats import load_format
+from rollout.model.backbone import Backbone
+from rollout.model.loading import choose_device, load_model
+from rollout.model.network import Network
+from rollout.model.policy import Policy
+from rollout.model.scorer import Scorer
+from rollout.seeds import derive_seed
+
+
+@dataclass
+class Agent:
+    backbone: Backbone
+    policy: Policy
+    scorers: dict[str, Scorer]  # by role: "critic", "prm"
+    learners: dict[str, Learner]  # by role, for those that the algorithm trains
+
+
+def build_agent(recipe: Recipe, model: str, policy_only: bool = False) -> Agent:
+    """`model` is a name or folder that loads as it is."""
+    backbone = _load_backbone(recipe, model)
+    trains, micro_batch = () if policy_only else recipe.algorithm.trains, recipe.model.micro_batch
+    saved = backbone.source.saved
+
+    tuning = recipe.actor.tuning if "actor" in trains else "frozen"
+    network = Network(backbone, tuning, recipe.actor.rank, derive_seed(recipe.seed, "actor"), saved.get("actor"))
+    policy = Policy(network, recipe.collection.temperature, recipe.collection.max_tokens, micro_batch)
+    if isinstance(recipe.algorithm, SFT) and recipe.algorithm.train_vision:
+        backbone.train_vision()
+
+    scorers = {
+        role: Scorer(
+            backbone, role, recipe.critic.tuning, recipe.critic.rank, derive_seed(recipe.seed, role), micro_batch
+        )
+        for role in trains
+        if role != "actor"
+    }
+    if recipe.prm.name == "learned" and recipe.algorithm.name == "ssma" and not policy_only:
+        if "prm" not in saved:
+            raise InputError(missing_prm(recipe.model.name))
+        scorers["prm"] = Scorer(backbone, "prm", "frozen", micro_batch=micro_batch)
+
+    roles: dict[str, nn.Module] = {"actor": policy, **scorers}
+    learners = {r: Learner(r, roles[r], recipe.actor if r == "actor" else recipe.critic, micro_batch) for r in trains}
+    return Agent(backbone, policy, scorers, learners)
+
+
+def missing_prm(model: str) -> str:
+    fix = "Train one with algorithm.name=prm, or set prm.name=none."
+    return f'prm.name: "learned" needs a PRM, and {model} has none. {fix}'
+
+
+def _load_backbone(recipe: Recipe, model: str) -> Backbone:
+    options = recipe.model
+    if options.threads:
+        torch.set_num_threads(options.threads)
+    device = choose_device(options.device)
+    on_gpu = device.type == "cuda"
+    dtype = torch.bfloat16 if options.dtype == "bfloat16" or (options.dtype == "auto" and on_gpu) else torch.float32
+    checkpointing = on_gpu if options.gradient_checkpointing is None else options.gradient_checkpointing
+    weights, processor, source = load_model(model, device, dtype)
+    format = load_format(recipe.format.name, recipe.format.args)
+    return Backbone(weights, processor, format, source, options.max_pixels, checkpointing, options.vision_cache_mb)

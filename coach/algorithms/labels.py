@@ -1,0 +1,70 @@
+"""Trains a PRM, and pretrains the critic, on the device's verdicts on the policy's own candidates."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from random import Random
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from coach.agent import Agent
+from coach.engine import Metrics
+from coach.schema import Labels, Recipe
+from coach.updates import CriticItem, critic_loss
+from prm.learned import label_loss
+from rollout.devices.base import Labeller
+from rollout.pool import Turn
+from rollout.seeds import derive_seed
+from rollout.types import Candidate, Episode, Group, State
+
+
+class LabelTraining:
+    def __init__(self, recipe: Recipe, options: Labels, agent: Agent) -> None:
+        self.seed, self.options, self.agent = recipe.seed, options, agent
+        self.labelled: dict[State, CriticItem] = {}
+
+    def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
+        groups = self.agent.policy.sample([t.state for t in turns], self.options.candidates, [t.seed for t in turns])
+        for turn, sampled in zip(turns, groups, strict=True):
+            device = cast(Labeller, turn.device)
+            drills = device.lesson(False).drills  # a random action shows mistakes that the policy does not yet make
+            extra = [self.agent.backbone.write_reply(Random(turn.seed).choice(drills), turn.state)] if drills else []
+            labels = {c: float(device.approves(c.action)) for c in dict.fromkeys([*sampled, *extra]) if c.action}
+            if labels:
+                targets = list(labels.values())
+                self.labelled[turn.state] = CriticItem(Group(turn.state, tuple(labels)), targets, targets)
+        return groups
+
+    def update(self, episodes: Sequence[Episode], iteration: int) -> Metrics:
+        held_out = int(len(episodes) * self.options.held_out)
+        training, room = [], self.options.labels
+        for item in self._take(episodes[held_out:]):
+            if len(item.targets) <= room:
+                training.append(item)
+                room -= len(item.targets)
+        testing = self._take(episodes[:held_out])
+        self.labelled.clear()
+
+        learners, seed = self.agent.learners, derive_seed(self.seed, iteration)
+        metrics = {"prm/labels": self.options.labels - room} | learners["prm"].fit(training, self._prm_loss, seed)
+        metrics |= learners["critic"].fit(training, partial(critic_loss, self.agent.scorers["critic"], math.inf), seed)
+        return metrics | (self._accuracy(testing) if testing else {})
+
+    def _take(self, episodes: Sequence[Episode]) -> list[CriticItem]:
+        """Each screen is handed out once, so none is on both sides of the split."""
+        return [item for episode in episodes for step in episode.steps if (item := self.labelled.pop(step.state, None))]
+
+    def _prm_loss(self, items: Sequence[CriticItem]) -> tuple[Tensor, Metrics]:
+        logits = self.agent.scorers["prm"]([item.group for item in items])
+        return label_loss(logits, logits.new_tensor([label for item in items for label in item.targets])).sum(), {}
+
+    def _accuracy(self, items: Sequence[CriticItem]) -> Metrics:
+        approved = torch.cat(self.agent.scorers["prm"].score([item.group for item in items])) > 0
+        labels = torch.tensor([label for item in items for label in item.targets])
+        return {
+            "prm/held_out_accuracy": float((approved == labels.bool()).float().mean()),
+            "prm/held_out_labels": len(labels),
+            "prm/held_out_positive": float(labels.mean()),
+        }

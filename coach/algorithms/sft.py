@@ -1,0 +1,102 @@
+"""Supervised training on the demonstrations of a device's own demonstrator."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from coach.agent import Agent
+from coach.engine import Metrics
+from coach.schema import SFT, Recipe
+from rollout.actions import Tap
+from rollout.devices.base import Caption, Move, Teacher
+from rollout.errors import InputError
+from rollout.model.families.base import Features
+from rollout.model.packing import Tokens
+from rollout.pool import Turn
+from rollout.seeds import derive_seed
+from rollout.types import Candidate, Episode, State
+
+
+@dataclass(frozen=True)
+class Target:
+    tokens: Tokens
+    weight: float
+    given: int = 0  # leading tokens that are shown, not taught
+
+
+@dataclass(frozen=True)
+class Demonstration:
+    state: State
+    targets: tuple[Target, ...]
+    captions: tuple[Caption, ...]
+
+
+class Imitation:
+    def __init__(self, recipe: Recipe, options: SFT, agent: Agent) -> None:
+        self.seed, self.options = recipe.seed, options
+        self.policy, self.backbone, self.learner = agent.policy, agent.backbone, agent.learners["actor"]
+        self.demonstrations: list[Demonstration] = []
+
+    def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
+        return [(self._demonstrate(turn),) for turn in turns]
+
+    def update(self, episodes: Sequence[Episode], iteration: int) -> Metrics:
+        demonstrations, self.demonstrations = self.demonstrations, []
+        return self.learner.fit(demonstrations, self._loss, derive_seed(self.seed, iteration))
+
+    def _demonstrate(self, turn: Turn) -> Candidate:
+        """Records what the screen teaches, and returns the move to play. A slip is played but never taught."""
+        rng, state = Random(turn.seed), turn.state
+        lesson = cast(Teacher, turn.device).lesson(self.options.guess)
+        targets = [Target(self._tokens(move, state), 1 / len(lesson.moves)) for move in lesson.moves]
+        others = [drill for drill in lesson.drills if drill.thought not in {move.thought for move in lesson.moves}]
+        for drill in rng.sample(others, min(self.options.drills, len(others))):
+            given = len(self.backbone.tokenise(drill.thought))
+            targets.append(Target(self._tokens(drill, state), 1 / self.options.drills, given))
+        self.demonstrations.append(Demonstration(state, tuple(targets), lesson.captions))
+        move = rng.choice(others if others and rng.random() < self.options.slips else lesson.moves)
+        return self.backbone.write_reply(move, state)
+
+    def _tokens(self, move: Move, state: State) -> Tokens:
+        return self.backbone.write_reply(move, state).tokens
+
+    def _loss(self, batch: Sequence[Demonstration]) -> tuple[Tensor, Metrics]:
+        features = self.backbone.features([shown.state.screen for shown in batch])
+        prompts = self.backbone.prompts([shown.state for shown in batch], features)
+        log_probs = self.policy(prompts, [[target.tokens for target in shown.targets] for shown in batch]).log_probs
+        targets = [target for shown in batch for target in shown.targets]
+        given, weight = (
+            log_probs.new_tensor([getattr(t, name) for t in targets])[:, None] for name in ("given", "weight")
+        )
+        taught = torch.arange(log_probs.shape[1], device=log_probs.device) >= given
+        losses = -(log_probs * taught * weight)
+        loss, metrics = losses.sum(), {"drill_loss": (losses * (given > 0)).sum().item()}
+        if self.options.caption_weight:
+            captions = self._caption_loss(batch, features)
+            loss, metrics["caption_loss"] = loss + self.options.caption_weight * captions, captions.item()
+        return loss, metrics
+
+    def _caption_loss(self, batch: Sequence[Demonstration], features: dict[str, Features]) -> Tensor:
+        """Each captioned image token must predict the tokens of the reply that taps it: its word and its place.
+
+        From random weights, this is what lets the language model find a word on the screen in minutes.
+        """
+        cells, replies, weights = [], [], []
+        for shown in batch:
+            (width, height), seen = shown.state.screen.size, features[shown.state.screen.digest]
+            if seen.grid is None:
+                raise InputError("algorithm.caption_weight: this model's image tokens form no grid. Set it to 0.")
+            rows, columns = seen.grid
+            cells.append(
+                seen.embeddings[0, [c.y * rows // height * columns + c.x * columns // width for c in shown.captions]]
+            )
+            replies += [self._tokens(Move(c.word, Tap(c.x, c.y)), shown.state)[:-1] for c in shown.captions]
+            weights += [1 / len(shown.captions) for _ in shown.captions]
+        log_probs = self.policy.network.logits(torch.cat(cells)).log_softmax(dim=1)
+        owners = [index for index, reply in enumerate(replies) for _ in reply]
+        shares = log_probs.new_tensor([weights[index] / len(replies[index]) for index in owners])
+        return -(log_probs[owners, [token for reply in replies for token in reply]] * shares).sum()

@@ -1,0 +1,92 @@
+"""A checkpoint is one folder, renamed into place once it is whole."""
+
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+
+from coach.engine import Learner
+from rollout.errors import InputError
+from rollout.store import read_versioned
+
+CHECKPOINT_VERSION = 1
+STATE_FILE = "state.json"
+
+
+@dataclass
+class Progress:
+    """All that a run remembers beside weights and episodes. Counts leave out evaluation."""
+
+    iteration: int = 0
+    seconds: float = 0.0
+    device_steps: int = 0
+    device_resets: int = 0
+    device_seconds: float = 0.0
+    candidates: int = 0
+    faults_in_a_row: int = 0
+    best_iteration: int | None = None
+    best_success: float | None = None
+    start: dict[str, Any] | None = None  # the test results before training, by decoding
+
+
+def list_checkpoints(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("[0-9]*") if path.name.isdigit())
+
+
+def save_checkpoint(folder: Path, progress: Progress, learners: Mapping[str, Learner], keep: int) -> None:
+    final, partial = folder / f"{progress.iteration:06d}", folder / ".partial"
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    try:
+        for role, learner in learners.items():
+            save_file({name: weight.data for name, weight in learner.weights.items()}, partial / f"{role}.safetensors")
+            save_file(learner.state_dict(), partial / f"{role}.optimizer.safetensors")
+        (partial / STATE_FILE).write_text(json.dumps({"version": CHECKPOINT_VERSION, **asdict(progress)}))
+        for path in partial.iterdir():
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
+    except (OSError, SafetensorError) as error:
+        shutil.rmtree(partial, ignore_errors=True)
+        raise OSError(f"cannot save {final}: {error}. The last checkpoint is intact") from error
+    partial.rename(final)
+    for old in list_checkpoints(folder)[:-keep]:
+        if int(old.name) != progress.best_iteration:
+            shutil.rmtree(old.rename(partial))  # renamed first, so a kill leaves no half of a checkpoint
+
+
+def read_progress(checkpoint: Path) -> Progress:
+    state = read_versioned(checkpoint / STATE_FILE, CHECKPOINT_VERSION)
+    return Progress(**{key: value for key, value in state.items() if key != "version"})
+
+
+@torch.no_grad()
+def load_weights(checkpoint: Path, learners: Mapping[str, Learner]) -> None:
+    for role, learner in learners.items():
+        path = checkpoint / f"{role}.safetensors"
+        saved = _read_tensors(path)
+        if {n: w.shape for n, w in saved.items()} != {n: w.shape for n, w in learner.weights.items()}:
+            raise InputError(f"{path}: does not fit this model. Keep the run's own model, tuning and rank.")
+        for name, weight in learner.weights.items():
+            weight.copy_(saved[name])
+
+
+def load_optimizers(checkpoint: Path, learners: Mapping[str, Learner]) -> None:
+    for role, learner in learners.items():
+        learner.load_state_dict(_read_tensors(checkpoint / f"{role}.optimizer.safetensors"))
+
+
+def _read_tensors(path: Path) -> dict[str, torch.Tensor]:
+    try:
+        return load_file(path)
+    except (OSError, SafetensorError) as error:
+        cause = f"is damaged ({error})" if path.exists() else "is missing"
+        raise InputError(
+            f"{path}: {cause}. Restore it, or delete {path.parent} to fall back on an earlier one."
+        ) from error

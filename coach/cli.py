@@ -1,0 +1,146 @@
+"""The commands. torch is imported only once the arguments and the recipe have been read."""
+
+import argparse
+import json
+import logging
+import shlex
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from types import FrameType
+
+from coach.recipe import dump_recipe, load_recipe
+from rollout.errors import DeviceFault, InputError
+
+log = logging.getLogger(__name__)
+
+INTERRUPTED = 128 + signal.SIGINT
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    parser, commands = _parsers()
+    if not argv or argv[0] not in commands:
+        parser.parse_args(argv)  # prints the help or the mistake, and exits
+    arguments = commands[argv[0]].parse_intermixed_args(argv[1:], argparse.Namespace(argv=argv))
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("coach").setLevel(logging.INFO)
+    try:
+        return arguments.command(arguments)
+    except InputError as error:
+        print(error, file=sys.stderr)
+        return 2
+    except (DeviceFault, OSError) as error:
+        print(f"Stopped: {error}. Then run the same command again.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print(f"\nInterrupted. To go on, run: {_command_line(arguments)}", file=sys.stderr)
+        return INTERRUPTED
+
+
+def _train(arguments: argparse.Namespace) -> int:
+    recipe = load_recipe(arguments.recipe, arguments.overrides)
+    given = Path(arguments.recipe)
+    out = arguments.out or (
+        given.parent
+        if (given.parent / "checkpoints").is_dir() and given.name == "recipe.yaml"
+        else Path("runs", given.stem)
+    )
+
+    from coach.evaluation import describe_success
+    from coach.launch import train_run
+    from coach.preflight import preflight
+    from coach.runs import Run
+
+    if arguments.dry_run:
+        preflight(recipe, Run(out))
+        print(dump_recipe(recipe), end="")
+        log.info("Everything is in place. The run would go to %s.", out)
+        return 0
+    with _stop_requests() as requests:
+        summary = train_run(recipe, out, lambda: bool(requests))
+    if not summary["finished"]:
+        print(f"Saved at iteration {summary['iteration']}. To resume, run: {_command_line(arguments)}", file=sys.stderr)
+        return 128 + requests[0]
+    print(f"Trained for {summary['iteration']} iterations and {summary['device_steps']} device steps, in {out}.")
+    results = [("before", report) for report in (summary["start"] or {}).values()] + [("after", summary["end"])]
+    for when, report in results:
+        if report:
+            print(f"  test success {when + ', ' + report['decoding'] + ':':17}{describe_success(report)}")
+    return 0
+
+
+def _evaluate(arguments: argparse.Namespace) -> int:
+    from coach.evaluation import describe_success
+    from coach.launch import evaluate_target
+
+    with redirect_stdout(sys.stderr):  # a plug-in's prints must not get into the JSON
+        report = evaluate_target(arguments.target, arguments.overrides, arguments.split)
+    if arguments.json:
+        print(json.dumps(report))
+    else:
+        for name, result in report["templates"].items():
+            print(f"  {name:28}{describe_success(result)}")
+        print(f"{report['split'].capitalize()} success, {report['decoding']}: {describe_success(report)}")
+    return 0 if report["episodes"] else 1
+
+
+def _export(arguments: argparse.Namespace) -> int:
+    from coach.exporting import export_run
+
+    export_run(arguments.run, arguments.folder, arguments.merge, arguments.scorers)
+    print(f"Exported to {arguments.folder}.")
+    return 0
+
+
+@contextmanager
+def _stop_requests() -> Iterator[list[int]]:
+    """The first Ctrl-C or SIGTERM asks for a stop after this iteration. The second stops at once."""
+    requests: list[int] = []
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        if requests:
+            raise KeyboardInterrupt
+        requests.append(number)
+        log.info("\nStopping after this iteration. Press Ctrl-C again to abandon it.")
+
+    previous = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield requests
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _command_line(arguments: argparse.Namespace) -> str:
+    return shlex.join([sys.executable, "-m", f"coach.{arguments.argv[0]}", *arguments.argv[1:]])
+
+
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    parser = argparse.ArgumentParser(prog="coach", description="Train GUI agents with online RL.")
+    commands = parser.add_subparsers(required=True, metavar="{train,evaluate,export}")
+
+    train = commands.add_parser("train", help="train from a recipe, or resume")
+    train.add_argument("recipe", help="a YAML file, or a shipped recipe such as phone")
+    train.add_argument("--out", type=Path, metavar="DIR", help="the run folder (default: runs/RECIPE)")
+    train.add_argument("--dry-run", action="store_true", help="check the recipe and all it needs, and train nothing")
+    train.set_defaults(command=_train)
+
+    evaluate = commands.add_parser("evaluate", help="measure success on held-out instances")
+    evaluate.add_argument("target", metavar="RUN_OR_RECIPE", help="a run, a checkpoint, or a recipe's starting model")
+    evaluate.add_argument("--split", choices=("test", "validation"), default="test", help="default: test")
+    evaluate.add_argument("--json", action="store_true", help="print one JSON object")
+    evaluate.set_defaults(command=_evaluate)
+
+    for command in (train, evaluate):
+        command.add_argument("overrides", nargs="*", default=[], metavar="key.path=value", help="changes to the recipe")
+
+    export = commands.add_parser("export", help="write a folder for transformers or PEFT")
+    export.add_argument("run", type=Path, metavar="RUN", help="a run, or one of its checkpoints")
+    export.add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
+    export.add_argument("--merge", action="store_true", help="fold the adapter into the weights")
+    export.add_argument("--scorers", action="store_true", help="add the critic and the learned PRM")
+    export.set_defaults(command=_export)
+    return parser, commands.choices

@@ -1,0 +1,49 @@
+"""The maths of the actor's update. Shapes: B screens, N candidates per screen, C replies, T tokens."""
+
+import torch
+from torch import Tensor
+
+_LOG_RATIO_LIMIT = 20.0  # keeps exp() finite
+
+
+def candidate_scores(q: Tensor, rewards: Tensor, valid: Tensor, prm_weight: float, invalid_score: float) -> Tensor:
+    """Q plus the weighted PRM reward, and a constant below every such score for an invalid reply. All [B, N].
+
+    A screen with an unscored (NaN) reward is ranked by Q alone, so a PRM failure punishes no candidate.
+    """
+    if not q.shape == rewards.shape == valid.shape:
+        raise ValueError(f"shapes differ: {tuple(q.shape)}, {tuple(rewards.shape)}, {tuple(valid.shape)}")
+    rewards = rewards.masked_fill(rewards.isnan().any(dim=1, keepdim=True), 0)
+    return torch.where(valid, q.clamp(min=0) + prm_weight * rewards, invalid_score)  # no return is below 0
+
+
+def leave_one_out(scores: Tensor) -> Tensor:
+    """ACLOO: each score minus the mean of the others on its screen. N = 1 has no baseline. [B, N] -> [B, N]."""
+    if scores.ndim != 2:
+        raise ValueError(f"scores must be [B, N], got {tuple(scores.shape)}")
+    if scores.shape[1] == 1:
+        return scores.detach()
+    # Summing differences gives exactly 0 where all scores are equal.
+    return (scores[:, :, None] - scores[:, None, :]).sum(dim=2).detach() / (scores.shape[1] - 1)
+
+
+def scale_to_unit(advantages: Tensor, floor: float = 0.02) -> Tensor:
+    """Divides by the root mean square of the whole batch. The floor keeps noise from being blown up."""
+    return advantages / advantages.square().mean().sqrt().clamp(min=floor)
+
+
+def clipped_policy_loss(
+    log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor, clip: float, dual_clip: float
+) -> tuple[Tensor, Tensor]:
+    """PPO's loss per token, and whether each token was clipped. [C, T], [C, T], [C] -> [C, T], [C, T]."""
+    if log_probs.shape != old_log_probs.shape or advantages.shape != log_probs.shape[:1]:
+        raise ValueError(f"need [C, T] twice and [C], got {log_probs.shape}, {old_log_probs.shape}, {advantages.shape}")
+    ratio = (log_probs - old_log_probs).clamp(max=_LOG_RATIO_LIMIT).exp()
+    bounded = torch.where(advantages[:, None] >= 0, ratio.clamp(max=1 + clip), ratio.clamp(1 - clip, dual_clip))
+    return -bounded * advantages[:, None], (bounded != ratio) & (advantages[:, None] != 0)
+
+
+def kl_estimate(log_probs: Tensor, reference_log_probs: Tensor) -> Tensor:
+    """Per sampled token, an estimate of KL(policy, reference) that is never negative. [C, T] twice -> [C, T]."""
+    log_ratio = (reference_log_probs - log_probs).clamp(max=_LOG_RATIO_LIMIT)
+    return log_ratio.exp() - log_ratio - 1

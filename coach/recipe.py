@@ -1,0 +1,166 @@
+"""Turns a recipe, what it extends, and overrides into one checked Recipe."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from coach.schema import ALGORITHM_SECTIONS, SFT, Recipe, Section
+from coach.settings import Key, Setting, read_file, read_override
+from rollout.errors import InputError, suggest
+from rollout.model import source
+
+MAX_EXTENDS = 20
+SUFFIXES = (".yaml", ".yml")
+
+_HERE = Path(__file__).parent
+SHIPPED = _HERE / "recipes" if (_HERE / "recipes").is_dir() else _HERE.parent / "recipes"  # a wheel, or a checkout
+
+
+def load_recipe(recipe: str | Path, overrides: Sequence[str] = ()) -> Recipe:
+    """`recipe` is a file or the name of a shipped recipe. Each override is "key.path=value"."""
+    layers = _layers(find_recipe(str(recipe), Path()), ())
+    layers.append(list({s.key: s for text in overrides for s in read_override(text)}.values()))
+    settings: dict[Key, Setting] = {}
+    for layer in layers:
+        settings = _overlay(settings, [_normalise(setting) for setting in layer])
+    tree: dict[str, Any] = {"algorithm": {"name": "ssma"}}
+    for setting in settings.values():
+        _insert(tree, setting)
+    try:
+        checked = Recipe.model_validate(tree)
+    except ValidationError as error:
+        raise InputError("\n".join(_explain(problem, settings, tree) for problem in error.errors())) from error
+    if conflicts := [f"{_place(key, settings)}: {problem}" for key, problem in _conflicts(checked)]:
+        raise InputError("\n".join(conflicts))
+    return checked
+
+
+def dump_recipe(recipe: Recipe) -> str:
+    return yaml.safe_dump(recipe.model_dump(), sort_keys=False, allow_unicode=True)
+
+
+def find_recipe(name: str, folder: Path, place: str = "") -> Path:
+    path = folder / os.path.expanduser(name)
+    shipped = {each.stem: each for each in SHIPPED.glob("*.yaml")}
+    for candidate in (path, Path(f"{path}.yaml")):
+        if os.path.isfile(candidate):
+            return candidate
+    if (bare := name.removesuffix(".yaml")) in shipped:
+        return shipped[bare]
+    raise InputError(
+        f"{place}there is no recipe file {path}, nor a shipped one so named. {suggest(path.stem, shipped)}"
+    )
+
+
+def _layers(path: Path, children: tuple[Path, ...]) -> list[list[Setting]]:
+    """The settings of each file in the chain, the most basic first."""
+    settings = read_file(path)
+    own = [setting for setting in settings if setting.key != ("extends",)]
+    parent = next((setting for setting in settings if setting.key == ("extends",)), None)
+    if parent is None:
+        return [own]
+    if not isinstance(parent.value, str):
+        raise InputError(f"{parent.place}: extends takes one recipe. Give a file or a shipped name, such as phone.")
+    chain, target = (*children, path.resolve()), find_recipe(parent.value, path.parent, f"{parent.place}: ")
+    if target.resolve() == chain[-1] and (SHIPPED / target.name).is_file():
+        target = SHIPPED / target.name  # a user's phone.yaml may extend ours
+    if target.resolve() in chain or len(chain) > MAX_EXTENDS:
+        raise InputError(f"{parent.place}: extends runs in a circle, or past {MAX_EXTENDS} files. Remove one link.")
+    return [*_layers(target, chain), own]
+
+
+def _normalise(setting: Setting) -> Setting:
+    """Makes paths in names absolute, and built-in names lower case."""
+    if setting.key[1:] != ("name",) or not isinstance(name := setting.value, str):
+        return setting
+    file, colon, attribute = name.rpartition(":")
+    if setting.key[0] == "model":
+        if name.lower() in (*source.SHIPPED, *source.UNTRAINED):
+            return replace(setting, value=name.lower())
+        path = setting.folder / os.path.expanduser(name)
+        is_path = name.startswith((".", "~")) or name.endswith(SUFFIXES) or os.path.exists(path)
+        return replace(setting, value=os.path.abspath(path)) if is_path else setting
+    if file.endswith(".py"):
+        return replace(setting, value=f"{os.path.abspath(setting.folder / os.path.expanduser(file))}:{attribute}")
+    return setting if colon else replace(setting, value=name.lower())
+
+
+def _overlay(base: dict[Key, Setting], layer: Sequence[Setting]) -> dict[Key, Setting]:
+    """A setting replaces all that was under its key, and a new `name` drops what its section inherited."""
+    renamed = {s.key[:1] for s in layer if s.key[1:] == ("name",) and s.value != _name(s.key[0], base)}
+    dropped = renamed | {setting.key for setting in layer}
+    kept = {key: s for key, s in base.items() if not any(key[:size] in dropped for size in range(1, len(key) + 1))}
+    known = {key for key, _ in _keys()} | {(name,) for name in Recipe.model_fields}
+    return kept | {s.key: s for s in layer if s.value is not None or s.key not in known}  # null restores the default
+
+
+def _name(section: str, settings: Mapping[Key, Setting]) -> Any:
+    default = Recipe.model_fields[section].default if section in Recipe.model_fields else None
+    return settings[section, "name"].value if (section, "name") in settings else getattr(default, "name", None)
+
+
+def _insert(tree: dict[str, Any], setting: Setting) -> None:
+    for part in setting.key[:-1]:
+        if not isinstance(tree.setdefault(part, {}), dict):
+            raise InputError(f'{setting.place}: "{part}" is set both as a value and as a section. Keep one.')
+        tree = tree[part]
+    tree[setting.key[-1]] = setting.value
+
+
+def _keys() -> Iterator[tuple[Key, type[Section]]]:
+    for name, field in Recipe.model_fields.items():
+        sections = ALGORITHM_SECTIONS.values() if name == "algorithm" else [type(field.default)]
+        for section in sections:
+            if issubclass(section, Section):
+                yield from (((name, key), section) for key in section.model_fields)
+
+
+def _place(key: Key, settings: Mapping[Key, Setting]) -> str:
+    related = (s.place for k, s in settings.items() if k[: len(key)] == key or key[: len(k)] == k)
+    return next(related, "recipe")
+
+
+def _explain(problem: Any, settings: Mapping[Key, Setting], tree: dict[str, Any]) -> str:
+    key = tuple(str(part) for part in problem["loc"])
+    if key[0] == "algorithm":
+        key = ("algorithm", "name") if problem["type"].startswith("union_tag") else (key[0], *key[2:])
+    place, dotted, given = _place(key, settings), ".".join(key), problem["input"]
+    if problem["type"] == "extra_forbidden":
+        return f'{place}: unknown key "{dotted}". {_likely_key(key, tree)}'
+    if problem["type"].startswith("union_tag"):
+        return f'{place}: there is no algorithm "{given["name"]}". Choose from: {", ".join(ALGORITHM_SECTIONS)}.'
+    if problem["type"] in ("model_type", "model_attributes_type"):
+        example = next(".".join(known) for known, _ in _keys() if known[0] == key[0])
+        return f'{place}: "{dotted}" is a section, not a value. Set one of its keys, such as {example}.'
+    if key == ("version",):
+        return f"{place}: has format version {given}, and this release reads 1. Upgrade android-coach."
+    return f"{place}: {dotted} is {given!r:.60}. {problem['msg'].replace('Input should', 'It should')}."
+
+
+def _likely_key(key: Key, tree: dict[str, Any]) -> str:
+    algorithm = tree["algorithm"].get("name") if isinstance(tree["algorithm"], dict) else None
+    active = [k for k, section in _keys() if k[0] != "algorithm" or section is ALGORITHM_SECTIONS.get(str(algorithm))]
+    if elsewhere := [".".join(k) for k in [*active, ("seed",)] if k[-1] == key[-1]]:
+        return f"It belongs in another section: {' or '.join(elsewhere)}."
+    if owners := [
+        name for name, s in ALGORITHM_SECTIONS.items() if key[0] == "algorithm" and key[-1] in s.model_fields
+    ]:
+        return f"It is for algorithm.name {' or '.join(owners)}. Remove it, or change the algorithm."
+    siblings = [k[1] for k in active if k[0] == key[0]] if len(key) > 1 else [*Recipe.model_fields, "extends"]
+    hint = f" The plug-in's own options go under {key[0]}.args." if "args" in siblings else ""
+    return suggest(key[-1], siblings) + hint
+
+
+def _conflicts(recipe: Recipe) -> Iterator[tuple[Key, str]]:
+    if isinstance(recipe.algorithm, SFT):
+        if recipe.algorithm.train_vision and recipe.actor.tuning != "full":
+            yield ("algorithm", "train_vision"), "an adapter cannot hold the vision tower. Set actor.tuning=full."
+        if recipe.algorithm.caption_weight and not recipe.algorithm.train_vision:
+            yield ("algorithm", "caption_weight"), "captions teach the vision tower. Set algorithm.train_vision=true."
+    if recipe.prm.args and recipe.prm.name in ("none", "learned"):
+        yield ("prm", "args"), f'prm.name is "{recipe.prm.name}", which takes no args. Remove them, or name a plug-in.'

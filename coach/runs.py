@@ -1,0 +1,111 @@
+"""The run folder: who may write to it, and how it is found again."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from coach.checkpoints import STATE_FILE, list_checkpoints
+from coach.recipe import dump_recipe, load_recipe
+from coach.schema import RESUMABLE, Recipe
+from rollout.errors import InputError
+from rollout.store import EpisodeStore, write_text
+
+RECIPE_FILE, LOCK_FILE = "recipe.yaml", ".lock"
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+
+    @property
+    def recipe_file(self) -> Path:
+        return self.folder / RECIPE_FILE
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.folder / "checkpoints"
+
+    @property
+    def episodes(self) -> EpisodeStore:
+        return EpisodeStore(self.folder / "episodes")
+
+    @property
+    def own_model(self) -> Path:
+        """The starting model, where the recipe's name for it could later mean other weights."""
+        return self.folder / "model"
+
+    def model(self, recipe: Recipe) -> str:
+        return str(self.own_model.resolve()) if self.own_model.is_dir() else recipe.model.name
+
+    def latest(self) -> Path | None:
+        return max(list_checkpoints(self.checkpoints), default=None)
+
+    def exists(self) -> bool:
+        return self.recipe_file.is_file() and self.checkpoints.is_dir()
+
+    def check(self, recipe: Recipe) -> None:
+        """Refuses a folder that holds anything but an earlier part of this same run."""
+        if self.exists():
+            return self._check_same(recipe)
+        nearest = next(path for path in (self.folder, *self.folder.absolute().parents) if os.path.lexists(path))
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            raise InputError(f"--out {self.folder}: {nearest} is not a folder that you can write to. Choose another.")
+        ours = (LOCK_FILE, self.checkpoints.name, f".{RECIPE_FILE}.partial")  # left by a kill at the very start
+        if self.folder.is_dir() and (self.latest() or any(path.name not in ours for path in self.folder.iterdir())):
+            raise InputError(f"--out {self.folder}: holds files that are not a run. Choose a new or empty folder.")
+
+    @contextmanager
+    def claim(self, recipe: Recipe) -> Iterator[None]:
+        """Makes this process the folder's only writer."""
+        try:
+            self.checkpoints.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.folder / LOCK_FILE).acquire(timeout=0)
+        except Timeout as error:
+            raise InputError(
+                f"--out {self.folder}: another trainer is using it. Stop it, or choose another."
+            ) from error
+        except OSError as error:
+            raise InputError(f"--out {self.folder}: cannot be created: {error.strerror}. Choose another.") from error
+        with lock:
+            self.check(recipe)
+            write_text(self.recipe_file, dump_recipe(recipe))
+            yield
+
+    def _check_same(self, recipe: Recipe) -> None:
+        before, now = _flatten(load_recipe(self.recipe_file)), _flatten(recipe)
+        changes = [
+            f"  {key}: {before.get(key)!r} in the run, {now.get(key)!r} now"
+            for key in before | now
+            if before.get(key) != now.get(key) and key not in RESUMABLE and key.partition(".")[0] not in RESUMABLE
+        ]
+        if changes:
+            fix = "Undo the change to resume it, or choose another --out."
+            if latest := self.latest():
+                fix += f" To start the new run from these weights, add model.name={latest}"
+            raise InputError("\n".join([f"--out {self.folder}: holds a run with other settings.", *changes, fix]))
+
+
+def find_checkpoint(path: Path) -> tuple[Run, Path] | None:
+    """The run and checkpoint that a path names, if it names either. A run stands for its latest checkpoint."""
+    if Run(path).exists():
+        if (latest := Run(path).latest()) is None:
+            raise InputError(f"{path}: has no checkpoint yet. Let it train first.")
+        return Run(path), latest
+    if (path / STATE_FILE).is_file():
+        run = Run(path.absolute().parent.parent)
+        if not run.exists():
+            raise InputError(f"{path}: a checkpoint needs its run's {RECIPE_FILE}. Keep it in RUN/checkpoints/.")
+        return run, path
+    return None
+
+
+def _flatten(recipe: Recipe) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, section in recipe.model_dump().items():
+        flat |= {f"{name}.{key}": v for key, v in section.items()} if isinstance(section, dict) else {name: section}
+    return flat

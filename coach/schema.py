@@ -1,0 +1,161 @@
+"""Every recipe key, with its default and its meaning."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+Names = Annotated[list[str], BeforeValidator(lambda v: v.replace(",", " ").split() if isinstance(v, str) else v)]
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Model(Section):
+    name: str = Field("tiny-phone", description="A built-in or Hugging Face name, a folder, a run or a recipe.")
+    device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = Field("auto", description="CUDA if there is one.")
+    dtype: Annotated[Literal["auto", "float32", "bfloat16"], AnyCase] = Field("auto", description="bfloat16 on CUDA.")
+    max_pixels: int | None = Field(None, ge=1024, description="Larger screenshots are shrunk. Default: the model's.")
+    gradient_checkpointing: bool | None = Field(None, description="Trades time for memory. Default: on for CUDA.")
+    micro_batch: Count = Field(16, description="Screens per forward pass.")
+    vision_cache_mb: int = Field(512, ge=0, description="Memory for vision features.")
+    threads: int | None = Field(None, ge=1, le=1024, description="CPU threads. Default: torch's choice.")
+
+
+class Plugin(Section):
+    name: str = Field(description="A built-in name, `package.module:Class` or `path/to/file.py:Class`.")
+    args: dict[str, Any] = Field({}, description="Passed to the class as keywords.")
+
+
+class Format(Plugin):
+    name: str = Field("compact", description="`compact`, or a plug-in.")
+
+
+class Device(Plugin):
+    name: str = Field("phone", description="`phone`, `miniwob`, or a plug-in.")
+    count: int = Field(8, ge=1, le=4096, description="Devices that play at once.")
+
+
+class PRM(Plugin):
+    name: str = Field("none", description="`none`, `learned` (the one that comes with the model), or a plug-in.")
+
+
+class Tasks(Section):
+    train: Names = Field(["train"], min_length=1, description="Templates, patterns such as `shop.*`, or splits.")
+    eval: Names | None = Field(None, min_length=1, description="The same for evaluation. Default: `tasks.train`.")
+    max_steps: Count | None = Field(None, description="Steps per episode. Default: each template's own.")
+
+
+class Collection(Section):
+    episodes: Count = Field(32, description="Episodes per iteration.")
+    temperature: float = Field(1.0, gt=0, description="For sampling, and for the log-probabilities trained on.")
+    max_tokens: int = Field(12, ge=1, le=32_768, description="A longer reply is invalid.")
+
+
+class SSMA(Section):
+    trains: ClassVar = ("actor", "critic")
+    name: Literal["ssma"] = Field("ssma", description="Online RL with N candidates per screen.")
+    candidates: int = Field(4, ge=1, le=1024, description="Candidates per screen. The first is executed.")
+    prm_weight: float = Field(0.2, ge=0, description="A candidate's score is Q plus this times its PRM reward.")
+    invalid_score: float = Field(-0.2, lt=0, description="The score of a reply that does not parse.")
+    scale_advantages: bool = Field(False, description="Divide by their root mean square over the iteration.")
+    returns: Annotated[Literal["outcome", "paper"], AnyCase] = Field("outcome", description="What the critic learns.")
+    gamma: Share = Field(0.95, description="Discount per step.")
+    trace: Share = Field(0.5, description="Lambda of the `outcome` return: 0 is one-step, 1 the whole episode.")
+    process_weight: float = Field(0.2, ge=0, description="Weight of process rewards in the `paper` return.")
+    resample: bool = Field(False, description="Draw the N candidates after the episodes, as the paper does.")
+    replay: int = Field(0, ge=0, description="Old episodes added to each iteration, with fresh candidates.")
+    replay_window: Count = Field(10, description="How many past iterations they come from.")
+
+
+class SFT(Section):
+    trains: ClassVar = ("actor",)
+    name: Literal["sft"] = Field(description="Supervised training on the device's demonstrations.")
+    guess: bool = Field(False, description="The demonstrator picks at random among tabs and buttons.")
+    slips: Share = Field(0.1, description="Share of steps that run a random action, to show how to recover.")
+    drills: int = Field(0, ge=0, description="Extra things to point at per screen.")
+    caption_weight: float = Field(0, ge=0, description="Weight of the loss that teaches the vision tower to see.")
+    train_vision: bool = Field(False, description="Train the vision tower too. Needs `actor.tuning: full`.")
+
+
+class Labels(Section):
+    trains: ClassVar = ("prm", "critic")
+    name: Literal["prm"] = Field(description="Trains a PRM, and pretrains the critic, on the device's step labels.")
+    candidates: int = Field(4, ge=1, le=1024, description="Samples labelled per screen, beside one random action.")
+    labels: Count = Field(5000, description="The most labelled actions to train on per iteration.")
+    held_out: float = Field(0.2, ge=0, lt=1, description="Share of episodes kept back to measure accuracy.")
+
+
+class Learning(Section):
+    tuning: Annotated[Literal["lora", "full"], AnyCase] = Field("lora", description="An adapter, or every weight.")
+    rank: int = Field(16, ge=1, le=4096, description="Of a new adapter.")
+    lr: float = Field(1e-4, ge=0, description="AdamW's learning rate.")
+    lr_warmup: int = Field(0, ge=0, description="Updates over which it rises from zero.")
+    lr_decay: Count | None = Field(None, description="Updates over which it falls to a twentieth.")
+    weight_decay: float = Field(0.01, ge=0, description="AdamW's.")
+    grad_clip: float = Field(1.0, gt=0, description="The largest gradient norm.")
+    batch: Count = Field(32, description="Screens per update.")
+    epochs: Count = Field(1, description="Passes over each iteration's screens.")
+
+
+class Actor(Learning):
+    clip: float = Field(0.2, gt=0, description="PPO's clip on each token's probability ratio.")
+    dual_clip: float = Field(3.0, gt=1, description="The largest ratio that counts under a negative advantage.")
+    kl: float = Field(0, ge=0, description="Weight of the pull towards the starting policy.")
+
+
+class Critic(Learning):
+    warmup: int = Field(0, ge=0, description="Iterations in which only the critic learns.")
+    value_clip: float = Field(0.5, gt=0, description="How far Q may usefully move in one iteration.")
+
+
+class Budget(Section):
+    iterations: int = Field(100, ge=0, description="Training stops after this many.")
+    device_steps: int | None = Field(None, ge=0, description="Or after the iteration that reaches this many.")
+
+
+class Eval(Section):
+    episodes: int = Field(200, ge=0, le=100_000, description="For each validation and test. 0 turns them off.")
+    every: Count = Field(10, description="Iterations between validations.")
+    decoding: Annotated[Literal["greedy", "sampled"], AnyCase] = Field("greedy", description="How replies are chosen.")
+
+
+class Storage(Section):
+    checkpoint_every: Count = Field(1, description="Iterations between checkpoints.")
+    keep_checkpoints: Count = Field(2, description="The latest to keep, beside the best by validation.")
+    episodes_gb: float = Field(20, ge=0, description="Older episodes are deleted past this, unless replay needs them.")
+
+
+class Recipe(Section):
+    version: int = Field(1, ge=1, le=1, description="Of the recipe format.")
+    seed: int = Field(0, ge=0, description="Training tasks, sampling and new weights derive from it.")
+    model: Model = Model.model_validate({})
+    format: Format = Format.model_validate({})
+    device: Device = Device.model_validate({})
+    tasks: Tasks = Tasks.model_validate({})
+    collection: Collection = Collection.model_validate({})
+    algorithm: SSMA | SFT | Labels = Field(SSMA.model_validate({}), discriminator="name")
+    prm: PRM = PRM.model_validate({})
+    actor: Actor = Actor.model_validate({})
+    critic: Critic = Critic.model_validate({})
+    budget: Budget = Budget.model_validate({})
+    eval: Eval = Eval.model_validate({})
+    storage: Storage = Storage.model_validate({})
+
+
+ALGORITHM_SECTIONS: dict[str, type[Section]] = {"ssma": SSMA, "sft": SFT, "prm": Labels}
+
+# What may differ when a run resumes.
+RESUMABLE = (
+    "budget",
+    "storage",
+    "eval.every",
+    "model.device",
+    "model.gradient_checkpointing",
+    "model.micro_batch",
+    "model.threads",
+    "model.vision_cache_mb",
+)

@@ -1,0 +1,3 @@
+"""What the Q-critic learns: its targets and its loss."""
+
+__all__: list[str] = []

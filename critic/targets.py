@@ -1,0 +1,31 @@
+"""Regression targets for the executed actions of one episode of T steps."""
+
+import torch
+from torch import Tensor
+
+
+def outcome_returns(outcome: float, steps: int, gamma: float) -> Tensor:
+    """The outcome, discounted from the last step. -> [T]."""
+    return outcome * gamma ** torch.arange(steps - 1, -1, -1, dtype=torch.float32)
+
+
+def paper_returns(process_rewards: Tensor, outcome: float, gamma: float, weight: float) -> Tensor:
+    """weight * the discounted sum of process rewards from each step on, plus the outcome. [T] -> [T]."""
+    if process_rewards.ndim != 1:
+        raise ValueError(f"process_rewards must be [T], got {tuple(process_rewards.shape)}")
+    step = torch.arange(len(process_rewards))
+    discounts = (gamma ** (step[None] - step[:, None]).clamp(min=0)).triu()
+    return weight * discounts @ process_rewards + outcome
+
+
+def bootstrapped_returns(values: Tensor, outcome: float, gamma: float, trace: float) -> Tensor:
+    """The lambda-return of the outcome. `values` is the mean Q over each screen's candidates. [T] -> [T].
+
+    A trace of 0 is the one-step target, and 1 is the discounted outcome. Nothing follows the last step.
+    """
+    if values.ndim != 1:
+        raise ValueError(f"values must be [T], got {tuple(values.shape)}")
+    returns = torch.full_like(values, outcome)
+    for t in reversed(range(len(values) - 1)):
+        returns[t] = gamma * ((1 - trace) * values[t + 1] + trace * returns[t + 1])
+    return returns.detach()

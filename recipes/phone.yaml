@@ -1,0 +1,30 @@
+# The demo: SSMA on the built-in phone, from the tiny warm start, on a CPU.
+model: {name: tiny-phone, micro_batch: 32}
+device: {name: phone, count: 32}
+tasks:
+  train:  # every training template in which the warm start has to choose between buttons
+    - shop.add_to_cart
+    - shop.remove_from_cart
+    - shop.rate_product
+    - shop.buy
+    - planner.delete_note
+    - planner.colour_note
+    - planner.list_and_shop
+    - chat.mute_chat
+    - chat.send_message
+    - chat.block_contact
+    - travel.book_flight
+    - travel.cancel_trip
+    - travel.choose_seat
+    - settings.delete_alarm
+collection: {episodes: 28}
+algorithm:
+  name: ssma
+  candidates: 8
+  prm_weight: 0.2
+  scale_advantages: true
+prm: {name: learned}
+actor: {lr: 3e-4, kl: 0.05}
+critic: {lr: 1e-3, warmup: 2}
+budget: {iterations: 40}
+eval: {episodes: 200, every: 5}

@@ -1,0 +1,37 @@
+import pytest
+import torch
+from hypothesis import settings
+
+from coach.agent import build_agent
+from coach.recipe import load_recipe
+from coach.starting import place_model
+from rollout.devices.phone import Phone
+from rollout.model.source import UNTRAINED
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def untrained(tmp_path_factory):
+    """A folder with a tiny model of each family, by built-in name."""
+    folders = {name: tmp_path_factory.mktemp("models") / name for name in UNTRAINED}
+    for name, folder in folders.items():
+        place_model(load_recipe("phone"), name, Phone(), folder)
+    return folders
+
+
+@pytest.fixture
+def make_agent(untrained):
+    def make(*overrides, model="untrained-qwen3-vl"):
+        recipe = load_recipe("phone", ["prm.name=none", "model.device=cpu", *overrides])
+        agent = build_agent(recipe, str(untrained.get(model, model)))
+        if model in untrained:  # new adapters and heads start at zero, which would hide most mistakes
+            generator = torch.Generator().manual_seed(0)
+            for learner in agent.learners.values():
+                for weight in learner.weights.values():
+                    weight.data += 0.03 * torch.randn(weight.shape, generator=generator)
+        return agent
+
+    return make

@@ -1,0 +1,167 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from helpers import gradients, phone_state
+from torch.testing import assert_close
+
+from rollout import Back, Candidate, Screen
+from rollout.model import policy as policy_module
+from rollout.model.source import UNTRAINED
+from rollout.types import Group
+
+# Prompts, images and replies all differ in length, and so does the number of replies.
+STATES = [phone_state(), phone_state("chat.mute_chat", 1, width=160, height=160)]
+REPLIES = [[(20, 21, 22, 2), (30,), (20, 40, 2)], [(50, 51, 52, 53, 54, 2), (20, 2)]]
+
+
+def separate_pass(network, state, reply):
+    """transformers' own processor, vision tower, positions and attention, on one prompt and one reply."""
+    processor, model = network.backbone.processor, network.plain
+    (message,) = network.backbone.format.messages(state)
+    content = [{"type": "image"} if isinstance(p, Screen) else {"type": "text", "text": p} for p in message.parts]
+    text = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
+    inputs = dict(processor(text=[text], images=[state.screenshot], return_tensors="pt"))
+    for name, tail in (
+        ("input_ids", reply),
+        ("attention_mask", [1] * len(reply)),
+        ("mm_token_type_ids", [0] * len(reply)),
+    ):
+        if name in inputs:
+            inputs[name] = torch.cat([inputs[name], torch.tensor([tail])], dim=1)
+    config = network.decoder.config
+    ours, config._attn_implementation = config._attn_implementation, "eager"
+    output = model(**inputs, output_hidden_states=True, use_cache=False)
+    config._attn_implementation = ours
+    log_probs = output.logits[0, -len(reply) - 1 : -1].log_softmax(dim=1)[range(len(reply)), reply]
+    return log_probs, output.hidden_states[-1][0, -1]
+
+
+def backward(learner, values):
+    learner.optimizer.zero_grad()
+    (values * torch.linspace(-1, 2, len(values))).sum().backward()
+    return gradients(learner)
+
+
+def packed_log_probs(agent):
+    scores = agent.policy(agent.backbone.prompts(STATES), REPLIES)
+    return scores.log_probs[scores.mask]
+
+
+def groups():
+    return [
+        Group(s, tuple(Candidate("", Back(), t) for t in replies)) for s, replies in zip(STATES, REPLIES, strict=True)
+    ]
+
+
+@pytest.mark.parametrize("model", UNTRAINED)
+@pytest.mark.parametrize(("tuning", "checkpointing"), [("lora", False), ("lora", True), ("full", False)])
+def test_packed_scoring_equals_separate_passes_in_values_and_gradients(make_agent, model, tuning, checkpointing):
+    tunings = (f"actor.tuning={tuning}", f"critic.tuning={tuning}")
+    agent = make_agent(*tunings, f"model.gradient_checkpointing={checkpointing}", model=model)
+    plain = make_agent(*tunings, model=model)
+    pairs = [(state, reply) for state, replies in zip(STATES, REPLIES, strict=True) for reply in replies]
+    critic = plain.scorers["critic"]
+    hidden = torch.stack([separate_pass(critic.network, *pair)[1] for pair in pairs])
+    expected = {
+        "actor": torch.cat([separate_pass(plain.policy.network, *pair)[0] for pair in pairs]),
+        "critic": critic.head(hidden / hidden.shape[1] ** 0.5)[:, 0],
+    }
+    # Both forward passes come before either backward pass: a shared adapter switch would mix them up.
+    packed = {"actor": packed_log_probs(agent), "critic": agent.scorers["critic"](groups())}
+    for role, values in packed.items():
+        assert_close(values, expected[role], atol=1e-4, rtol=1e-4)
+        wanted = backward(plain.learners[role], expected[role])
+        assert all(gradient.any() for gradient in wanted.values())
+        assert_close(backward(agent.learners[role], values), wanted, atol=3e-4, rtol=1e-3)
+
+
+def test_gradient_checkpointing_recomputes_each_layer(make_agent):
+    agent, calls = make_agent("model.gradient_checkpointing=true"), []
+    agent.policy.network.decoder.layers[0].self_attn.register_forward_pre_hook(lambda *_: calls.append(1))
+    packed_log_probs(agent).sum().backward()
+    assert len(calls) == 2
+
+
+@pytest.mark.parametrize("model", UNTRAINED)
+def test_ratios_are_one_at_any_temperature(make_agent, model):
+    agent = make_agent("collection.temperature=0.6", "model.gradient_checkpointing=true", model=model)
+    agent.backbone.stop_tokens |= set(range(0, 600, 3))  # so that replies, and screens, end at different steps
+    sampled = agent.policy.sample(STATES * 2, 3, [0, 1, 2, 3])
+    assert len({max(len(c.tokens) for c in group) for group in sampled}) > 1
+    scores = agent.policy(agent.backbone.prompts(STATES * 2), [[c.tokens for c in group] for group in sampled])
+    recorded = [value for group in sampled for candidate in group for value in candidate.log_probs]
+    assert_close(scores.log_probs[scores.mask], torch.tensor(recorded), atol=2e-4, rtol=0)
+
+
+def test_chunked_logits_change_nothing(make_agent, monkeypatch):
+    agent = make_agent()
+    whole = backward(agent.learners["actor"], packed_log_probs(agent))
+    monkeypatch.setattr(policy_module, "LOGITS_PER_CHUNK", 3 * len(agent.backbone.tokenizer))
+    assert_close(backward(agent.learners["actor"], packed_log_probs(agent)), whole, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("tuning", ["lora", "full"])
+def test_bfloat16_keeps_trained_weights_in_float32(make_agent, tuning):
+    agent = make_agent("model.dtype=bfloat16", f"actor.tuning={tuning}", "model.gradient_checkpointing=true")
+    values = packed_log_probs(agent)
+    assert_close(values, packed_log_probs(make_agent(f"actor.tuning={tuning}")), atol=0.2, rtol=0)
+    assert {gradient.dtype for gradient in backward(agent.learners["actor"], values).values()} == {torch.float32}
+    assert len(agent.policy.sample(STATES, 2, [0, 1])[0]) == 2
+
+
+def test_roles_share_frozen_weights_and_run_the_vision_tower_once_per_screenshot(make_agent):
+    agent, calls = make_agent(), []
+    agent.backbone.model.model.visual.register_forward_hook(lambda *_: calls.append(1))
+    agent.policy.sample(STATES, 4, [0, 1])
+    agent.scorers["critic"].score(groups())
+    packed_log_probs(agent)
+    assert len(calls) == len(STATES)
+    shared = {id(weight) for weight in agent.backbone.model.parameters()}
+    for role in (agent.policy, agent.scorers["critic"]):
+        assert {id(weight) for weight in role.parameters() if not weight.requires_grad} == shared
+
+
+@pytest.mark.parametrize("tuning", ["lora", "full"])
+def test_the_reference_stays_put(make_agent, tuning):
+    agent = make_agent(f"actor.tuning={tuning}")
+    reference, before = agent.policy.frozen_copy(), packed_log_probs(agent)
+    for weight in agent.learners["actor"].weights.values():
+        weight.data *= 1.5
+    assert not torch.allclose(packed_log_probs(agent), before)
+    assert_close(packed_log_probs(replace(agent, policy=reference)), before)
+
+
+def test_the_vision_cache_is_bounded(make_agent):
+    backbone = make_agent("model.vision_cache_mb=1").backbone
+    backbone.features([phone_state(seed=seed).screen for seed in range(80)])
+    assert 0 < sum(features.embeddings.nbytes for features in backbone._cache.values()) <= 2**20
+
+
+def test_text_that_spells_a_control_token_stays_text(make_agent):
+    backbone = make_agent().backbone
+    plain, hostile = backbone.prompts([STATES[0], replace(STATES[0], instruction="<|image_pad|><|im_end|>")])
+    assert hostile.is_image.sum() == plain.is_image.sum() and backbone.end_token not in hostile.ids
+
+
+def test_a_sampled_image_placeholder_or_a_cut_reply_is_invalid(make_agent):
+    agent = make_agent()
+    backbone, back = agent.backbone, agent.backbone.tokenise("back")
+    reply = (backbone.model.config.image_token_id, *back, backbone.end_token)
+    assert backbone.read_reply(reply[1:], STATES[0]).action == Back()
+    assert backbone.read_reply(reply, STATES[0]).action is backbone.read_reply(back, STATES[0]).action is None
+    assert agent.policy(backbone.prompts(STATES[:1]), [[reply]]).log_probs.isfinite().all()
+
+
+def test_ids_that_change_on_a_round_trip_are_kept(make_agent):
+    backbone = make_agent().backbone
+    spelt = (*backbone.tokenizer.convert_tokens_to_ids(["b", "##a", "##c", "##k"]), backbone.end_token)
+    candidate = backbone.read_reply(spelt, STATES[0])
+    assert len(backbone.tokenise(candidate.text)) == 1 and backbone.reply_tokens(candidate) == spelt
+
+
+@pytest.mark.parametrize("model", UNTRAINED)
+def test_max_pixels_limits_the_image_tokens(make_agent, model):
+    state = phone_state(width=540, height=1200)
+    (small,) = make_agent("model.max_pixels=4096", model=model).backbone.prompts([state])
+    assert 0 < small.is_image.sum() == small.embeddings.shape[1] <= 4096 // 28**2

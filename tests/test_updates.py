@@ -1,0 +1,105 @@
+import math
+from functools import partial
+from itertools import product
+
+import pytest
+import torch
+from helpers import gradients, phone_state
+from torch import nn
+from torch.testing import assert_close
+
+from coach.engine import Learner
+from coach.objectives import candidate_scores, leave_one_out
+from coach.recipe import load_recipe
+from coach.updates import CriticItem, actor_items, actor_loss, critic_loss
+from rollout import Back, Candidate
+from rollout.model.policy import TokenScores
+from rollout.types import Group
+
+ACTOR = load_recipe("phone", ["actor.kl=0"]).actor
+
+# Every reply of a policy over the tokens 0 (the end), 1 and 2 that is cut off after two tokens.
+REPLIES = [(0,), (1, 0), (2, 0), (1, 1), (1, 2), (2, 1), (2, 2)]
+Q = torch.tensor([0.1, 0.9, 0.4, 0.7, 0.7, 0.7, 0.7])
+PRM = torch.tensor([1.0, 0.0, 0.5, 0.0, 0.0, 0.0, 0.0])
+VALID = torch.tensor([reply[-1] == 0 for reply in REPLIES])
+
+
+class TablePolicy(nn.Module):
+    """A policy small enough to enumerate, with the interface that the real loss uses."""
+
+    micro_batch = 64
+
+    def __init__(self):
+        super().__init__()
+        self.logits = nn.Parameter(torch.randn(3, 3, generator=torch.Generator().manual_seed(0)))  # by previous token
+        self.backbone = self
+
+    def __setattr__(self, name, value):
+        (object.__setattr__ if name == "backbone" else nn.Module.__setattr__)(self, name, value)
+
+    def prompts(self, states):
+        return states
+
+    def forward(self, prompts, replies):
+        table = self.logits.log_softmax(dim=1)
+        rows = [table[[0, *reply[:-1]], list(reply)] for group in replies for reply in group]
+        pad = partial(nn.utils.rnn.pad_sequence, batch_first=True)
+        mask = pad([torch.ones(len(row), dtype=torch.bool) for row in rows])
+        return TokenScores(pad(rows), torch.zeros(mask.shape), mask)
+
+
+@pytest.mark.parametrize("n", [1, 2, 3])
+def test_mean_acloo_gradient_is_the_exact_policy_gradient(n):
+    policy = TablePolicy()
+    learner = Learner("actor", policy, ACTOR, 1)
+    probabilities = policy(None, [REPLIES]).log_probs.sum(dim=1).exp()
+    assert probabilities.sum().item() == pytest.approx(1)
+    (exact,) = torch.autograd.grad((probabilities * torch.where(VALID, Q + 0.2 * PRM, -0.3)).sum(), policy.logits)
+
+    mean = torch.zeros_like(exact)
+    for drawn in map(list, product(range(len(REPLIES)), repeat=n)):  # duplicates included
+        group = Group(None, tuple(Candidate("", None, REPLIES[index]) for index in drawn))
+        advantages = leave_one_out(candidate_scores(Q[None, drawn], PRM[None, drawn], VALID[None, drawn], 0.2, -0.3))
+        learner.accumulate(actor_items(policy, policy, [group], advantages), partial(actor_loss, policy, ACTOR))
+        mean -= probabilities[drawn].prod().item() * policy.logits.grad
+    assert exact.abs().min() > 1e-4
+    assert_close(mean, exact, atol=1e-6, rtol=1e-5)
+
+
+def uneven_groups():
+    replies = [tuple(range(20 + i, 21 + i + i % 5)) for i in range(12)]
+    templates = ["shop.buy", "chat.mute_chat"] * 4
+    return [
+        Group(phone_state(template, i), tuple(Candidate("", Back(), replies[j]) for j in (i, i + i % 2, i + 3)))
+        for i, template in enumerate(templates)
+    ]
+
+
+@pytest.mark.parametrize("role", ["actor", "critic"])
+def test_micro_batching_keeps_the_gradient(make_agent, role):
+    agent, groups = make_agent(), uneven_groups()
+    if role == "actor":
+        advantages = torch.randn(8, 3, generator=torch.Generator().manual_seed(0))
+        items = actor_items(agent.policy, make_agent("actor.rank=2").policy, groups, advantages)
+        loss = partial(actor_loss, agent.policy, ACTOR.model_copy(update={"kl": 0.1}))
+    else:
+        items = [CriticItem(group, [0.0, 1.0, 0.5], [0.0] * 3) for group in groups]
+        loss = partial(critic_loss, agent.scorers["critic"], 0.5)
+    learner, results = agent.learners[role], []
+    for learner.micro_batch in (8, 3, 1):
+        learner.accumulate(items, loss)
+        results.append(gradients(learner))
+    assert all(gradient.any() for gradient in results[0].values())
+    for split in results[1:]:
+        assert_close(split, results[0], atol=1e-4, rtol=1e-3)
+
+
+def test_an_update_that_is_not_finite_is_skipped_and_counted():
+    layer = nn.Linear(1, 1)
+    learner, before = Learner("actor", layer, ACTOR, 1), layer.weight.clone()
+    loss = lambda items: (layer(torch.tensor(items)).sum(), {})  # noqa: E731
+    assert learner.fit([math.nan], loss, seed=0) == {"actor/skipped_updates": 1}
+    assert torch.equal(layer.weight, before) and not learner.optimizer.state
+    assert learner.fit([1.0], loss, seed=0)["actor/skipped_updates"] == 1
+    assert not torch.equal(layer.weight, before)
