@@ -56,7 +56,7 @@ class Learner:
         for start in range(0, len(batch), self.micro_batch):
             total, metrics = loss(batch[start : start + self.micro_batch])
             (total / len(batch)).backward()
-            sums.update(metrics | {"loss": total.item()})  # type: ignore[arg-type]
+            sums.update(metrics | {"loss": total.item()})
         return dict(sums)
 
     def state_dict(self) -> dict[str, Tensor]:

@@ -15,12 +15,12 @@ Report = dict[str, Any]
 
 
 def evaluate_policy(
-    policy: Policy, devices: Sequence[Device], tasks: TaskSet, split: Split, episodes: int, decoding: str
+    policy: Policy, devices: Sequence[Device], tasks: TaskSet, split: Split, episodes: int, decoding: str, seed: int
 ) -> Report:
     def act(turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
         return policy.sample([turn.state for turn in turns], 1, [turn.seed for turn in turns], decoding == "greedy")
 
-    played = collect(devices, tasks.for_evaluation(split, episodes), tasks.max_steps, act, seed=0)
+    played = collect(devices, tasks.for_evaluation(split, episodes), tasks.max_steps, act, seed)
     templates = {name: [e for e in played.episodes if e.task.template == name] for name in tasks.eval}
     return {
         "split": split,

@@ -40,7 +40,7 @@ class Trainer:
         replays = isinstance(recipe.algorithm, SSMA) and recipe.algorithm.replay
         self.replay = Replay(run.episodes, getattr(recipe.algorithm, "replay_window", 0) if replays else 0)
         self.algorithm = build_algorithm(recipe, agent, prm, self.replay)  # first: it may copy the starting policy
-        self.evaluate = partial(evaluate_policy, agent.policy, devices, self.tasks, episodes=recipe.eval.episodes)
+        self.evaluate = partial(evaluate_policy, agent.policy, devices, self.tasks, episodes=recipe.eval.episodes, seed=recipe.seed)
         self.progress, self.saved = Progress(), -1
         if checkpoint := run.latest():
             self.progress = read_progress(checkpoint)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, Protocol, runtime_checkable
 
-from rollout import Back, Candidate, Finish, InputError, Screen, State, Tap, Task, Type
+from rollout import Action, Back, Candidate, Finish, InputError, Screen, State, Tap, Task, Type
 from rollout.devices.phone import Phone
 from rollout.plugins import build_plugin, locate
 
@@ -49,7 +49,7 @@ def check_prm(
         state = State(first.instruction, Screen.of(first.screenshot))
     if candidates is None:
         centre = Tap(state.screen.size[0] // 2, state.screen.size[1] // 2)
-        trials = {"tap x50 y50": centre, "type milk": Type("milk"), "back": Back(), "finish": Finish()}
+        trials: dict[str, Action] = {"tap x50 y50": centre, "type milk": Type("milk"), "back": Back(), "finish": Finish()}
         candidates = [Candidate(text, action) for text, action in trials.items()]
     try:
         rewards = prm.score(state, candidates)

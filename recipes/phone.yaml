@@ -1,23 +1,20 @@
 # The demo: SSMA on the built-in phone, from the tiny warm start, on a CPU.
-model: {name: tiny-phone, micro_batch: 32}
+model: {name: tiny-phone, micro_batch: 32, threads: 1}
 device: {name: phone, count: 32}
 tasks:
-  train:  # every training template in which the warm start has to choose between buttons
+  train:  # training templates in which the warm start has to choose between buttons
     - shop.add_to_cart
     - shop.remove_from_cart
     - shop.rate_product
     - shop.buy
-    - planner.delete_note
     - planner.colour_note
     - planner.list_and_shop
-    - chat.mute_chat
     - chat.send_message
     - chat.block_contact
     - travel.book_flight
     - travel.cancel_trip
     - travel.choose_seat
-    - settings.delete_alarm
-collection: {episodes: 28}
+collection: {episodes: 22}
 algorithm:
   name: ssma
   candidates: 8

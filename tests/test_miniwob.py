@@ -4,7 +4,8 @@ from contextlib import closing
 import pytest
 from helpers import read_metrics, train
 
-from rollout import Finish, InputError, Task, Type
+from coach.recipe import load_recipe
+from rollout import Finish, InputError, Tap, Task, Type
 from rollout.devices import check_device
 from rollout.devices.miniwob import BROWSERS, MiniWoB
 
@@ -57,3 +58,12 @@ def test_cloning_then_ssma_runs(tmp_path):
 def test_a_missing_browser_is_named():
     with pytest.raises(InputError, match="there is no program /absent/chromium"):
         MiniWoB(chromium="/absent/chromium")
+
+
+@needs_chromium
+@pytest.mark.parametrize("template", load_recipe("miniwob").tasks.train)
+def test_the_recipes_pages_look_the_same_without_a_reload(browser, template):
+    with closing(MiniWoB(reload=False)) as reused:
+        for seed in range(4):
+            assert reused.reset(Task(template, seed)) == browser.reset(Task(template, seed))
+            reused.step(reused.lesson(guess=True).moves[-1].action if seed % 2 else Tap(1, 1))

@@ -34,7 +34,7 @@ def separate_pass(network, state, reply):
     output = model(**inputs, output_hidden_states=True, use_cache=False)
     config._attn_implementation = ours
     log_probs = output.logits[0, -len(reply) - 1 : -1].log_softmax(dim=1)[range(len(reply)), reply]
-    return log_probs, output.hidden_states[-1][0, -1]
+    return log_probs, output.hidden_states[-1][0, -len(reply) :].mean(dim=0)
 
 
 def backward(learner, values):

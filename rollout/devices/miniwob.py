@@ -21,13 +21,16 @@ WIDTH, HEIGHT = 160, 210
 BROWSERS = ("chromium", "chromium-browser", "google-chrome", "chrome")
 HOLD_MILLISECONDS = 600
 
+_FLAGS = ["--disable-gpu", "--disable-partial-raster"]  # partial redraws differ in their last bit
+
 _WORDS = """
-    1st 2nd 3rd box button cancel click close dialog focus in input into labeled ok on one tab tab1 tab2 tab3
-    textbox the two
+    1st 2nd 3rd box button cancel click close dialog focus in input input1 input2 input3 into labeled ok on one
+    tab tab1 tab2 tab3 textbox the two
 """
 
 # The page's own 10-second timer would turn a slow model into a failure.
 _START = """seed => {
+    document.activeElement.blur();
     Math.seedrandom(String(seed));
     core.EPISODE_MAX_TIME = 2 ** 31 - 1;
     core.startEpisodeReal();
@@ -54,7 +57,7 @@ class _Browser:
         try:
             # The trainer handles signals, and finishes its iteration first.
             self.chromium = self.driver.chromium.launch(
-                executable_path=executable, handle_sigint=False, handle_sigterm=False
+                executable_path=executable, args=_FLAGS, handle_sigint=False, handle_sigterm=False
             )
         except Error as error:
             self.driver.stop()
@@ -78,15 +81,16 @@ class _Browser:
 
 class MiniWoB:
     @validate_call
-    def __init__(self, chromium: str | None = None, max_steps: PositiveInt = 5, timeout: PositiveFloat = 30) -> None:
+    def __init__(self, chromium: str | None = None, max_steps: PositiveInt = 5, timeout: PositiveFloat = 30, reload: bool = True) -> None:
         """`chromium` is the browser's path. Without it, $COACH_CHROMIUM and then PATH are tried."""
         pages = importlib.util.find_spec("miniwob")
         if pages is None or pages.origin is None or importlib.util.find_spec("playwright") is None:
             raise InputError('device.name: miniwob needs an extra. In the checkout, run: pip install ".[miniwob]"')
         self._pages = Path(pages.origin).parent / "html" / "miniwob"
-        self._max_steps, self._timeout = max_steps, timeout
+        self._max_steps, self._timeout, self._reload = max_steps, timeout, reload
         self._browser: _Browser | None = _Browser.join(_find_chromium(chromium or os.environ.get("COACH_CHROMIUM")))
         self._page: Any = None
+        self._screenshot = Image.new("RGB", (WIDTH, HEIGHT))
 
     def templates(self) -> Sequence[Template]:
         return [Template(page.stem, self._max_steps) for page in sorted(self._pages.glob("*.html"))]
@@ -95,7 +99,9 @@ class MiniWoB:
         try:
             page = self._page = self._page or self._new_page()
             page.mouse.move(0, 0)  # or the last episode's hover would show
-            page.goto((self._pages / f"{task.template}.html").as_uri())
+            address = (self._pages / f"{task.template}.html").as_uri()
+            if self._reload or page.url != address:
+                page.goto(address)
             if not page.evaluate(_START, task.seed):
                 page.wait_for_function("WOB_TASK_READY")
             return self._observe()
@@ -131,9 +137,12 @@ class MiniWoB:
         """Clicks any visible control. It knows nothing of the task."""
         if not guess:
             raise InputError("algorithm.guess: MiniWoB++ has no solver, only a guessing demonstrator. Set it to true.")
+        controls = self._page.evaluate(_CONTROLS)
+        words = [re.sub(r"\W", "", control[0].lower())[:16] or "button" for control in controls]
+        words = [f"{w}{words[: i + 1].count(w)}" if words.count(w) > 1 else w for i, w in enumerate(words)]
         captions = [
-            Caption(re.sub(r"\W", "", text.lower())[:16] or "button", _round(left, right), _round(top, bottom))
-            for text, left, top, right, bottom in self._page.evaluate(_CONTROLS)
+            Caption(word, _round(left, right), _round(top, bottom))
+            for word, (_, left, top, right, bottom) in zip(words, controls, strict=True)
         ]
         captions = [caption for caption in captions if 0 <= caption.x < WIDTH and 0 <= caption.y < HEIGHT]
         moves = [Move(caption.word, Tap(caption.x, caption.y)) for caption in captions]
@@ -156,7 +165,9 @@ class MiniWoB:
     def _observe(self) -> Observation:
         instruction, done = self._page.evaluate(_STATUS)
         text = instruction["utterance"] if isinstance(instruction, dict) else instruction
-        return Observation(text, Image.open(BytesIO(self._page.screenshot())).convert("RGB"), done)
+        if not done:  # a finished page shows only its start button
+            self._screenshot = Image.open(BytesIO(self._page.screenshot())).convert("RGB")
+        return Observation(text, self._screenshot, done)
 
 
 def _find_chromium(setting: str | None) -> str:

@@ -44,7 +44,7 @@ class Packed:
     tokens: Tensor  # [C, T]
     mask: Tensor  # [C, T]
     predictor: Tensor  # [C, T], the flat slot whose output predicts each token
-    last: Tensor  # [C], the flat slot of each reply's last token
+    slots: Tensor  # [C, T], each token's own flat slot
 
 
 def prompt_inputs(prompts: Sequence[Prompt]) -> tuple[Inputs, Tensor, Tensor]:
@@ -91,7 +91,7 @@ def pack(prompts: Sequence[Prompt], replies: Sequence[Sequence[Tokens]]) -> Pack
     )
     row_start = row * (prompt_slots + reply_slots)
     predictor = torch.where(offset == 0, lengths[row, None] - 1, prompt_slots + slot - 1) + row_start[:, None]
-    return Packed(inputs, tokens, mask, predictor, row_start + prompt_slots + first + sizes - 1)
+    return Packed(inputs, tokens, mask, predictor, row_start[:, None] + prompt_slots + slot)
 
 
 def packed_attention(

@@ -25,22 +25,29 @@ class Scorer(nn.Module):
         self.backbone, self.micro_batch = backbone, micro_batch
         self.network = Network(backbone, tuning, rank, seed, saved)
         self.head = nn.Linear(self.network.decoder.config.hidden_size, 1, device=self.network.device)
-        for weight in self.head.requires_grad_(tuning != "frozen").parameters():
-            nn.init.zeros_(weight)  # an untrained scorer prefers nothing
+        self.head.requires_grad_(tuning != "frozen").bias.data.zero_()
+        # Not zeros: such a head first aligns with the mean output, and then teaches the body to flatten all else.
+        noise = torch.randn(self.head.weight.shape, generator=torch.Generator().manual_seed(seed))
+        self.head.weight.data.copy_(0.5 * noise)
         if saved:
             load_model(self.head, require_file(saved / HEAD_FILE))
 
     def forward(self, groups: Sequence[Group]) -> Tensor:
-        """One value per candidate of each group, in order. Equal candidates are computed once. -> [candidates]."""
+        """One value per candidate of each group, in order, from the mean output over its tokens. -> [candidates].
+
+        Equal candidates are computed once.
+        """
         replies = [[self.backbone.reply_tokens(candidate) for candidate in group.candidates] for group in groups]
         slots: dict[object, int] = {}
         index = [slots.setdefault((row, reply), len(slots)) for row, group in enumerate(replies) for reply in group]
         packed = pack(
             self.backbone.prompts([group.state for group in groups]), [list(dict.fromkeys(g)) for g in replies]
         )
-        hidden = self.network(packed.inputs).flatten(0, 1).index_select(0, packed.last.to(self.network.device))
+        mask = packed.mask.to(self.network.device)
+        outputs = self.network(packed.inputs).flatten(0, 1)[(packed.slots * packed.mask).to(mask.device)]
+        hidden = (outputs.float() * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)
         # Scaled so that a step on the head moves the value by the same amount at any width.
-        values = self.head(hidden.float() / hidden.shape[1] ** 0.5)[:, 0]
+        values = self.head(hidden / hidden.shape[1] ** 0.5)[:, 0]
         return values.index_select(0, torch.tensor(index, device=values.device))
 
     @torch.no_grad()

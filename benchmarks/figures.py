@@ -1,0 +1,83 @@
+"""Draws the README's picture: one screen with its scored candidates, and the demo's learning curve."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import torch
+from report import RESULTS
+
+from coach.exporting import open_checkpoint
+from coach.objectives import candidate_scores, leave_one_out
+from prm.learned import LearnedPRM
+from prm.scoring import score_candidates
+from rollout import Screen, State, Tap, Task
+from rollout.devices.phone import Phone
+from rollout.types import Group
+
+ZOOM = 5
+GOOD, BAD = "#188038", "#d93025"
+
+
+def draw_screen(axes: Any, run: Path, task: Task, button: str) -> None:
+    """Plays the task up to the screen with `button`, then samples and scores as training does."""
+    recipe, agent, _ = open_checkpoint(run)
+    phone, history = Phone(), ()
+    seen = phone.reset(task)
+    state = State(seen.instruction, Screen.of(seen.screenshot))
+    while (move := phone.lesson().moves[0]).thought != button:
+        history += (agent.backbone.write_reply(move, state),)
+        state = State(seen.instruction, Screen.of(phone.step(move.action).screenshot), history)
+    group = Group(state, agent.policy.sample([state], recipe.algorithm.candidates, [0])[0])
+    q = torch.stack(agent.scorers["critic"].score([group]))
+    rewards = torch.tensor(score_candidates(LearnedPRM(agent.scorers["prm"]), [group]))
+    valid = torch.tensor([[candidate.action is not None for candidate in group.candidates]])
+    options = recipe.algorithm
+    advantages = leave_one_out(candidate_scores(q, rewards, valid, options.prm_weight, options.invalid_score))
+
+    large = Phone(*(ZOOM * side for side in state.screen.size))
+    large.restore(phone.snapshot())
+    axes.imshow(large.observe().screenshot)
+    axes.set(xticks=[], yticks=[], title=f'"{state.instruction}"')
+    distinct = sorted(set(group.candidates), key=lambda candidate: getattr(candidate.action, "x", 0))
+    for row, candidate in enumerate(distinct):
+        i = group.candidates.index(candidate)
+        colour = GOOD if advantages[0, i] > 0 else BAD
+        label = (
+            f"{candidate.text}\n{group.candidates.count(candidate)} of {len(group.candidates)} candidates"
+            f"{', executed' if i == 0 else ''}\nQ {q[0, i]:.2f}   PRM {rewards[0, i]:.2f}\nadvantage {advantages[0, i]:+.2f}"
+        )
+        place = {"xytext": (1.15, 0.8 - row * 0.27), "textcoords": "axes fraction", "color": colour, "va": "center"}
+        if isinstance(tap := candidate.action, Tap):
+            point = (tap.x * ZOOM, tap.y * ZOOM)
+            axes.add_patch(plt.Circle(point, 14 * ZOOM, fill=False, color=colour, linewidth=2.5))
+            line = {"arrowstyle": "-", "color": colour, "shrinkB": 18, "relpos": (0, 0.5)}
+            axes.annotate(label, point, arrowprops=line, **place)
+        else:
+            axes.annotate(label, (0, 0), **place)
+
+
+def draw_curve(axes: Any) -> None:
+    for seed, run in json.loads((RESULTS / "learning-phone.json").read_text())["seeds"].items():
+        steps, success = zip(*run["validation"], strict=True)
+        axes.plot(steps, [100 * value for value in success], marker="o", markersize=4, label=f"seed {seed}")
+    axes.set(xlabel="device steps", ylabel="success on held-out instances, %", ylim=(0, 100), title="make demo")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    axes.legend(frameon=False, loc="lower right")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path, help="a short run of recipes/phone.yaml, whose candidates still differ")
+    run = parser.parse_args().run
+    figure = plt.figure(figsize=(10, 3.7))
+    draw_screen(figure.add_axes((0.04, 0.03, 0.16, 0.87)), run, Task("shop.rate_product", 0), "rate")
+    draw_curve(figure.add_axes((0.5, 0.14, 0.48, 0.76)))
+    figure.savefig(Path(__file__).parents[1] / "docs" / "demo.png", dpi=130)
+
+
+if __name__ == "__main__":
+    main()
