@@ -20,8 +20,9 @@ algorithm:
   candidates: 8
   prm_weight: 0.2
   scale_advantages: true
+  replay: 22
 prm: {name: learned}
-actor: {lr: 3e-4, kl: 0.05}
+actor: {lr: 6e-4, kl: 0.05}
 critic: {lr: 1e-3, warmup: 2}
-budget: {iterations: 40}
+budget: {iterations: 25}
 eval: {episodes: 200, every: 5}
