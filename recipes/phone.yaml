@@ -24,5 +24,5 @@ algorithm:
 prm: {name: learned}
 actor: {lr: 6e-4, kl: 0.05}
 critic: {lr: 1e-3, warmup: 2}
-budget: {iterations: 25}
-eval: {episodes: 200, every: 5}
+budget: {iterations: 20}
+eval: {episodes: 200, every: 4}
