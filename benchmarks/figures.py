@@ -47,7 +47,8 @@ def draw_screen(axes: Any, run: Path, task: Task, button: str) -> None:
         colour = GOOD if advantages[0, i] > 0 else BAD
         label = (
             f"{candidate.text}\n{group.candidates.count(candidate)} of {len(group.candidates)} candidates"
-            f"{', executed' if i == 0 else ''}\nQ {q[0, i]:.2f}   PRM {rewards[0, i]:.2f}\nadvantage {advantages[0, i]:+.2f}"
+            f"{', executed' if i == 0 else ''}\nQ {q[0, i]:.2f}   PRM {rewards[0, i]:.2f}\n"
+            f"advantage {advantages[0, i]:+.2f}"
         )
         place = {"xytext": (1.15, 0.8 - row * 0.27), "textcoords": "axes fraction", "color": colour, "va": "center"}
         if isinstance(tap := candidate.action, Tap):

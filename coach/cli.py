@@ -42,12 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _train(arguments: argparse.Namespace) -> int:
     recipe = load_recipe(arguments.recipe, arguments.overrides)
-    given = Path(arguments.recipe)
-    out = arguments.out or (
-        given.parent
-        if (given.parent / "checkpoints").is_dir() and given.name == "recipe.yaml"
-        else Path("runs", given.stem)
-    )
+    out = arguments.out or Path("runs", Path(arguments.recipe).stem)
 
     from coach.evaluation import describe_success
     from coach.launch import train_run

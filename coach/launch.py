@@ -70,7 +70,9 @@ def evaluate_target(target: str, overrides: Sequence[str] = (), split: Split = "
             scratch = Run(Path(stack.enter_context(tempfile.TemporaryDirectory())))
             place_model(recipe, recipe.model.name, devices[0], scratch.own_model)
             agent = build_agent(recipe, scratch.model(recipe), policy_only=True)
-        report = evaluate_policy(agent.policy, devices, tasks, split, recipe.eval.episodes, recipe.eval.decoding, recipe.seed)
+        report = evaluate_policy(
+            agent.policy, devices, tasks, split, recipe.eval.episodes, recipe.eval.decoding, recipe.seed
+        )
     return report | {
         "model": recipe.model.name,
         "checkpoint": checkpoint and str(checkpoint),

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from coach.schema import ALGORITHM_SECTIONS, SFT, Recipe, Section
 from coach.settings import Key, Setting, read_file, read_override
-from rollout.errors import InputError, suggest
+from rollout.errors import InputError, refusal, suggest
 from rollout.model import source
 
 MAX_EXTENDS = 20
@@ -50,7 +50,7 @@ def find_recipe(name: str, folder: Path, place: str = "") -> Path:
     for candidate in (path, Path(f"{path}.yaml")):
         if os.path.isfile(candidate):
             return candidate
-    if (bare := name.removesuffix(".yaml")) in shipped:
+    if (bare := name.lower().removesuffix(".yaml")) in shipped:
         return shipped[bare]
     raise InputError(
         f"{place}there is no recipe file {path}, nor a shipped one so named. {suggest(path.stem, shipped)}"
@@ -139,7 +139,7 @@ def _explain(problem: Any, settings: Mapping[Key, Setting], tree: dict[str, Any]
         return f'{place}: "{dotted}" is a section, not a value. Set one of its keys, such as {example}.'
     if key == ("version",):
         return f"{place}: has format version {given}, and this release reads 1. Upgrade android-coach."
-    return f"{place}: {dotted} is {given!r:.60}. {problem['msg'].replace('Input should', 'It should')}."
+    return f"{place}: {refusal(key, problem)}"
 
 
 def _likely_key(key: Key, tree: dict[str, Any]) -> str:

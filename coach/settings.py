@@ -79,7 +79,7 @@ class _Reader:
             return yaml.compose(data, _Loader)
         except yaml.MarkedYAMLError as error:
             place = self._place(error.problem_mark.line + 1 if error.problem_mark else 1)
-            fix = 'Indent with spaces, put a space after each ":", and quote text that holds punctuation'
+            fix = 'Indent with spaces, put a plain space after each ":", and quote text that holds punctuation'
             raise InputError(f"{place}: is not valid YAML: {error.problem}. {fix}.") from error
         except yaml.YAMLError as error:
             raise InputError(f"{self.name}: is not text: {str(error).splitlines()[0]}. Save it as UTF-8.") from error
@@ -89,7 +89,11 @@ class _Reader:
         if isinstance(node, yaml.MappingNode) and len(key) < 3 and (node.value or key[1:] != ("args",)):
             for name, child in self._entries(node):
                 yield from self.flatten(_extend(key, name.value), child, name.start_mark.line + 1)
-        elif not (node.value == "" and node.tag.endswith("null") and (len(key) == 1 or key[1:] == ("args",))):
+        elif node.value == "" and node.tag.endswith("null"):
+            is_section = key[1:] == ("args",) or (len(key) == 1 and key[0] not in ("extends", "seed", "version"))
+            if not is_section:  # a section whose keys are all commented out changes nothing
+                raise InputError(f'{self._place(line)}: "{".".join(key)}" has no value. Give one, or remove the line.')
+        else:
             # Outside plug-in arguments the schema knows each type, which spares users YAML's guesses.
             yield Setting(key, self._value(node, "args" in key, len(key), line), self._place(line), self.folder)
 

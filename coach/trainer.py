@@ -37,10 +37,12 @@ class Trainer:
     ) -> None:
         self.recipe, self.run, self.agent, self.devices = recipe, run, agent, devices
         self.tasks = TaskSet(recipe.tasks, devices[0].templates())
-        replays = isinstance(recipe.algorithm, SSMA) and recipe.algorithm.replay
-        self.replay = Replay(run.episodes, getattr(recipe.algorithm, "replay_window", 0) if replays else 0)
+        options = recipe.algorithm
+        self.replay = Replay(run.episodes, options.replay_window if isinstance(options, SSMA) and options.replay else 0)
         self.algorithm = build_algorithm(recipe, agent, prm, self.replay)  # first: it may copy the starting policy
-        self.evaluate = partial(evaluate_policy, agent.policy, devices, self.tasks, episodes=recipe.eval.episodes, seed=recipe.seed)
+        self.evaluate = partial(
+            evaluate_policy, agent.policy, devices, self.tasks, episodes=recipe.eval.episodes, seed=recipe.seed
+        )
         self.progress, self.saved = Progress(), -1
         if checkpoint := run.latest():
             self.progress = read_progress(checkpoint)
@@ -62,20 +64,15 @@ class Trainer:
 
         bar = tqdm(total=self.recipe.budget.iterations, initial=progress.iteration, desc=self.recipe.algorithm.name)
         with closing(MetricsLog(self.run.folder, self.saved + 1)) as metrics_log, bar:
-            shown: dict[str, str] = {}
+            latest: Metrics = {}
             while self.saved < 0 or not (self._spent() or should_stop()):
                 metrics = self._iterate() if self.saved >= 0 else self._measure_start()
                 metrics_log.write(metrics)
                 due = progress.iteration % self.recipe.storage.checkpoint_every == 0
                 if due or progress.best_iteration == progress.iteration:
                     self._save()
-                shown |= {
-                    name: f"{metrics[f'{name}/success']:.0%}"
-                    for name in ("train", "eval")
-                    if f"{name}/success" in metrics
-                }
-                success = ", ".join(f"{name} {value}" for name, value in shown.items()) or "unknown"
-                bar.set_postfix_str(f"success: {success}; device steps: {progress.device_steps}", refresh=False)
+                latest |= metrics
+                bar.set_postfix_str(_status(latest), refresh=False)
                 bar.update(progress.iteration - bar.n)
                 if progress.faults_in_a_row >= MAX_FAULTS_IN_A_ROW:
                     self._save()
@@ -159,3 +156,10 @@ class Trainer:
             if excess > 0:
                 excess -= self.stored.pop(batch)
                 self.run.episodes.delete(batch)
+
+
+def _status(metrics: Metrics) -> str:
+    success = [
+        f"{kind} success {metrics[f'{kind}/success']:.0%}" for kind in ("train", "eval") if f"{kind}/success" in metrics
+    ]
+    return ", ".join([*success, f"device steps {metrics['device_steps']}"])

@@ -49,7 +49,12 @@ def check_prm(
         state = State(first.instruction, Screen.of(first.screenshot))
     if candidates is None:
         centre = Tap(state.screen.size[0] // 2, state.screen.size[1] // 2)
-        trials: dict[str, Action] = {"tap x50 y50": centre, "type milk": Type("milk"), "back": Back(), "finish": Finish()}
+        trials: dict[str, Action] = {
+            "tap x50 y50": centre,
+            "type milk": Type("milk"),
+            "back": Back(),
+            "finish": Finish(),
+        }
         candidates = [Candidate(text, action) for text, action in trials.items()]
     try:
         rewards = prm.score(state, candidates)

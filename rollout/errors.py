@@ -1,7 +1,8 @@
 """The failures that users are told about without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from typing import Any
 
 
 class InputError(Exception):
@@ -22,3 +23,10 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
+
+
+def refusal(key: Iterable[object], problem: Mapping[str, Any]) -> str:
+    """One of pydantic's errors as a sentence."""
+    return (
+        f"{'.'.join(map(str, key))} is {problem['input']!r:.60}. {problem['msg'].replace('Input should', 'It should')}."
+    )

@@ -10,7 +10,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rollout.errors import InputError, describe, suggest
+from pydantic import ValidationError
+
+from rollout.errors import InputError, describe, refusal, suggest
 from rollout.seeds import derive_seed
 
 
@@ -26,6 +28,8 @@ def build_plugin(section: str, name: str, args: Mapping[str, Any], built_in: Map
         return factory(**args)
     except InputError:
         raise
+    except ValidationError as error:
+        raise InputError("\n".join(refusal((section, "args", *p["loc"]), p) for p in error.errors())) from error
     except Exception as error:
         raise InputError(f"{section}: {name} failed to start: {locate(error)}. Check it and {section}.args.") from error
 

@@ -32,7 +32,7 @@ def elsewhere(tmp_path, monkeypatch):
         ("train phone prm.name=mine.py:Empty", "Add score"),
         ("train phone prm.name=mine.py:Short prm.args.k=1", "prm.args: .*'k'.* takes: no arguments"),
         ("train phone device.name=mine.py:Empty", "device.name: .* is not a device"),
-        ("train phone device.args.popups=2", "popups.*less than or equal to 1"),
+        ("train phone device.args.popups=2", "device.args.popups is 2. It should be less than or equal to 1"),
         ("train phone tasks.train=shop.bye", 'tasks.train: .* Did you mean "shop.buy"'),
         ("train phone model.name=./absent", "model.name: there is no folder"),
         ("train phone model.name=.", "model.name: cannot load"),
@@ -58,7 +58,7 @@ def test_a_dry_run_prints_the_recipe_and_trains_nothing(tmp_path, capsys):
 
 def test_train_evaluate_export(tmp_path, capsys):
     assert main(["train", "phone", *QUICK]) == 0
-    assert "device steps:" in capsys.readouterr().err
+    assert re.search(r"train success \d+%, device steps \d+", capsys.readouterr().err)
     assert main(["evaluate", "runs/phone", "eval.episodes=3", "--json"]) == 0
     report = json.loads(capsys.readouterr().out)
     assert report["episodes"] == 3 and report["checkpoint"].endswith("000002") and report["max_steps"]

@@ -27,6 +27,7 @@ def test_shipped_recipes_load_by_name_and_round_trip(path, tmp_path):
     [
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        CLEAN.replace("phone", "PHONE"),
         CLEAN.replace("\n", "\r\n\r\n"),
         "# My run\n---\n" + CLEAN,
         CLEAN.replace("0.00001", "1e-5").replace("10", "1e1"),
@@ -62,6 +63,7 @@ def test_files_as_people_save_them_mean_the_same(tmp_path, text):
         ("algorithm: ssma", "such as algorithm.name"),
         ("algorithm: {name: sft, train_vision: yes}", "Set actor.tuning=full"),
         ("actor:\n\tlr: 1", "mine.yaml:2: is not valid YAML"),
+        ("algorithm:\n  name:\n", 'mine.yaml:2: "algorithm.name" has no value'),
         ("", "holds no settings"),
         ("extends: mine.yaml", "circle"),
         ("extends: phon", r'mine.yaml:1: .* Did you mean "phone"'),
@@ -109,8 +111,6 @@ def test_paths_are_relative_to_the_recipe_that_holds_them(tmp_path):
 
 WORDS = ["actor", "algorithm", "prm", "model", "name", "args", "lr", "extends", "seed", "null", "1e-5", "x.py:A"]
 PIECES = [*WORDS, "0x", "&a", "*a", "<<", "!!int", *"~[]{},.?-'"]
-    ["actor", "algorithm", "prm", "model", "name", "args", "lr", "extends", "seed", "null", "1e-5", "0x", "~", "&a", "*a", "<<", "!!int", "[", "]", "{", "}", ",", ".", "?", "-", "'", "x.py:A"]
-)
 
 
 @given(

@@ -81,7 +81,9 @@ class _Browser:
 
 class MiniWoB:
     @validate_call
-    def __init__(self, chromium: str | None = None, max_steps: PositiveInt = 5, timeout: PositiveFloat = 30, reload: bool = True) -> None:
+    def __init__(
+        self, chromium: str | None = None, max_steps: PositiveInt = 5, timeout: PositiveFloat = 30, reload: bool = True
+    ) -> None:
         """`chromium` is the browser's path. Without it, $COACH_CHROMIUM and then PATH are tried."""
         pages = importlib.util.find_spec("miniwob")
         if pages is None or pages.origin is None or importlib.util.find_spec("playwright") is None:
