@@ -22,7 +22,7 @@ algorithm:
   scale_advantages: true
   replay: 22
 prm: {name: learned}
-actor: {lr: 6e-4, kl: 0.05}
+actor: {lr: 6e-4, kl: 0.3}  # a weaker pull lets long tasks drift where the critic and PRM are wrong
 critic: {lr: 1e-3, warmup: 2}
 budget: {iterations: 20}
 eval: {episodes: 200, every: 4}
