@@ -59,7 +59,7 @@ def _train(arguments: argparse.Namespace) -> int:
     if not summary["finished"]:
         print(f"Saved at iteration {summary['iteration']}. To resume, run: {_command_line(arguments)}", file=sys.stderr)
         return 128 + requests[0]
-    print(f"Trained for {summary['iteration']} iterations and {summary['device_steps']} device steps, in {out}.")
+    print(f"Trained to iteration {summary['iteration']} with {summary['device_steps']} device steps, in {out}.")
     results = [("before", report) for report in (summary["start"] or {}).values()] + [("after", summary["end"])]
     for when, report in results:
         if report:

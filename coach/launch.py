@@ -11,7 +11,7 @@ from coach.agent import build_agent
 from coach.evaluation import Report, evaluate_policy
 from coach.exporting import open_checkpoint
 from coach.preflight import preflight
-from coach.recipe import SUFFIXES, load_recipe
+from coach.recipe import SUFFIXES, find_recipe, load_recipe
 from coach.runs import Run, find_checkpoint
 from coach.schema import Recipe
 from coach.starting import place_model
@@ -58,7 +58,9 @@ def evaluate_target(target: str, overrides: Sequence[str] = (), split: Split = "
                 f"{target}: is not a run. To evaluate a model folder, give a recipe and model.name={target}"
             )
         else:
-            recipe = load_recipe(target, overrides)
+            recipe = load_recipe(
+                find_recipe(target, Path(), f"{target}: there is no run of that name, and "), overrides
+            )
             if recipe.model.name.endswith(SUFFIXES):
                 raise InputError(f"model.name: {recipe.model.name} has to be trained first. Evaluate the run's folder.")
         if not recipe.eval.episodes:

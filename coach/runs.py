@@ -101,6 +101,9 @@ def find_checkpoint(path: Path) -> tuple[Run, Path] | None:
         if not run.exists():
             raise InputError(f"{path}: a checkpoint needs its run's {RECIPE_FILE}. Keep it in RUN/checkpoints/.")
         return run, path
+    if path.parent.name == "checkpoints" and (run := Run(path.parent.parent)).exists():
+        kept = ", ".join(checkpoint.name for checkpoint in list_checkpoints(run.checkpoints))
+        raise InputError(f"{path}: there is no such checkpoint. The run has kept: {kept}.")
     return None
 
 

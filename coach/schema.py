@@ -16,8 +16,12 @@ class Section(BaseModel):
 
 class Model(Section):
     name: str = Field("tiny-phone", description="A built-in or Hugging Face name, a folder, a run or a recipe.")
-    device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = Field("auto", description="CUDA if there is one.")
-    dtype: Annotated[Literal["auto", "float32", "bfloat16"], AnyCase] = Field("auto", description="bfloat16 on CUDA.")
+    device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = Field(
+        "auto", description="`cpu`, `cuda`, or `auto`: CUDA if there is one."
+    )
+    dtype: Annotated[Literal["auto", "float32", "bfloat16"], AnyCase] = Field(
+        "auto", description="`float32`, `bfloat16`, or `auto`: bfloat16 on CUDA."
+    )
     max_pixels: int | None = Field(None, ge=1024, description="Larger screenshots are shrunk. Default: the model's.")
     gradient_checkpointing: bool | None = Field(None, description="Trades time for memory. Default: on for CUDA.")
     micro_batch: Count = Field(16, description="Screens per forward pass.")
@@ -62,7 +66,9 @@ class SSMA(Section):
     prm_weight: float = Field(0.2, ge=0, description="A candidate's score is Q plus this times its PRM reward.")
     invalid_score: float = Field(-0.2, lt=0, description="The score of a reply that does not parse.")
     scale_advantages: bool = Field(False, description="Divide by their root mean square over the iteration.")
-    returns: Annotated[Literal["outcome", "paper"], AnyCase] = Field("outcome", description="What the critic learns.")
+    returns: Annotated[Literal["outcome", "paper"], AnyCase] = Field(
+        "outcome", description="What the critic learns: `outcome` or `paper`."
+    )
     gamma: Share = Field(0.95, description="Discount per step.")
     trace: Share = Field(0.5, description="Lambda of the `outcome` return: 0 is one-step, 1 the whole episode.")
     process_weight: float = Field(0.2, ge=0, description="Weight of process rewards in the `paper` return.")
@@ -90,7 +96,7 @@ class Labels(Section):
 
 
 class Learning(Section):
-    tuning: Annotated[Literal["lora", "full"], AnyCase] = Field("lora", description="An adapter, or every weight.")
+    tuning: Annotated[Literal["lora", "full"], AnyCase] = Field("lora", description="`lora` for an adapter, or `full`.")
     rank: int = Field(16, ge=1, le=4096, description="Of a new adapter.")
     lr: float = Field(1e-4, ge=0, description="AdamW's learning rate.")
     lr_warmup: int = Field(0, ge=0, description="Updates over which it rises from zero.")
@@ -120,7 +126,7 @@ class Budget(Section):
 class Eval(Section):
     episodes: int = Field(200, ge=0, le=100_000, description="For each validation and test. 0 turns them off.")
     every: Count = Field(10, description="Iterations between validations.")
-    decoding: Annotated[Literal["greedy", "sampled"], AnyCase] = Field("greedy", description="How replies are chosen.")
+    decoding: Annotated[Literal["greedy", "sampled"], AnyCase] = Field("greedy", description="`greedy` or `sampled`.")
 
 
 class Storage(Section):

@@ -66,6 +66,8 @@ class Trainer:
         with closing(MetricsLog(self.run.folder, self.saved + 1)) as metrics_log, bar:
             latest: Metrics = {}
             while self.saved < 0 or not (self._spent() or should_stop()):
+                if self.saved < 0 and self.recipe.eval.episodes:
+                    bar.set_postfix_str("measuring the starting policy")
                 metrics = self._iterate() if self.saved >= 0 else self._measure_start()
                 metrics_log.write(metrics)
                 due = progress.iteration % self.recipe.storage.checkpoint_every == 0

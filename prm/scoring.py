@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 from prm.protocol import ProcessRewardModel, read_rewards
-from rollout.errors import describe
+from rollout.plugins import locate
 from rollout.types import Group
 
 log = logging.getLogger(__name__)
@@ -30,14 +30,14 @@ def _ask(prm: ProcessRewardModel, groups: Sequence[Group]) -> list[list[float]]:
         try:
             return [read_rewards(reply, len(g.candidates)) for reply, g in zip(batched(groups), groups, strict=True)]
         except Exception as error:
-            log.warning("The PRM failed on a batch, so its screens are scored one by one: %s", describe(error))
+            log.warning("The PRM failed on a batch, so its screens are scored one by one: %s", locate(error))
     rewards, failures = [], []
     for group in groups:
         try:
             rewards.append(read_rewards(prm.score(group.state, group.candidates), len(group.candidates)))
         except Exception as error:
             rewards.append([math.nan] * len(group.candidates))
-            failures.append(describe(error))
+            failures.append(locate(error))
     if failures:
         log.warning(
             "The PRM failed on %d of %d screens, which go unscored: %s", len(failures), len(groups), failures[0]

@@ -1,5 +1,5 @@
 # Rebuilds the tiny-phone model: the policy first, then its PRM and critic. `make warm-start` runs and exports it.
-model: {name: warm-start-policy.yaml, micro_batch: 32, threads: 1}
+model: {name: warm-start-policy.yaml, threads: 1}
 device: {name: phone, count: 32}
 tasks: {train: [train]}
 collection: {episodes: 400}

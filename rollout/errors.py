@@ -27,6 +27,5 @@ def describe(error: BaseException) -> str:
 
 def refusal(key: Iterable[object], problem: Mapping[str, Any]) -> str:
     """One of pydantic's errors as a sentence."""
-    return (
-        f"{'.'.join(map(str, key))} is {problem['input']!r:.60}. {problem['msg'].replace('Input should', 'It should')}."
-    )
+    rule = problem["msg"].replace("Input should", "It should").partition(", unable to")[0]
+    return f"{'.'.join(map(str, key))} is {problem['input']!r:.60}. {rule}."

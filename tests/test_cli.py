@@ -2,10 +2,11 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from filelock import FileLock
-from helpers import QUICK
+from helpers import QUICK, read_metrics
 
 from coach.cli import main
 
@@ -41,6 +42,7 @@ def elsewhere(tmp_path, monkeypatch):
         ("train phone --out mine.py/run", "is not a folder"),
         ("train phone --dry-run format.name=x tasks.train=y prm.name=z", "format.name.*\n.*tasks.train.*\n.*prm.name"),
         ("evaluate .", "is not a run"),
+        ("evaluate runs/absent", "runs/absent: there is no run of that name"),
         ("evaluate miniwob", "has to be trained first"),
         ("export absent out", "is not a run"),
     ],
@@ -62,6 +64,8 @@ def test_train_evaluate_export(tmp_path, capsys):
     assert main(["evaluate", "runs/phone", "eval.episodes=3", "--json"]) == 0
     report = json.loads(capsys.readouterr().out)
     assert report["episodes"] == 3 and report["checkpoint"].endswith("000002") and report["max_steps"]
+    assert main(["evaluate", "runs/phone/checkpoints/000012"]) == 2
+    assert "The run has kept: 000001, 000002." in capsys.readouterr().err
     assert main(["export", "runs/phone", "merged", "--merge"]) == 0
     assert main(["evaluate", "phone", "model.name=merged", "eval.episodes=2"]) == 0
     with FileLock("runs/phone/.lock"):
@@ -88,3 +92,11 @@ def test_a_recipe_can_train_its_own_starting_model(tmp_path):
 def test_a_recipe_error_needs_no_torch():
     script = "import sys; from coach.cli import main; print(main(['train', 'phone', 'x=1']), 'torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "2 False\n"
+
+
+def test_the_example_device_trains(tmp_path):
+    device = Path(__file__).parents[1] / "examples" / "custom_device.py"
+    quick = [override for override in QUICK if not override.startswith("tasks")]
+    assert main(["train", "phone", *quick, f"device.name={device}:RedSquare", "tasks=null", "prm.name=none"]) == 0
+    row = read_metrics(tmp_path / "runs" / "phone")[-1]
+    assert (row["train/episodes"], row["train/faults"]) == (4, 0) and "actor/loss" in row

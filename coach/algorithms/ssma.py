@@ -1,5 +1,6 @@
 """SSMA: N candidates per screen, one executed, all of them learnt from."""
 
+import logging
 from collections.abc import Sequence
 from functools import partial
 
@@ -20,6 +21,8 @@ from rollout.pool import Turn
 from rollout.seeds import derive_seed
 from rollout.types import Candidate, Episode, Group, Step
 
+log = logging.getLogger(__name__)
+
 
 class SingleStateMultipleActions:
     def __init__(
@@ -28,6 +31,11 @@ class SingleStateMultipleActions:
         self.recipe, self.options, self.prm, self.replay = recipe, options, prm, replay
         self.policy, self.critic, self.learners = agent.policy, agent.scorers["critic"], agent.learners
         self.reference = agent.policy.frozen_copy()
+        if recipe.critic.warmup:
+            log.info(
+                "The critic warms up alone: candidates are scored, and the actor learns, from iteration %d.",
+                recipe.critic.warmup + 1,
+            )
 
     def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
         n = 1 if self.options.resample else self.options.candidates

@@ -76,14 +76,16 @@ def check_device(device: Device, task: Task | None = None) -> Observation:
     try:
         templates = device.templates()
         if not templates or not all(isinstance(t, Template) and t.max_steps > 0 for t in templates):
-            raise InputError(f"{where}.templates gave {templates!r:.80}; return Templates with max_steps above 0")
+            raise InputError(
+                f"device: {where}.templates gave {templates!r:.80}; return Templates with max_steps above 0."
+            )
         first = device.reset(task or Task(templates[0].name, 0))
         for method, seen in (("reset", first), ("step", device.step(Finish()))):
             if not isinstance(seen, Observation) or not isinstance(seen.screenshot, Image.Image):
-                raise InputError(f"{where}.{method} gave {seen!r:.80}; return an Observation with a PIL image")
+                raise InputError(f"device: {where}.{method} gave {seen!r:.80}; return an Observation with a PIL image.")
         outcome = device.judge()
         if not isinstance(outcome, Outcome) or not math.isfinite(outcome.score):
-            raise InputError(f"{where}.judge gave {outcome!r:.80}; return an Outcome with a finite score")
+            raise InputError(f"device: {where}.judge gave {outcome!r:.80}; return Outcome(score), with a finite score.")
     except InputError:
         raise
     except Exception as error:

@@ -1,5 +1,6 @@
 """Loads a model and its processor, and says what to fix when it cannot."""
 
+import os
 from typing import Any
 
 import torch
@@ -42,7 +43,8 @@ def load_model(name: str, device: torch.device, dtype: torch.dtype) -> tuple[Any
 
 
 def _unloadable(name: str, error: Exception) -> InputError:
+    tried = "" if os.path.isdir(name) else "there is no such folder, and as a Hugging Face name it gave: "
     return InputError(
-        f"model.name: cannot load {name}: {str(error).splitlines()[0]} "
-        f"Name a Hugging Face model, a folder, or one of {', '.join([*SHIPPED, *UNTRAINED])}."
+        f"model.name: cannot load {name}: {tried}{str(error).splitlines()[0]} "
+        f"Name a Hugging Face model, a folder, a run, a recipe, or one of {', '.join([*SHIPPED, *UNTRAINED])}."
     )
