@@ -44,7 +44,7 @@ def build_agent(recipe: Recipe, model: str, policy_only: bool = False) -> Agent:
         for role in trains
         if role != "actor"
     }
-    if recipe.prm.name == "learned" and recipe.algorithm.name == "ssma" and not policy_only:
+    if recipe.uses_learned_prm and not policy_only:
         if "prm" not in saved:
             raise InputError(missing_prm(recipe.model.name))
         scorers["prm"] = Scorer(backbone, "prm", "frozen", micro_batch=micro_batch)

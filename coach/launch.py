@@ -32,15 +32,15 @@ def train_run(recipe: Recipe, out: Path, should_stop: Callable[[], bool] = lambd
         start = recipe.model.name
         if start.endswith(SUFFIXES) and not run.own_model.is_dir():
             log.info("Training the starting model from %s", start)
-            summary = train_run(load_recipe(start), out / "start", should_stop)
+            summary = train_run(load_recipe(start), run.start, should_stop)
             if not summary["finished"]:
                 return summary
-            start = str(out / "start")
+            start = str(run.start)
         with open_devices(recipe) as devices:
             if not run.own_model.is_dir():
                 place_model(recipe, start, devices[0], run.own_model)
             agent = build_agent(recipe, run.model(recipe))
-            if recipe.prm.name == "learned" and "prm" in agent.scorers:
+            if recipe.uses_learned_prm:
                 prm = LearnedPRM(agent.scorers["prm"])
             if checkpoint := run.latest():
                 log.info("Resuming from %s", checkpoint)

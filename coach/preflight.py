@@ -68,18 +68,18 @@ def _check_model(recipe: Recipe, run: Run, stage: int) -> None:
         if stage >= MAX_STAGES:
             raise InputError(f"model.name: recipes name each other in a circle, or past {MAX_STAGES}. Name a model.")
         earlier = load_recipe(name)
-        preflight(earlier, Run(run.folder / "start"), stage + 1)
+        preflight(earlier, Run(run.start), stage + 1)
         has_prm = _leaves_prm(earlier)
     elif found := find_checkpoint(Path(name)):
         has_prm = _leaves_prm(load_recipe(found[0].recipe_file))
     else:
         has_prm = name not in UNTRAINED and "prm" in check_model(name).saved
-    if recipe.prm.name == "learned" and recipe.algorithm.name == "ssma" and not has_prm:
+    if recipe.uses_learned_prm and not has_prm:
         raise InputError(missing_prm(recipe.model.name))
 
 
 def _leaves_prm(recipe: Recipe) -> bool:
-    return recipe.algorithm.name == "prm" or (recipe.algorithm.name == "ssma" and recipe.prm.name == "learned")
+    return recipe.algorithm.name == "prm" or recipe.uses_learned_prm
 
 
 def _check_device(recipe: Recipe) -> State:

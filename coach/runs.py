@@ -39,6 +39,11 @@ class Run:
         """The starting model, where the recipe's name for it could later mean other weights."""
         return self.folder / "model"
 
+    @property
+    def start(self) -> Path:
+        """The run that trains the starting model, where `model.name` is a recipe."""
+        return self.folder / "start"
+
     def model(self, recipe: Recipe) -> str:
         return str(self.own_model.resolve()) if self.own_model.is_dir() else recipe.model.name
 

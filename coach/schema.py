@@ -151,6 +151,11 @@ class Recipe(Section):
     eval: Eval = Eval.model_validate({})
     storage: Storage = Storage.model_validate({})
 
+    @property
+    def uses_learned_prm(self) -> bool:
+        """Whether candidates are scored by the PRM that comes with the model."""
+        return self.prm.name == "learned" and isinstance(self.algorithm, SSMA)
+
 
 ALGORITHM_SECTIONS: dict[str, type[Section]] = {"ssma": SSMA, "sft": SFT, "prm": Labels}
 

@@ -78,7 +78,7 @@ class Backbone:
     def write_reply(self, move: Move, state: State) -> Candidate:
         """A demonstrator's move as the policy would have said it."""
         text = self.format.write(move.thought, move.action, *state.screen.size)
-        return Candidate(text, move.action, (*self.tokenise(text), self.end_token))
+        return Candidate(text, move.action, self.reply_tokens(Candidate(text, move.action)))
 
     def reply_tokens(self, candidate: Candidate) -> Tokens:
         """The sampler's ids or, for a reply that was written and not sampled, its text's."""
