@@ -1,6 +1,6 @@
 """What passes between a policy and a device."""
 
-from rollout.actions import Action, Back, Finish, Home, LongPress, Swipe, Tap, Type
+from rollout.actions import Action, Back, Finish, Home, Key, LongPress, OpenApp, Swipe, Tap, Type, Wait
 from rollout.errors import DeviceFault, InputError
 from rollout.types import Candidate, Episode, Observation, Outcome, Screen, State, Step, Task, Template
 
@@ -13,8 +13,10 @@ __all__ = [
     "Finish",
     "Home",
     "InputError",
+    "Key",
     "LongPress",
     "Observation",
+    "OpenApp",
     "Outcome",
     "Screen",
     "State",
@@ -24,4 +26,5 @@ __all__ = [
     "Task",
     "Template",
     "Type",
+    "Wait",
 ]

@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any, get_args
 
+from pydantic import TypeAdapter
+
 
 @dataclass(frozen=True)
 class Tap:
@@ -14,6 +16,7 @@ class Tap:
 class LongPress:
     x: int
     y: int
+    seconds: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,24 @@ class Swipe:
 @dataclass(frozen=True)
 class Type:
     text: str
+    enter: bool = False  # press Enter afterwards
+
+
+@dataclass(frozen=True)
+class Key:
+    """One of KEYS."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class OpenApp:
+    name: str
+
+
+@dataclass(frozen=True)
+class Wait:
+    seconds: float = 5.0
 
 
 @dataclass(frozen=True)
@@ -48,17 +69,29 @@ class Finish:
     answer: str = ""
 
 
-Action = Tap | LongPress | Swipe | Type | Back | Home | Finish
+Action = Tap | LongPress | Swipe | Type | Key | OpenApp | Wait | Back | Home | Finish
 
+MAX_SECONDS = 10.0  # of a wait or a long press, so that no reply can run into a deadline
+MAX_TEXT = 2000  # characters typed in one step, for the same reason
+
+# Android's key codes, without KEYCODE_.
+KEYS = (
+    *("app_switch", "camera", "clear", "del", "enter", "escape", "forward_del", "power", "search", "space", "tab"),
+    *("dpad_down", "dpad_left", "dpad_right", "dpad_up", "volume_down", "volume_mute", "volume_up"),
+)
 DIRECTIONS = {"down": (0, -1), "up": (0, 1), "right": (-1, 0), "left": (1, 0)}
-_KINDS = {kind.__name__: kind for kind in get_args(Action)}
+_KINDS = {kind.__name__: TypeAdapter(kind) for kind in get_args(Action)}
 
 
-def scroll(direction: str, width: int, height: int) -> Swipe:
-    """The swipe through the screen's centre that reveals one side: "down" moves the finger up."""
+def scroll(direction: str, width: int, height: int, start: tuple[int, int] | None = None) -> Swipe:
+    """The swipe of half a screen that reveals one side: "down" moves the finger up.
+
+    Without a start it passes through the centre. With one it stops at the screen's edge.
+    """
     across, along = DIRECTIONS[direction]
-    x, y, dx, dy = width // 2, height // 2, across * (width // 4), along * (height // 4)
-    return Swipe(x - dx, y - dy, x + dx, y + dy)
+    dx, dy = across * (width // 4), along * (height // 4)
+    x, y = start or (width // 2 - dx, height // 2 - dy)
+    return Swipe(x, y, min(max(x + 2 * dx, 0), width - 1), min(max(y + 2 * dy, 0), height - 1))
 
 
 def revealed_side(swipe: Swipe) -> str:
@@ -73,4 +106,5 @@ def action_to_json(action: Action) -> dict[str, Any]:
 
 
 def action_from_json(record: dict[str, Any]) -> Action:
-    return _KINDS[record["kind"]](**{key: value for key, value in record.items() if key != "kind"})
+    """Checks each field's type, since the record may come from the network."""
+    return _KINDS[record["kind"]].validate_python({key: value for key, value in record.items() if key != "kind"})

@@ -1,13 +1,19 @@
 """The one vocabulary that devices, models, rewards and the trainer share."""
 
 import hashlib
+import threading
 from dataclasses import dataclass, field
+from io import BytesIO
 from pathlib import Path
 from typing import Literal
 
 from PIL import Image
 
 from rollout.actions import Action
+from rollout.png import encode_png
+
+_MAX_PLAIN_PIXELS = 2**16
+_DECODING = threading.Semaphore(8)  # hundreds of devices must not all hold their pixels at once
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,8 @@ class Template:
     app: str = ""
     difficulty: str = ""
     split: str = "train"
+    seeded: bool = True  # False if a new seed brings no new task, so that testing repeats training
+    test_seeds: tuple[int, ...] = ()  # a benchmark's own instances
 
 
 @dataclass(frozen=True)
@@ -32,12 +40,14 @@ class Observation:
     instruction: str
     screenshot: Image.Image
     done: bool = False  # the device itself ended the episode
+    refused: str = ""  # why the device could not do the action, and so did nothing
 
 
 @dataclass(frozen=True)
 class Outcome:
     score: float
     side_effects: tuple[str, ...] = ()
+    solved_at_reset: bool = False  # the check passed before the policy had done anything
 
     @property
     def success(self) -> bool:
@@ -46,22 +56,31 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Screen:
-    """A screenshot, in memory or on disk, identified by its pixels."""
+    """A screenshot, as pixels, as PNG or on disk, identified by its pixels."""
 
     digest: str
     size: tuple[int, int]
-    source: Image.Image | Path = field(compare=False, repr=False)
+    source: Image.Image | bytes | Path = field(compare=False, repr=False)
 
     @classmethod
     def of(cls, image: Image.Image) -> "Screen":
-        image = image.convert("RGB")
-        return cls(hashlib.sha256(repr(image.size).encode() + image.tobytes()).hexdigest()[:32], image.size, image)
+        """A large screenshot is kept as PNG, which is about a tenth of its pixels."""
+        with _DECODING:
+            pixels = image.convert("RGB")
+            digest = hashlib.sha256(repr(pixels.size).encode() + pixels.tobytes()).hexdigest()[:32]
+            small = pixels.width * pixels.height <= _MAX_PLAIN_PIXELS
+            return cls(digest, pixels.size, pixels if small else encode_png(image))
 
     def image(self) -> Image.Image:
         if isinstance(self.source, Image.Image):
             return self.source.copy()
-        with Image.open(self.source) as stored:
+        with Image.open(BytesIO(self.png())) as stored:
             return stored.convert("RGB")
+
+    def png(self) -> bytes:
+        if isinstance(self.source, Image.Image):
+            return encode_png(self.source)
+        return self.source if isinstance(self.source, bytes) else self.source.read_bytes()
 
 
 @dataclass(frozen=True)
@@ -82,10 +101,14 @@ class State:
     instruction: str
     screen: Screen
     history: tuple[Candidate, ...] = ()  # the candidates executed so far
+    earlier_screens: tuple[Screen, ...] = field(default=(), compare=False)  # the one that each of them answered
 
     @property
     def screenshot(self) -> Image.Image:
         return self.screen.image()
+
+    def after(self, chosen: Candidate, instruction: str, screen: Screen) -> "State":
+        return State(instruction, screen, (*self.history, chosen), (*self.earlier_screens, self.screen))
 
 
 @dataclass(frozen=True)
@@ -112,7 +135,15 @@ class Episode:
     end: Literal["finished", "out_of_steps", "faulted"]
     outcome: Outcome | None  # None if faulted
     fault: str = ""
+    refusals: tuple[str, ...] = ()  # why the device turned down an action, each time that it did
+    device: str = field(default="", compare=False)
+    seconds: dict[str, float] = field(default_factory=dict, compare=False)  # in reset, step, judge and sampling
 
     @property
     def success(self) -> bool:
         return self.outcome is not None and self.outcome.success
+
+    @property
+    def device_steps(self) -> int:
+        """An invalid reply never reaches the device."""
+        return sum(step.chosen.action is not None for step in self.steps)

@@ -4,6 +4,7 @@ import importlib.util
 import os
 import re
 import shutil
+import threading
 from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any, ClassVar
 from PIL import Image
 from pydantic import PositiveFloat, PositiveInt, validate_call
 
-from rollout.actions import Action, LongPress, Swipe, Tap, Type
+from rollout.actions import Action, Key, LongPress, Swipe, Tap, Type
 from rollout.devices.base import Caption, Lesson, Move
 from rollout.errors import InputError
 from rollout.types import Observation, Outcome, Task, Template
@@ -46,9 +47,9 @@ _CONTROLS = """() => [...document.querySelectorAll('a, button, input, select, te
 
 
 class _Browser:
-    """Playwright allows one driver per thread, so every device in the process is a page of one browser."""
+    """Playwright allows one driver per thread, so every device on a thread is a page of one browser."""
 
-    open: ClassVar["_Browser | None"] = None
+    by_thread: ClassVar[dict[threading.Thread, "_Browser"]] = {}
 
     def __init__(self, executable: str) -> None:
         from playwright.sync_api import Error, sync_playwright
@@ -68,14 +69,15 @@ class _Browser:
 
     @classmethod
     def join(cls, executable: str) -> "_Browser":
-        cls.open = cls.open or cls(executable)
-        cls.open.users += 1
-        return cls.open
+        thread = threading.current_thread()
+        browser = cls.by_thread[thread] = cls.by_thread.get(thread) or cls(executable)
+        browser.users += 1
+        return browser
 
     def leave(self) -> None:
         self.users -= 1
         if not self.users:
-            _Browser.open = None
+            del self.by_thread[threading.current_thread()]
             self.driver.stop()
 
 
@@ -121,8 +123,10 @@ class MiniWoB:
             case Swipe(x, y, x2, y2):
                 mouse.move(x, y)
                 mouse.wheel(x - x2, y - y2)
-            case Type(text):
-                self._page.keyboard.type(text)
+            case Type(text, enter):
+                self._page.keyboard.type(text + "\n" * enter)
+            case Key("enter"):
+                self._page.keyboard.press("Enter")
         return self._observe()
 
     def judge(self) -> Outcome:

@@ -10,7 +10,13 @@ from rollout.plugins import build_plugin
 
 __all__ = ["Format", "Message", "parse"]
 
-BUILT_IN = {"compact": "rollout.formats.compact:Compact"}
+BUILT_IN = {
+    "compact": "rollout.formats.compact:Compact",
+    "ui-tars": "rollout.formats.uitars:UITars",
+    "ui-tars-1.5": "rollout.formats.uitars:UITars15",
+    "qwen2.5-vl": "rollout.formats.qwen:Qwen25VL",
+    "qwen3-vl": "rollout.formats.qwen:Qwen3VL",
+}
 
 
 def load_format(name: str, args: Mapping[str, Any]) -> Format:

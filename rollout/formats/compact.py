@@ -77,6 +77,8 @@ class Compact:
                 call = f"finish {answer}"
             case Back() | Home():
                 call = type(action).__name__.lower()
+            case _:
+                raise ValueError(f"the compact format has no way to say {action}")
         # A verb in the thought would be read as the action.
         return " ".join([*_VERB.sub("", thought).split(), call]).strip()
 

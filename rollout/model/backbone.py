@@ -1,6 +1,7 @@
 """The frozen weights, processor and vision features that every role shares."""
 
 import re
+import threading
 from collections import OrderedDict
 from collections.abc import Sequence
 from functools import lru_cache
@@ -10,6 +11,7 @@ import torch
 
 from rollout.devices.base import Move
 from rollout.formats import Format, Message
+from rollout.formats.pretrained import PretrainedFormat
 from rollout.model.families import FAMILIES
 from rollout.model.families.base import Features
 from rollout.model.packing import ATTENTION, Prompt, Tokens
@@ -36,19 +38,23 @@ class Backbone:
         self.family.prepare(model)
         if max_pixels:
             self.family.limit_pixels(model, processor, max_pixels)
-        self.max_pixels = self.family.pixel_limits(processor)[1]
+        min_pixels, self.max_pixels = self.family.pixel_limits(processor)
 
         self.tokenizer = processor.tokenizer
         ends = model.generation_config.eos_token_id
         self.end_token: int = self.tokenizer.eos_token_id
         self.stop_tokens = {self.end_token, *(ends if isinstance(ends, list) else [ends])} - {None}
         special = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
-        self._special = re.compile("|".join(map(re.escape, special)))
+        markup = format.markup if isinstance(format, PretrainedFormat) else ()
+        self._special = re.compile("|".join(re.escape(token) for token in special if token not in markup))
         self._cache: OrderedDict[str, Features] = OrderedDict()
         self._cache_room = cache_megabytes * 2**20
         self._chat_tokens = lru_cache(maxsize=4096)(self._tokenise_chat)
         self.tokenise = lru_cache(maxsize=16384)(self._tokenise)
         self._trains_vision = False
+        self._cache_lock = threading.Lock()  # sampling may overlap an update
+        if isinstance(format, PretrainedFormat):
+            format.fit(min_pixels, self.max_pixels, lambda text: len(self.tokenise(text)))
 
     def train_vision(self) -> None:
         """Unfreezes everything outside the language model. Features are no longer cached."""
@@ -63,7 +69,8 @@ class Backbone:
         if self._trains_vision and distinct:
             images = [screen.image() for screen in distinct.values()]
             return dict(zip(distinct, self.family.encode(self.model, self.processor, images), strict=True))
-        return {digest: self._cached_features(screen) for digest, screen in distinct.items()}
+        with self._cache_lock:
+            return {digest: self._cached_features(screen) for digest, screen in distinct.items()}
 
     def prompts(self, states: Sequence[State], features: dict[str, Features] | None = None) -> list[Prompt]:
         chats = [self.format.messages(state) for state in states]

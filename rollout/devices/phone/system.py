@@ -5,7 +5,7 @@ from dataclasses import asdict
 from random import Random
 from typing import Any
 
-from rollout.actions import Action, Back, Finish, Home, LongPress, Swipe, Tap, Type, revealed_side
+from rollout.actions import Action, Back, Finish, Home, LongPress, OpenApp, Swipe, Tap, Type, revealed_side
 from rollout.devices.phone.apps import APPS
 from rollout.devices.phone.layout import COLUMNS, ROWS, Layout, Widget, lay_out
 from rollout.devices.phone.toolkit import TYPED, Close, Data, Job, Open, Put
@@ -53,6 +53,8 @@ def apply(state: Data, action: Action, size: tuple[int, int]) -> None:
             state.update(finished=True, answer=answer)
         case Home():
             state.update(app=None, pages=[], popup=False)
+        case OpenApp(name) if (app := name.strip().lower()) in APPS:
+            _open(state, app)
         case Back() if state["popup"]:
             state["popup"] = False
         case Back():
@@ -68,6 +70,10 @@ def apply(state: Data, action: Action, size: tuple[int, int]) -> None:
 
 def _view(screen: str, args: list[str], via: str) -> Data:
     return {"screen": screen, "args": args, "via": via, "scroll": 0, "text": ""}
+
+
+def _open(state: Data, app: str) -> None:
+    state.update(app=app, pages=[_view(APPS[app].tabs[0], [], APPS[app].tabs[0])])
 
 
 def _close(state: Data, pages: int) -> None:
@@ -89,7 +95,7 @@ def _touch(state: Data, widget: Widget, held: bool) -> None:
     if held or widget.kind in ("row", "button", "corner"):
         _run_effects(state, widget, held)
     elif widget.kind == "app":
-        state.update(app=word, pages=[_view(APPS[word].tabs[0], [], APPS[word].tabs[0])])
+        _open(state, word)
     elif widget.kind == "tab":
         state["pages"] = [_view(word, [], word)]
     elif widget.kind == "clear":
