@@ -10,6 +10,9 @@ from pathlib import Path
 from typing import Any
 
 RESULTS = Path(__file__).parent / "results"
+STAND_INS = Path(__file__).resolve().parents[1] / "tests" / "stand_ins"
+
+sys.path.append(str(STAND_INS.parent))
 
 
 def report(name: str, figures: dict[str, Any], save: bool) -> None:
@@ -17,7 +20,7 @@ def report(name: str, figures: dict[str, Any], save: bool) -> None:
     names = [line for line in cpuinfo.read_text().splitlines() if "model name" in line] if cpuinfo.exists() else []
     processor = names[0].partition(":")[2].strip() if names else platform.processor()
     result = figures | {
-        "command": shlex.join(["python", *sys.argv]),
+        "command": shlex.join(["python", *("PATH" if os.path.isabs(word) else word for word in sys.argv)]),
         "hardware": f"{os.cpu_count()} cores, {processor}",
         "versions": {package: version(package) for package in ("torch", "transformers", "peft")},
     }

@@ -1,12 +1,13 @@
 """The models that a recipe asks for, on one backbone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import nn
 
 from coach.engine import Learner
 from coach.schema import SFT, Recipe
+from coach.timing import Stopwatch
 from rollout.errors import InputError
 from rollout.formats import load_format
 from rollout.model.backbone import Backbone
@@ -23,6 +24,13 @@ class Agent:
     policy: Policy
     scorers: dict[str, Scorer]  # by role: "critic", "prm"
     learners: dict[str, Learner]  # by role, for those that the algorithm trains
+    sampler: Policy  # what the devices get their candidates from
+    stopwatch: Stopwatch = field(default_factory=Stopwatch)
+
+    def publish(self, version: int, snapshot: bool) -> None:
+        """Sampling that overlaps an update needs a `snapshot`, or it would read half-written weights."""
+        self.policy.version = version
+        self.sampler = self.policy.frozen_copy() if snapshot else self.policy
 
 
 def build_agent(recipe: Recipe, model: str, policy_only: bool = False) -> Agent:
@@ -51,7 +59,7 @@ def build_agent(recipe: Recipe, model: str, policy_only: bool = False) -> Agent:
 
     roles: dict[str, nn.Module] = {"actor": policy, **scorers}
     learners = {r: Learner(r, roles[r], recipe.actor if r == "actor" else recipe.critic, micro_batch) for r in trains}
-    return Agent(backbone, policy, scorers, learners)
+    return Agent(backbone, policy, scorers, learners, policy)
 
 
 def missing_prm(model: str) -> str:

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,8 @@ class Progress:
     device_resets: int = 0
     device_seconds: float = 0.0
     candidates: int = 0
+    phase_seconds: dict[str, float] = field(default_factory=dict)
+    faults: dict[str, int] = field(default_factory=dict)  # by device, in evaluation too
     faults_in_a_row: int = 0
     best_iteration: int | None = None
     best_success: float | None = None

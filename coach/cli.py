@@ -11,7 +11,9 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import FrameType
 
+from coach.checking import check_devices, describe_checks
 from coach.recipe import dump_recipe, load_recipe
+from coach.tasks import describe_overlap
 from rollout.errors import DeviceFault, InputError
 
 log = logging.getLogger(__name__)
@@ -50,7 +52,7 @@ def _train(arguments: argparse.Namespace) -> int:
     from coach.runs import Run
 
     if arguments.dry_run:
-        preflight(recipe, Run(out))
+        preflight(recipe, Run(out), strict=True)
         print(dump_recipe(recipe), end="")
         log.info("Everything is in place. The run would go to %s.", out)
         return 0
@@ -60,6 +62,10 @@ def _train(arguments: argparse.Namespace) -> int:
         print(f"Saved at iteration {summary['iteration']}. To resume, run: {_command_line(arguments)}", file=sys.stderr)
         return 128 + requests[0]
     print(f"Trained to iteration {summary['iteration']} with {summary['device_steps']} device steps, in {out}.")
+    if shares := summary.get("time_share"):
+        print("  time: " + ", ".join(f"{phase} {share:.0%}" for phase, share in shares.items()))
+    if faults := summary.get("faults"):
+        print("  faults: " + ", ".join(f"{count} on {device}" for device, count in faults.items()))
     results = [("before", report) for report in (summary["start"] or {}).values()] + [("after", summary["end"])]
     for when, report in results:
         if report:
@@ -76,10 +82,24 @@ def _evaluate(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps(report))
     else:
+        width = max([26, *map(len, report["templates"])]) + 2
         for name, result in report["templates"].items():
-            print(f"  {name:28}{describe_success(result)}")
+            print(f"  {name:{width}}{describe_success(result)}")
         print(f"{report['split'].capitalize()} success, {report['decoding']}: {describe_success(report)}")
+        if report["mean_score"] != report["success"]:
+            print(f"Mean score, with partial credit: {report['mean_score']:.1%}")
+        if report["solved_at_reset"]:
+            print(f"{report['solved_at_reset']} episodes were solved as they started.")
+        if report["overlap"]["templates"]:
+            print(describe_overlap(report["overlap"], len(report["max_steps"])))
     return 0 if report["episodes"] else 1
+
+
+def _check(arguments: argparse.Namespace) -> int:
+    with redirect_stdout(sys.stderr):
+        report = check_devices(load_recipe(arguments.recipe, arguments.overrides))
+    print(json.dumps(report) if arguments.json else describe_checks(report))
+    return 0 if report["passed"] else 2
 
 
 def _export(arguments: argparse.Namespace) -> int:
@@ -92,14 +112,14 @@ def _export(arguments: argparse.Namespace) -> int:
 
 @contextmanager
 def _stop_requests() -> Iterator[list[int]]:
-    """The first Ctrl-C or SIGTERM asks for a stop after this iteration. The second stops at once."""
+    """The first Ctrl-C or SIGTERM asks for a stop that loses nothing. The second stops at once."""
     requests: list[int] = []
 
     def handle(number: int, frame: FrameType | None) -> None:
         if requests:
             raise KeyboardInterrupt
         requests.append(number)
-        log.info("\nStopping after this iteration. Press Ctrl-C again to abandon it.")
+        log.info("\nStopping at the next safe point. Press Ctrl-C again to stop at once.")
 
     previous = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
@@ -115,7 +135,7 @@ def _command_line(arguments: argparse.Namespace) -> str:
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     parser = argparse.ArgumentParser(prog="coach", description="Train GUI agents with online RL.")
-    commands = parser.add_subparsers(required=True, metavar="{train,evaluate,export}")
+    commands = parser.add_subparsers(required=True, metavar="{train,evaluate,check,export}")
 
     train = commands.add_parser("train", help="train from a recipe, or resume")
     train.add_argument("recipe", help="a YAML file, or a shipped recipe such as phone")
@@ -126,10 +146,15 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     evaluate = commands.add_parser("evaluate", help="measure success on held-out instances")
     evaluate.add_argument("target", metavar="RUN_OR_RECIPE", help="a run, a checkpoint, or a recipe's starting model")
     evaluate.add_argument("--split", choices=("test", "validation"), default="test", help="default: test")
-    evaluate.add_argument("--json", action="store_true", help="print one JSON object")
     evaluate.set_defaults(command=_evaluate)
 
-    for command in (train, evaluate):
+    check = commands.add_parser("check", help="try every device of a recipe before a long run")
+    check.add_argument("recipe", help="a YAML file, or a shipped recipe such as androidworld")
+    check.set_defaults(command=_check)
+
+    for command in (evaluate, check):
+        command.add_argument("--json", action="store_true", help="print one JSON object")
+    for command in (train, evaluate, check):
         command.add_argument("overrides", nargs="*", default=[], metavar="key.path=value", help="changes to the recipe")
 
     export = commands.add_parser("export", help="write a folder for transformers or PEFT")

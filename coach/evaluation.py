@@ -1,32 +1,39 @@
 """Measures a policy's success on held-out instances."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 from scipy.stats import binomtest
 
 from coach.tasks import Split, TaskSet
-from rollout.devices import Device
 from rollout.model.policy import Policy
-from rollout.pool import Turn, collect
-from rollout.types import Candidate, Episode
+from rollout.pool import Job, Pool, Turn
+from rollout.types import Candidate, Episode, Screen, State
 
 Report = dict[str, Any]
 
+_BLANK = State("", Screen("", (0, 0), b""))
+
 
 def evaluate_policy(
-    policy: Policy, devices: Sequence[Device], tasks: TaskSet, split: Split, episodes: int, decoding: str, seed: int
+    policy: Policy, pool: Pool, tasks: TaskSet, split: Split, episodes: int, decoding: str, seed: int
 ) -> Report:
     def act(turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
         return policy.sample([turn.state for turn in turns], 1, [turn.seed for turn in turns], decoding == "greedy")
 
-    played = collect(devices, tasks.for_evaluation(split, episodes), tasks.max_steps, act, seed)
-    templates = {name: [e for e in played.episodes if e.task.template == name] for name in tasks.eval}
+    chosen = tasks.for_evaluation(split, episodes)
+    played = pool.collect([Job(task, tasks.max_steps[task.template], act, seed, _without_screens) for task in chosen])
+    last = [tries[-1] for tries in played]
+    templates = {name: [episode for episode in last if episode.task.template == name] for name in tasks.eval}
     return {
         "split": split,
         "decoding": decoding,
-        **_success(played.episodes),
-        "device_steps": played.usage.steps,
+        **_success(last),
+        "device_steps": sum(episode.device_steps for tries in played for episode in tries),
+        "retries": sum(len(tries) - 1 for tries in played),
+        "overlap": tasks.overlap(),
         "templates": {name: _success(own) for name, own in templates.items() if own},
     }
 
@@ -39,12 +46,20 @@ def describe_success(report: Report) -> str:
     return f"{report['success']:.1%} of {report['episodes']} episodes (95% interval {low:.0%} to {high:.0%}){faults}"
 
 
+def _without_screens(tries: list[Episode]) -> list[Episode]:
+    """A report needs none, and a benchmark's would fill the memory."""
+    return [replace(episode, steps=tuple(replace(step, state=_BLANK) for step in episode.steps)) for episode in tries]
+
+
 def _success(episodes: Sequence[Episode]) -> Report:
     """Faulted episodes are counted apart: they are neither successes nor failures."""
-    judged, wins = sum(e.outcome is not None for e in episodes), sum(e.success for e in episodes)
+    outcomes = [episode.outcome for episode in episodes if episode.outcome]
+    judged, wins = len(outcomes), sum(outcome.success for outcome in outcomes)
     return {
         "success": wins / judged if judged else None,
         "interval": list(map(float, binomtest(wins, judged).proportion_ci(method="wilson"))) if judged else None,
+        "mean_score": fmean(outcome.score for outcome in outcomes) if judged else None,
+        "solved_at_reset": sum(outcome.solved_at_reset for outcome in outcomes),
         "episodes": judged,
         "faults": len(episodes) - judged,
     }

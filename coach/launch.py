@@ -2,15 +2,17 @@
 
 import logging
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from coach.agent import build_agent
+from coach.devices import open_pool
 from coach.evaluation import Report, evaluate_policy
 from coach.exporting import open_checkpoint
-from coach.preflight import preflight
+from coach.preflight import check_evaluation, preflight, try_devices
 from coach.recipe import SUFFIXES, find_recipe, load_recipe
 from coach.runs import Run, find_checkpoint
 from coach.schema import Recipe
@@ -18,8 +20,9 @@ from coach.starting import place_model
 from coach.tasks import Split, TaskSet
 from coach.trainer import Trainer
 from prm.learned import LearnedPRM
-from rollout.devices import Device, check_device, load_device
+from rollout.devices.base import Device, Teacher
 from rollout.errors import InputError
+from rollout.pool import Pool
 
 log = logging.getLogger(__name__)
 
@@ -36,15 +39,15 @@ def train_run(recipe: Recipe, out: Path, should_stop: Callable[[], bool] = lambd
             if not summary["finished"]:
                 return summary
             start = str(run.start)
-        with open_devices(recipe) as devices:
+        with open_pool(recipe.device, recipe.collection.lockstep) as pool:
             if not run.own_model.is_dir():
-                place_model(recipe, start, devices[0], run.own_model)
+                place_model(recipe, start, partial(_vocabulary, pool), run.own_model)
             agent = build_agent(recipe, run.model(recipe))
             if recipe.uses_learned_prm:
                 prm = LearnedPRM(agent.scorers["prm"])
             if checkpoint := run.latest():
                 log.info("Resuming from %s", checkpoint)
-            return Trainer(recipe, run, agent, devices, prm).train(should_stop)
+            return Trainer(recipe, run, agent, pool, prm).train(should_stop)
 
 
 def evaluate_target(target: str, overrides: Sequence[str] = (), split: Split = "test") -> Report:
@@ -65,15 +68,17 @@ def evaluate_target(target: str, overrides: Sequence[str] = (), split: Split = "
                 raise InputError(f"model.name: {recipe.model.name} has to be trained first. Evaluate the run's folder.")
         if not recipe.eval.episodes:
             raise InputError("eval.episodes: is 0, so there is nothing to measure. Add eval.episodes=200.")
-        devices = stack.enter_context(open_devices(recipe))
-        tasks = TaskSet(recipe.tasks, devices[0].templates())
-        check_device(devices[0], tasks.for_evaluation(split, 1)[0])
+        if agent is None:
+            check_evaluation(recipe)
+        pool = stack.enter_context(open_pool(recipe.device, recipe.collection.lockstep))
+        tasks = TaskSet(recipe.tasks, pool.templates)
+        try_devices(recipe, pool, tasks.for_evaluation(split, 1)[0])
         if agent is None:
             scratch = Run(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-            place_model(recipe, recipe.model.name, devices[0], scratch.own_model)
+            place_model(recipe, recipe.model.name, partial(_vocabulary, pool), scratch.own_model)
             agent = build_agent(recipe, scratch.model(recipe), policy_only=True)
         report = evaluate_policy(
-            agent.policy, devices, tasks, split, recipe.eval.episodes, recipe.eval.decoding, recipe.seed
+            agent.policy, pool, tasks, split, recipe.eval.episodes, recipe.eval.decoding, recipe.seed
         )
     return report | {
         "model": recipe.model.name,
@@ -86,8 +91,9 @@ def evaluate_target(target: str, overrides: Sequence[str] = (), split: Split = "
     }
 
 
-@contextmanager
-def open_devices(recipe: Recipe) -> Iterator[list[Device]]:
-    with ExitStack() as stack:
-        options = recipe.device
-        yield [stack.enter_context(closing(load_device(options.name, options.args))) for _ in range(options.count)]
+def _vocabulary(pool: Pool) -> Sequence[str]:
+    def ask(device: Device) -> Sequence[str]:
+        return device.vocabulary() if isinstance(device, Teacher) else ()
+
+    (words,) = pool.on_each(lambda seat: seat.call("reset", ask), limit=1).values()
+    return words

@@ -38,11 +38,13 @@ class MetricsLog:
         self.board.close()
 
 
-def episode_metrics(episodes: Sequence[Episode]) -> dict[str, float]:
+def episode_metrics(episodes: Sequence[Episode], policy_version: int = 0) -> dict[str, float]:
     judged = [episode for episode in episodes if episode.outcome]
     metrics: dict[str, float] = {"train/episodes": len(judged), "train/faults": len(episodes) - len(judged)}
-    if faults := [episode.fault for episode in episodes if not episode.outcome]:
-        log.warning("%d of %d episodes faulted and are left out: %s", len(faults), len(episodes), faults[0])
+    if refusals := [reason for episode in judged for reason in episode.refusals]:
+        log.warning("The devices refused %d actions, such as: %s", len(refusals), refusals[0])
+    if solved := [e.task.template for e in judged if e.outcome and e.outcome.solved_at_reset]:
+        log.warning("%d episodes were solved as they started: %s", len(solved), ", ".join(sorted(set(solved))))
     if not judged:
         return metrics
     steps = [step for episode in judged for step in episode.steps]
@@ -58,6 +60,11 @@ def episode_metrics(episodes: Sequence[Episode]) -> dict[str, float]:
         "train/success": fmean(episode.success for episode in judged),
         "train/finish_rate": fmean(episode.end == "finished" for episode in judged),
         "train/side_effect_rate": fmean(bool(e.outcome and e.outcome.side_effects) for e in judged),
+        "train/solved_at_reset": len(solved),
+        "train/refused_actions": len(refusals),
+        "train/staleness": max(
+            0, policy_version - min((c.policy_version for c in candidates if c.log_probs), default=math.inf)
+        ),
         "train/episode_length": len(steps) / len(judged),
         "train/invalid_rate": len(invalid) / len(candidates),
         "train/distinct_actions": fmean(len({candidate.action for candidate in step.candidates}) for step in steps),

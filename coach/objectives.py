@@ -43,6 +43,13 @@ def clipped_policy_loss(
     return -bounded * advantages[:, None], (bounded != ratio) & (advantages[:, None] != 0)
 
 
+def truncated_importance(log_probs: Tensor, sampler_log_probs: Tensor, cap: float) -> Tensor:
+    """How much likelier each token is now than when it was sampled, up to `cap`. [T], [T] -> [T]."""
+    if log_probs.shape != sampler_log_probs.shape:
+        raise ValueError(f"shapes differ: {tuple(log_probs.shape)}, {tuple(sampler_log_probs.shape)}")
+    return (log_probs - sampler_log_probs).exp().clamp(max=cap).detach()
+
+
 def kl_estimate(log_probs: Tensor, reference_log_probs: Tensor) -> Tensor:
     """Per sampled token, an estimate of KL(policy, reference) that is never negative. [C, T] twice -> [C, T]."""
     log_ratio = (reference_log_probs - log_probs).clamp(max=_LOG_RATIO_LIMIT)

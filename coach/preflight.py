@@ -1,59 +1,103 @@
 """Checks all that a run needs before anything is written, and reports every problem at once."""
 
+import logging
 import shutil
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import cast
 
 from coach.agent import missing_prm
+from coach.devices import TRY_THE_PHONE, open_pool, report_failures
 from coach.recipe import SUFFIXES, load_recipe
 from coach.runs import Run, find_checkpoint
 from coach.schema import SFT, Recipe
-from coach.tasks import TaskSet
+from coach.tasks import TaskSet, describe_overlap
 from prm.protocol import ProcessRewardModel, check_prm, load_prm
-from rollout.devices import load_device
-from rollout.devices.base import Labeller, Teacher, check_device
-from rollout.errors import InputError
+from rollout.devices import ANDROID
+from rollout.devices.base import Device, Labeller, Teacher, check_device
+from rollout.errors import DeviceFault, InputError
 from rollout.formats import load_format
 from rollout.model.loading import check_model, choose_device
 from rollout.model.source import UNTRAINED
-from rollout.types import Screen, State
+from rollout.pool import Pool
+from rollout.pool.seat import Seat
+from rollout.types import Screen, State, Task
 
 MIN_FREE_BYTES = 200_000_000
 MAX_STAGES = 8
 
+log = logging.getLogger(__name__)
 
-def preflight(recipe: Recipe, run: Run, stage: int = 1) -> ProcessRewardModel | None:
-    """Returns the plug-in PRM, if there is one, since it may be slow to build."""
-    problems: list[str] = []
 
+class _Problems(list[str]):
     @contextmanager
-    def noted() -> Iterator[None]:
+    def noted(self) -> Iterator[None]:
         try:
             yield
         except InputError as error:
-            problems.append(str(error))
+            self.append(str(error))
 
-    prm, state = None, None
-    with noted():
+    def report(self, recipe: Recipe) -> None:
+        if self:
+            hint = [TRY_THE_PHONE] if recipe.device.name in ANDROID else []
+            raise InputError("\n".join([*dict.fromkeys(self), *hint]))
+
+
+def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False) -> ProcessRewardModel | None:
+    """Returns the plug-in PRM, if there is one, since it may be slow to build. If `strict`, every device must work."""
+    problems, prm, state = _Problems(), None, None
+    with problems.noted():
         run.check(recipe)
         _check_disk(run.folder)
-    with noted():
+    with problems.noted():
         load_format(recipe.format.name, recipe.format.args)
-    with noted():
+    with problems.noted():
         choose_device(recipe.model.device)
-    with noted():
+    with problems.noted():
         _check_model(recipe, run, stage)
-    with noted():
-        state = _check_device(recipe)
+    with problems.noted(), open_pool(recipe.device, copies=1, strict=strict) as pool:
+        tasks = TaskSet(recipe.tasks, pool.templates)
+        state = try_devices(recipe, pool, tasks.for_training(recipe.seed, 1, 1)[0], strict, teaches=True)
+        if recipe.eval.episodes and tasks.overlap()["tasks"]:
+            log.warning(describe_overlap(tasks.overlap(), len(tasks.eval)))
     if recipe.prm.name not in ("none", "learned"):
-        with noted():
+        with problems.noted():
             prm = load_prm(recipe.prm.name, recipe.prm.args)
             check_prm(prm, state)
-    if problems:
-        raise InputError("\n".join(dict.fromkeys(problems)))
+    problems.report(recipe)
     return prm
+
+
+def check_evaluation(recipe: Recipe) -> None:
+    """What evaluating a recipe's starting model needs."""
+    problems, name = _Problems(), recipe.model.name
+    with problems.noted():
+        choose_device(recipe.model.device)
+    with problems.noted():
+        if name not in UNTRAINED and not find_checkpoint(Path(name)):
+            check_model(name)
+    if problems:  # otherwise the devices are about to be opened anyway
+        with problems.noted(), open_pool(recipe.device, copies=1):
+            pass
+    problems.report(recipe)
+
+
+def try_devices(recipe: Recipe, pool: Pool, task: Task, strict: bool = False, teaches: bool = False) -> State:
+    """Plays one empty episode on each distinct device, and returns a first screen."""
+
+    async def attempt(seat: Seat) -> State | str:
+        try:
+            return await seat.call("reset", partial(_trial, recipe, task, teaches))
+        except (DeviceFault, InputError) as error:
+            return str(error)
+
+    results = pool.on_each(attempt, limit=None if recipe.device.addresses else 1)
+    states = [result for result in results.values() if isinstance(result, State)]
+    failed = {name: result for name, result in results.items() if isinstance(result, str)}
+    report_failures(recipe.device, failed, fatal=strict or not states)
+    return states[0]
 
 
 def _check_disk(folder: Path) -> None:
@@ -82,15 +126,14 @@ def _leaves_prm(recipe: Recipe) -> bool:
     return recipe.algorithm.name == "prm" or recipe.uses_learned_prm
 
 
-def _check_device(recipe: Recipe) -> State:
-    with closing(load_device(recipe.device.name, recipe.device.args)) as device:
-        needs = {"sft": (Teacher, "demonstrations"), "prm": (Labeller, "step labels")}.get(recipe.algorithm.name)
-        if needs and not isinstance(device, needs[0]):
-            raise InputError(
-                f"algorithm.name: {recipe.algorithm.name} needs {needs[1]}, which the device {recipe.device.name} "
-                "does not give. Use another device or algorithm."
-            )
-        first = check_device(device, TaskSet(recipe.tasks, device.templates()).for_training(recipe.seed, 1, 1)[0])
-        if isinstance(recipe.algorithm, SFT):
-            cast(Teacher, device).lesson(recipe.algorithm.guess)
+def _trial(recipe: Recipe, task: Task, teaches: bool, device: Device) -> State:
+    needs = {"sft": (Teacher, "demonstrations"), "prm": (Labeller, "step labels")}.get(recipe.algorithm.name)
+    if teaches and needs and not isinstance(device, needs[0]):
+        raise InputError(
+            f"algorithm.name: {recipe.algorithm.name} needs {needs[1]}, which the device {recipe.device.name} "
+            "does not give. Use another device or algorithm."
+        )
+    first = check_device(device, task)
+    if teaches and isinstance(recipe.algorithm, SFT):
+        cast(Teacher, device).lesson(recipe.algorithm.guess)
     return State(first.instruction, Screen.of(first.screenshot))

@@ -1,6 +1,7 @@
 """Turns a recipe, what it extends, and overrides into one checked Recipe."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,14 +10,18 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from coach.schema import ALGORITHM_SECTIONS, SFT, Recipe, Section
+from coach.schema import ALGORITHM_SECTIONS, SFT, SSMA, Device, Recipe, Section, is_worker
 from coach.settings import Key, Setting, read_file, read_override
+from rollout.devices import ANDROID
 from rollout.errors import InputError, refusal, suggest
 from rollout.model import source
+from rollout.worker.wire import TOKEN_VARIABLE
 
 MAX_EXTENDS = 20
 SUFFIXES = (".yaml", ".yml")
 
+_WORKER_URL = re.compile(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?(/[\w./-]*)?", re.IGNORECASE)
+_DEVICE_PATHS = {("device", "args", name) for name in ("tasks", "checkout", "traces")}
 _HERE = Path(__file__).parent
 SHIPPED = _HERE / "recipes" if (_HERE / "recipes").is_dir() else _HERE.parent / "recipes"  # a wheel, or a checkout
 
@@ -30,7 +35,7 @@ def load_recipe(recipe: str | Path, overrides: Sequence[str] = ()) -> Recipe:
         settings = _overlay(settings, [_normalise(setting) for setting in layer])
     tree: dict[str, Any] = {"algorithm": {"name": "ssma"}}
     for setting in settings.values():
-        _insert(tree, setting)
+        _insert(tree, _locate_files(setting) if _name("device", settings) in ANDROID else setting)
     try:
         checked = Recipe.model_validate(tree)
     except ValidationError as error:
@@ -88,6 +93,13 @@ def _normalise(setting: Setting) -> Setting:
     if file.endswith(".py"):
         return replace(setting, value=f"{os.path.abspath(setting.folder / os.path.expanduser(file))}:{attribute}")
     return setting if colon else replace(setting, value=name.lower())
+
+
+def _locate_files(setting: Setting) -> Setting:
+    """The Android devices' paths are relative to the recipe that holds them, like every other."""
+    if setting.key in _DEVICE_PATHS and isinstance(setting.value, str):
+        return replace(setting, value=os.path.abspath(setting.folder / os.path.expanduser(setting.value)))
+    return setting
 
 
 def _overlay(base: dict[Key, Setting], layer: Sequence[Setting]) -> dict[Key, Setting]:
@@ -162,5 +174,28 @@ def _conflicts(recipe: Recipe) -> Iterator[tuple[Key, str]]:
             yield ("algorithm", "train_vision"), "an adapter cannot hold the vision tower. Set actor.tuning=full."
         if recipe.algorithm.caption_weight and not recipe.algorithm.train_vision:
             yield ("algorithm", "caption_weight"), "captions teach the vision tower. Set algorithm.train_vision=true."
+    if not recipe.collection.lockstep and not isinstance(recipe.algorithm, SSMA):
+        yield ("collection", "mode"), f"{recipe.algorithm.name} runs only in lockstep. Set collection.mode=lockstep."
+    key = ("device", "addresses" if recipe.device.addresses else "count")
+    yield from ((key, problem) for problem in _address_problems(recipe.device))
     if recipe.prm.args and recipe.prm.name in ("none", "learned"):
         yield ("prm", "args"), f'prm.name is "{recipe.prm.name}", which takes no args. Remove them, or name a plug-in.'
+
+
+def _address_problems(device: Device) -> Iterator[str]:
+    seen = set()
+    for address in device.addresses:
+        if (plain := address.lower().rstrip("/").replace("//localhost", "//127.0.0.1")) in seen:
+            yield f"{address} is listed twice. Keep one."
+        seen.add(plain)
+        if "@" in address:
+            yield f"an address holds a password, which the run would store. Remove it, and set {TOKEN_VARIABLE}."
+        elif is_worker(address):
+            if not _WORKER_URL.fullmatch(address):
+                yield f"{address} is no worker's address. Write it like http://127.0.0.1:7100."
+        elif device.name in ("phone", "miniwob", "androidworld"):
+            yield f"{address} is no URL, and {device.name} takes no adb serial. Write it like http://127.0.0.1:7100."
+    if device.name in ANDROID and not device.addresses and (device.count or 1) > 1:
+        yield f"{device.count} devices need {device.count} addresses. List them in device.addresses."
+    if device.args and device.addresses and all(map(is_worker, device.addresses)):
+        yield "workers ignore device.args. Remove them, and give them to each worker as key=value."

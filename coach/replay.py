@@ -1,6 +1,6 @@
 """Recent episodes, whose screenshots stay on disk."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from random import Random
 
 from rollout.store import EpisodeStore
@@ -10,13 +10,13 @@ from rollout.types import Episode
 class Replay:
     """Holds the last `window` iterations. The store is its only state, so it needs no checkpoint."""
 
-    def __init__(self, store: EpisodeStore, window: int) -> None:
-        self.store, self.window = store, window
+    def __init__(self, store: EpisodeStore, window: int, usable: Callable[[Episode], bool]) -> None:
+        self.store, self.window, self.usable = store, window, usable
         self._loaded: dict[int, Sequence[Episode]] = {}
 
     def sample(self, count: int, before: int, seed: int) -> list[Episode]:
-        """Up to `count` episodes with an outcome, from the iterations before this one."""
+        """Up to `count` usable episodes, from the iterations before this one."""
         recent = range(max(1, before - self.window), before)
         self._loaded = {batch: self._loaded.get(batch) or self.store.read(batch) for batch in recent}
-        usable = [episode for episodes in self._loaded.values() for episode in episodes if episode.outcome]
+        usable = [episode for episodes in self._loaded.values() for episode in episodes if self.usable(episode)]
         return Random(seed).sample(usable, min(count, len(usable)))

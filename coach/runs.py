@@ -27,6 +27,10 @@ class Run:
         return self.folder / RECIPE_FILE
 
     @property
+    def summary_file(self) -> Path:
+        return self.folder / "summary.json"
+
+    @property
     def checkpoints(self) -> Path:
         return self.folder / "checkpoints"
 

@@ -6,6 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
+Seconds = Annotated[float, Field(gt=0, le=1e7)]
 Names = Annotated[list[str], BeforeValidator(lambda v: v.replace(",", " ").split() if isinstance(v, str) else v)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
@@ -35,12 +36,28 @@ class Plugin(Section):
 
 
 class Format(Plugin):
-    name: str = Field("compact", description="`compact`, or a plug-in.")
+    name: str = Field(
+        "compact", description="`compact`, `ui-tars`, `ui-tars-1.5`, `qwen2.5-vl`, `qwen3-vl`, or a plug-in."
+    )
 
 
 class Device(Plugin):
-    name: str = Field("phone", description="`phone`, `miniwob`, or a plug-in.")
-    count: int = Field(8, ge=1, le=4096, description="Devices that play at once.")
+    name: str = Field("phone", description="`phone`, `miniwob`, `adb`, `androidworld`, `androidlab`, or a plug-in.")
+    addresses: Names = Field([], max_length=4096, description="One per device: a worker's URL, or an adb serial.")
+    count: int | None = Field(
+        None, ge=1, le=4096, description="The most that play at once. Default: every address, or 8."
+    )
+    isolate: bool = Field(False, description="Run each local device in a process of its own.")
+    start_timeout: Seconds = Field(600, description="Seconds for a device to boot or connect.")
+    reset_timeout: Seconds = Field(300, description="Seconds for a reset.")
+    step_timeout: Seconds = Field(120, description="Seconds for a step.")
+    judge_timeout: Seconds = Field(300, description="Seconds for the outcome.")
+    retries: int = Field(2, ge=0, le=100, description="More tries for a task whose episode faulted.")
+    quarantine_seconds: Seconds = Field(2, description="The first wait of a device that keeps failing.")
+
+
+def is_worker(address: str) -> bool:
+    return "://" in address
 
 
 class PRM(Plugin):
@@ -51,12 +68,26 @@ class Tasks(Section):
     train: Names = Field(["train"], min_length=1, description="Templates, patterns such as `shop.*`, or splits.")
     eval: Names | None = Field(None, min_length=1, description="The same for evaluation. Default: `tasks.train`.")
     max_steps: Count | None = Field(None, description="Steps per episode. Default: each template's own.")
+    train_steps: Count | None = Field(None, description="Cuts training episodes shorter, but not evaluation.")
+    credit_solved: bool = Field(False, description="Train on episodes whose check already passed at the reset.")
 
 
 class Collection(Section):
     episodes: Count = Field(32, description="Episodes per iteration.")
     temperature: float = Field(1.0, gt=0, description="For sampling, and for the log-probabilities trained on.")
     max_tokens: int = Field(12, ge=1, le=32_768, description="A longer reply is invalid.")
+    mode: Annotated[Literal["lockstep", "async"], AnyCase] = Field(
+        "lockstep", description="`lockstep` is deterministic. In `async`, each device runs on its own clock."
+    )
+    staleness: int = Field(1, ge=0, le=100, description="In `async`, iterations that collection may run ahead.")
+
+    @property
+    def lockstep(self) -> bool:
+        return self.mode == "lockstep"
+
+    @property
+    def lead(self) -> int:
+        return 0 if self.lockstep else self.staleness
 
 
 class SSMA(Section):
@@ -111,6 +142,7 @@ class Actor(Learning):
     clip: float = Field(0.2, gt=0, description="PPO's clip on each token's probability ratio.")
     dual_clip: float = Field(3.0, gt=1, description="The largest ratio that counts under a negative advantage.")
     kl: float = Field(0, ge=0, description="Weight of the pull towards the starting policy.")
+    importance_cap: float = Field(2.0, ge=1, description="In `async`, the most that a stale token's weight can be.")
 
 
 class Critic(Learning):
@@ -164,6 +196,7 @@ RESUMABLE = (
     "budget",
     "storage",
     "eval.every",
+    *(f"device.{key}" for key in Device.model_fields if key not in Plugin.model_fields),
     "model.device",
     "model.gradient_checkpointing",
     "model.micro_batch",

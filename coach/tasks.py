@@ -1,6 +1,6 @@
-"""Which tasks a run trains, validates and tests on. Their seed ranges never meet."""
+"""Which tasks a run trains, validates and tests on. Their seeds never meet."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Literal
 
@@ -20,18 +20,43 @@ class TaskSet:
         self.train = _select("tasks.train", recipe.train, templates)
         self.eval = _select("tasks.eval", recipe.eval, templates) if recipe.eval else self.train
         self.max_steps = {template.name: recipe.max_steps or template.max_steps for template in templates}
+        self.train_steps = {name: min(steps, recipe.train_steps or steps) for name, steps in self.max_steps.items()}
+        self._templates = {template.name: template for template in templates}
 
     def for_training(self, seed: int, iteration: int, count: int) -> list[Task]:
         """Templates take turns, and every instance is new."""
         first = FIRST_SEED["train"]
         return [
-            Task(self.train[index % len(self.train)], first + derive_seed(seed, index) % (_SEEDS - first))
+            self._unseen(self.train[index % len(self.train)], first + derive_seed(seed, index) % (_SEEDS - first))
             for index in range((iteration - 1) * count, iteration * count)
         ]
 
     def for_evaluation(self, split: Split, count: int) -> list[Task]:
-        """The same tasks for every run, whatever its seed."""
-        return [Task(self.eval[index % len(self.eval)], FIRST_SEED[split] + index) for index in range(count)]
+        """The same tasks for every run, whatever its seed. A test takes a benchmark's own instances first."""
+        tasks = []
+        for index in range(count):
+            template, turn = self._templates[self.eval[index % len(self.eval)]], index // len(self.eval)
+            own = template.test_seeds[turn : turn + 1] if split == "test" else ()
+            tasks.append(Task(template.name, own[0] if own else FIRST_SEED[split] + index))
+        return tasks
+
+    def _unseen(self, template: str, seed: int) -> Task:
+        while seed in self._templates[template].test_seeds:
+            seed += 1
+        return Task(template, seed)
+
+    def overlap(self) -> dict[str, list[str]]:
+        """The evaluation templates that are trained on, and those of them whose very tasks are."""
+        shared = [name for name in self.eval if name in self.train]
+        return {"templates": shared, "tasks": [name for name in shared if not self._templates[name].seeded]}
+
+
+def describe_overlap(overlap: Mapping[str, Sequence[str]], evaluated: int) -> str:
+    shared, same = overlap["templates"], overlap["tasks"]
+    text = f"{len(shared)} of the {evaluated} evaluation templates are also in tasks.train"
+    if not same:
+        return f"{text}, with other seeds."
+    return f"{text}. For {len(same)}, a new seed brings no new task, so testing repeats training: {', '.join(same)}."
 
 
 def _select(key: str, patterns: Sequence[str], templates: Sequence[Template]) -> list[str]:
@@ -41,7 +66,8 @@ def _select(key: str, patterns: Sequence[str], templates: Sequence[Template]) ->
         matches = [
             t.name
             for t in templates
-            if pattern in (t.split, t.name.lower()) or (t.split != "tour" and fnmatchcase(t.name.lower(), pattern))
+            if pattern in (t.split.lower(), t.name.lower())
+            or (t.split != "tour" and fnmatchcase(t.name.lower(), pattern))
         ]
         if not matches:
             known = {name for template in templates for name in (template.name, template.split)}

@@ -2,16 +2,19 @@
 
 import json
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any
 
 from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
 
 from coach.agent import Agent
 from coach.algorithms import build_algorithm
 from coach.checkpoints import Progress, load_optimizers, load_weights, read_progress, save_checkpoint
+from coach.collector import Collector, Tries
 from coach.engine import Metrics
 from coach.evaluation import evaluate_policy
 from coach.logs import MetricsLog, episode_metrics
@@ -19,11 +22,10 @@ from coach.replay import Replay
 from coach.runs import Run
 from coach.schema import SSMA, Recipe
 from coach.tasks import TaskSet
+from coach.timing import phase_seconds, shares
 from prm import ProcessRewardModel
-from rollout.devices import Device
 from rollout.errors import DeviceFault
-from rollout.pool import collect
-from rollout.seeds import derive_seed
+from rollout.pool import Pool
 from rollout.store import read_versioned, write_text
 from rollout.types import Episode
 
@@ -32,16 +34,16 @@ MAX_FAULTS_IN_A_ROW = 32
 
 
 class Trainer:
-    def __init__(
-        self, recipe: Recipe, run: Run, agent: Agent, devices: Sequence[Device], prm: ProcessRewardModel | None
-    ) -> None:
-        self.recipe, self.run, self.agent, self.devices = recipe, run, agent, devices
-        self.tasks = TaskSet(recipe.tasks, devices[0].templates())
+    def __init__(self, recipe: Recipe, run: Run, agent: Agent, pool: Pool, prm: ProcessRewardModel | None) -> None:
+        self.recipe, self.run, self.agent, self.pool = recipe, run, agent, pool
+        self.tasks = TaskSet(recipe.tasks, pool.templates)
         options = recipe.algorithm
-        self.replay = Replay(run.episodes, options.replay_window if isinstance(options, SSMA) and options.replay else 0)
+        window = options.replay_window if isinstance(options, SSMA) and options.replay else 0
+        self.replay = Replay(run.episodes, window, self._earns_credit)
         self.algorithm = build_algorithm(recipe, agent, prm, self.replay)  # first: it may copy the starting policy
+        self.collector = Collector(recipe, pool, self.tasks, run.episodes, self.algorithm.act)
         self.evaluate = partial(
-            evaluate_policy, agent.policy, devices, self.tasks, episodes=recipe.eval.episodes, seed=recipe.seed
+            evaluate_policy, agent.policy, pool, self.tasks, episodes=recipe.eval.episodes, seed=recipe.seed
         )
         self.progress, self.saved = Progress(), -1
         if checkpoint := run.latest():
@@ -49,70 +51,88 @@ class Trainer:
             self.saved = self.progress.iteration
             load_weights(checkpoint, agent.learners)
             load_optimizers(checkpoint, agent.learners)
-        for batch in run.episodes.batches():
-            if batch > self.saved:
+        self.earlier_faults = Counter(self.progress.faults)
+        for batch in run.episodes.begun():
+            if batch <= self.saved:
+                run.episodes.seal(batch)
+            elif recipe.collection.lockstep:  # it will be played again, exactly
                 run.episodes.delete(batch)
-        self.stored = {batch: run.episodes.size(batch) for batch in run.episodes.batches()}
+        self.stored = {batch: run.episodes.size(batch) for batch in run.episodes.batches() if batch <= self.saved}
 
     def train(self, should_stop: Callable[[], bool]) -> dict[str, Any]:
         """Trains until the budget is spent or `should_stop`, and returns the summary."""
-        progress, summary_file = self.progress, self.run.folder / "summary.json"
-        if self._spent() and summary_file.exists():
-            summary = read_versioned(summary_file, SUMMARY_VERSION)
-            if summary["finished"] and summary["iteration"] == progress.iteration:
+        if self._spent() and self.run.summary_file.exists():
+            summary = read_versioned(self.run.summary_file, SUMMARY_VERSION)
+            if summary["finished"] and summary["iteration"] == self.progress.iteration:
                 return summary
+        try:
+            self._loop(should_stop)
+            self._save()
+            tests = self._spent() and self.recipe.eval.episodes
+            end = self.evaluate("test", decoding=self.recipe.eval.decoding) if tests else None
+        except DeviceFault:
+            if self.saved >= 0:
+                self._save()
+                self._summarise(False, None)
+            raise
+        return self._summarise(self._spent(), end)
 
-        bar = tqdm(total=self.recipe.budget.iterations, initial=progress.iteration, desc=self.recipe.algorithm.name)
-        with closing(MetricsLog(self.run.folder, self.saved + 1)) as metrics_log, bar:
+    def _loop(self, should_stop: Callable[[], bool]) -> None:
+        recipe, progress = self.recipe, self.progress
+        bar = tqdm(total=recipe.budget.iterations, initial=progress.iteration, desc=recipe.algorithm.name)
+        with closing(MetricsLog(self.run.folder, self.saved + 1)) as metrics_log, bar, logging_redirect_tqdm():
+            if self.saved < 0:
+                bar.set_postfix_str("measuring the starting policy" if recipe.eval.episodes else "")
+                metrics_log.write(self._measure_start())
+                self._save()
             latest: Metrics = {}
-            while self.saved < 0 or not (self._spent() or should_stop()):
-                if self.saved < 0 and self.recipe.eval.episodes:
-                    bar.set_postfix_str("measuring the starting policy")
-                metrics = self._iterate() if self.saved >= 0 else self._measure_start()
-                metrics_log.write(metrics)
-                due = progress.iteration % self.recipe.storage.checkpoint_every == 0
+            while not (self._spent() or should_stop()) and (metrics := self._iterate(should_stop)):
+                try:
+                    if progress.iteration % recipe.eval.every == 0 or self._spent():
+                        metrics |= self._validate()
+                finally:  # the update is done even if the devices go during validation
+                    metrics_log.write(metrics)
+                due = progress.iteration % recipe.storage.checkpoint_every == 0
                 if due or progress.best_iteration == progress.iteration:
                     self._save()
                 latest |= metrics
                 bar.set_postfix_str(_status(latest), refresh=False)
-                bar.update(progress.iteration - bar.n)
+                bar.update()
                 if progress.faults_in_a_row >= MAX_FAULTS_IN_A_ROW:
-                    self._save()
-                    raise DeviceFault(f"the last {progress.faults_in_a_row} episodes all faulted. Repair the device")
-        self._save()
+                    cause = next((health.cause for health in self.pool.health.values() if health.cause), "")
+                    raise DeviceFault(f"the last {progress.faults_in_a_row} episodes all faulted: {cause}. Repair it")
 
-        summary = {"version": SUMMARY_VERSION, "finished": self._spent(), **vars(progress), "end": None}
-        del summary["faults_in_a_row"]
-        if self._spent() and self.recipe.eval.episodes:
-            summary["end"] = self.evaluate("test", decoding=self.recipe.eval.decoding)
-        write_text(summary_file, json.dumps(summary, indent=2) + "\n")
-        return summary
-
-    def _iterate(self) -> Metrics:
-        recipe, progress, started = self.recipe, self.progress, time.perf_counter()
-        self.agent.policy.version = progress.iteration
+    def _iterate(self, should_stop: Callable[[], bool]) -> Metrics | None:
+        progress, started = self.progress, time.perf_counter()
+        self.agent.publish(progress.iteration, snapshot=self.recipe.collection.lead > 0)
+        if (played := self.collector.collect(progress.iteration + 1, should_stop)) is None:
+            return None
         progress.iteration += 1
-
-        tasks = self.tasks.for_training(recipe.seed, progress.iteration, recipe.collection.episodes)
-        played = collect(
-            self.devices, tasks, self.tasks.max_steps, self.algorithm.act, derive_seed(recipe.seed, "play")
-        )
-        self._store(played.episodes)
-        metrics = episode_metrics(played.episodes)
-        metrics |= self.algorithm.update(
-            [episode for episode in played.episodes if episode.outcome], progress.iteration
-        )
+        episodes = [episode for tries in played for episode in tries]
+        self._store(episodes)
+        metrics = episode_metrics(episodes, self.agent.policy.version)
+        with self.agent.stopwatch.phase("update"):
+            metrics |= self.algorithm.update(list(filter(self._earns_credit, episodes)), progress.iteration)
 
         progress.seconds += time.perf_counter() - started
-        progress.device_steps += played.usage.steps
-        progress.device_resets += played.usage.resets
-        progress.device_seconds += played.usage.seconds
-        for episode in played.episodes:
-            progress.candidates += sum(len(step.candidates) for step in episode.steps)
-            progress.faults_in_a_row = 0 if episode.outcome else progress.faults_in_a_row + 1
-        if progress.iteration % recipe.eval.every == 0 or self._spent():
-            metrics |= self._validate()
+        self._count(played, episodes)
         return self._counters() | metrics
+
+    def _earns_credit(self, episode: Episode) -> bool:
+        return episode.outcome is not None and (self.recipe.tasks.credit_solved or not episode.outcome.solved_at_reset)
+
+    def _count(self, played: Sequence[Tries], episodes: Sequence[Episode]) -> None:
+        progress = self.progress
+        for episode in episodes:
+            progress.device_steps += episode.device_steps
+            progress.device_resets += 1
+            progress.device_seconds += sum(value for phase, value in episode.seconds.items() if phase != "sampling")
+            progress.candidates += sum(len(step.candidates) for step in episode.steps)
+        for tries in played:
+            progress.faults_in_a_row = 0 if tries[-1].outcome else progress.faults_in_a_row + 1
+        devices = len({episode.device for episode in episodes}) if self.pool.lockstep else len(self.pool.health)
+        for phase, seconds in phase_seconds(episodes, devices, self.agent.stopwatch.take()).items():
+            progress.phase_seconds[phase] = progress.phase_seconds.get(phase, 0) + seconds
 
     def _measure_start(self) -> Metrics:
         if self.recipe.eval.episodes:
@@ -135,7 +155,15 @@ class Trainer:
 
     def _counters(self) -> Metrics:
         names = ("iteration", "seconds", "device_steps", "device_resets", "device_seconds", "candidates")
-        return {name: getattr(self.progress, name) for name in names}
+        return (
+            {name: getattr(self.progress, name) for name in names}
+            | {f"seconds/{phase}": seconds for phase, seconds in self.progress.phase_seconds.items()}
+            | {f"faults/{device}": count for device, count in self._faults().items()}
+            | {"pool/in_service": sum(not health.quarantined for health in self.pool.health.values())}
+        )
+
+    def _faults(self) -> dict[str, int]:
+        return dict(self.earlier_faults + self.pool.faults())
 
     def _spent(self) -> bool:
         budget, progress = self.recipe.budget, self.progress
@@ -143,21 +171,30 @@ class Trainer:
         return progress.iteration >= budget.iterations or out_of_steps
 
     def _store(self, episodes: Sequence[Episode]) -> None:
-        if self.recipe.storage.episodes_gb or self.replay.window:
+        if self.recipe.storage.episodes_gb or self.replay.window or not self.recipe.collection.lockstep:
             self.run.episodes.write(self.progress.iteration, episodes)
             self.stored[self.progress.iteration] = self.run.episodes.size(self.progress.iteration)
 
     def _save(self) -> None:
         if self.saved == self.progress.iteration:
             return
-        storage = self.recipe.storage
+        storage, self.progress.faults = self.recipe.storage, self._faults()
         save_checkpoint(self.run.checkpoints, self.progress, self.agent.learners, storage.keep_checkpoints)
+        for batch in range(self.saved + 1, self.progress.iteration + 1):
+            self.run.episodes.seal(batch)
         self.saved = self.progress.iteration
         excess = sum(self.stored.values()) - storage.episodes_gb * 1e9
         for batch in [batch for batch in self.stored if batch <= self.saved - self.replay.window]:
             if excess > 0:
                 excess -= self.stored.pop(batch)
                 self.run.episodes.delete(batch)
+
+    def _summarise(self, finished: bool, end: dict[str, Any] | None) -> dict[str, Any]:
+        summary = {"version": SUMMARY_VERSION, "finished": finished, **vars(self.progress), "end": end}
+        summary |= {"faults": self._faults(), "time_share": shares(self.progress.phase_seconds)}
+        del summary["faults_in_a_row"]
+        write_text(self.run.summary_file, json.dumps(summary, indent=2) + "\n")
+        return summary
 
 
 def _status(metrics: Metrics) -> str:

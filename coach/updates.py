@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from coach.engine import Learner, Metrics
-from coach.objectives import clipped_policy_loss, kl_estimate
-from coach.schema import Actor
+from coach.objectives import clipped_policy_loss, kl_estimate, truncated_importance
+from coach.schema import Actor, Recipe
 from critic.losses import clipped_value_loss
 from rollout.model.packing import Tokens
 from rollout.model.policy import Policy
@@ -26,6 +26,7 @@ class Reply:
     advantage: float
     old_log_probs: Tensor  # [T], the trainer's own before this update
     reference_log_probs: Tensor  # [T]
+    importance: Tensor  # [T], which makes up for having been sampled by an earlier policy
 
 
 @dataclass(frozen=True)
@@ -42,24 +43,26 @@ class CriticItem:
 
 
 @torch.no_grad()
-def actor_items(policy: Policy, reference: Policy, groups: Sequence[Group], advantages: Tensor) -> list[ActorItem]:
-    """`advantages` is [B, N]."""
+def actor_items(
+    policy: Policy, reference: Policy, groups: Sequence[Group], advantages: Tensor, importance_cap: float | None = None
+) -> list[ActorItem]:
+    """`advantages` is [B, N]. Without a cap, the candidates are taken to come from this very policy."""
     items = []
     for start in range(0, len(groups), policy.micro_batch):
         part = slice(start, start + policy.micro_batch)
-        drawn = [[candidate.tokens for candidate in group.candidates] for group in groups[part]]
-        distinct = [list(dict.fromkeys(replies)) for replies in drawn]
-        prompts = policy.backbone.prompts([group.state for group in groups[part]])
-        old = policy(prompts, distinct).log_probs
-        rows = zip(old, reference(prompts, distinct).log_probs, strict=True)
-        for group, replies, unique, gains in zip(groups[part], drawn, distinct, advantages[part].tolist(), strict=True):
-            weighted = (
-                Reply(
-                    t, replies.count(t) / len(replies), gains[replies.index(t)], *(row[: len(t)] for row in next(rows))
-                )
-                for t in unique
-            )
-            items.append(ActorItem(group.state, tuple(weighted)))
+        distinct = [{candidate.tokens: candidate for candidate in group.candidates} for group in groups[part]]
+        prompts, scored = policy.backbone.prompts([group.state for group in groups[part]]), list(map(list, distinct))
+        rows = zip(policy(prompts, scored).log_probs, reference(prompts, scored).log_probs, strict=True)
+        for group, unique, gains in zip(groups[part], distinct, advantages[part].tolist(), strict=True):
+            drawn, replies = [candidate.tokens for candidate in group.candidates], []
+            for tokens, candidate in unique.items():
+                old, anchor = (row[: len(tokens)] for row in next(rows))
+                importance = torch.ones_like(old)
+                if importance_cap:
+                    importance = truncated_importance(old, old.new_tensor(candidate.log_probs), importance_cap)
+                share, advantage = drawn.count(tokens) / len(drawn), gains[drawn.index(tokens)]
+                replies.append(Reply(tokens, share, advantage, old, anchor, importance))
+            items.append(ActorItem(group.state, tuple(replies)))
     return items
 
 
@@ -72,6 +75,7 @@ def actor_loss(policy: Policy, recipe: Actor, items: Sequence[ActorItem]) -> tup
     old, reference = pad([r.old_log_probs for r in replies]), pad([r.reference_log_probs for r in replies])
     advantages = scores.log_probs.new_tensor([reply.advantage for reply in replies])
     weights = scores.mask * scores.log_probs.new_tensor([reply.share for reply in replies])[:, None]
+    weights = weights * pad([reply.importance for reply in replies])
 
     token_loss, clipped = clipped_policy_loss(scores.log_probs, old, advantages, recipe.clip, recipe.dual_clip)
     kl = (kl_estimate(scores.log_probs, reference) * weights).sum()
@@ -96,7 +100,14 @@ def update_actor(
     reference: Policy,
     groups: Sequence[Group],
     advantages: Tensor,
-    recipe: Actor,
+    recipe: Recipe,
     seed: int,
 ) -> Metrics:
-    return learner.fit(actor_items(policy, reference, groups, advantages), partial(actor_loss, policy, recipe), seed)
+    cap = None if recipe.collection.lockstep else recipe.actor.importance_cap
+    items = actor_items(policy, reference, groups, advantages, cap)
+    metrics = learner.fit(items, partial(actor_loss, policy, recipe.actor), seed)
+    if cap:
+        weights = torch.cat([reply.importance for item in items for reply in item.replies])
+        metrics["actor/importance_error"] = float((weights - 1).abs().mean())
+        metrics["actor/importance_capped"] = float((weights >= cap).float().mean())
+    return metrics

@@ -12,13 +12,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from rollout.errors import InputError, describe, refusal, suggest
+from rollout.errors import DeviceFault, InputError, describe, refusal, suggest
 from rollout.seeds import derive_seed
 
 
 def build_plugin(section: str, name: str, args: Mapping[str, Any], built_in: Mapping[str, str]) -> Any:
     """Calls what `name` points to with `args`. `section` is the recipe section to blame."""
-    factory = _find(section, built_in.get(name.lower(), name), built_in)
+    factory = find_plugin(f"{section}.name", name, built_in)
     try:
         inspect.signature(factory).bind(**args)
     except TypeError as error:
@@ -28,6 +28,8 @@ def build_plugin(section: str, name: str, args: Mapping[str, Any], built_in: Map
         return factory(**args)
     except InputError:
         raise
+    except DeviceFault as error:
+        raise InputError(f"{section}: {error}") from error
     except ValidationError as error:
         raise InputError("\n".join(refusal((section, "args", *p["loc"]), p) for p in error.errors())) from error
     except Exception as error:
@@ -42,22 +44,23 @@ def locate(error: BaseException) -> str:
     return f"{describe(error)} ({frame.filename}:{frame.lineno})"
 
 
-def _find(section: str, name: str, built_in: Mapping[str, str]) -> Any:
-    source, _, attribute = name.rpartition(":")
+def find_plugin(key: str, name: str, built_in: Mapping[str, str]) -> Any:
+    """The class or function that `name` points to. `key` is the setting to blame."""
+    source, _, attribute = built_in.get(name.lower(), name).rpartition(":")
     if not source:
         raise InputError(
-            f'{section}.name: "{name}" is not built in. {suggest(name, built_in)} '
+            f'{key}: "{name}" is not built in. {suggest(name, built_in) + " " if built_in else ""}'
             "Name your own as path/to/file.py:Class or package.module:Class."
         )
     if source.endswith(".py") and not Path(source).is_file():
-        raise InputError(f"{section}.name: there is no file {source}. A path is relative to the recipe that holds it.")
+        raise InputError(f"{key}: there is no file {source}. A path is relative to the file that holds it.")
     try:
         module = _import_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
     except Exception as error:
-        raise InputError(f"{section}.name: cannot import {source}: {locate(error)}. Fix or install it.") from error
+        raise InputError(f"{key}: cannot import {source}: {locate(error)}. Fix or install it.") from error
     if not callable(getattr(module, attribute, None)):
-        classes = [key for key, value in vars(module).items() if inspect.isclass(value)]
-        raise InputError(f'{section}.name: {source} has no class "{attribute}". {suggest(attribute, classes)}')
+        classes = [key for key, value in vars(module).items() if callable(value)]
+        raise InputError(f'{key}: {source} has no class or function "{attribute}". {suggest(attribute, classes)}')
     return getattr(module, attribute)
 
 

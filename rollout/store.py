@@ -2,17 +2,24 @@
 
 import json
 import os
+import shutil
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from rollout.actions import action_from_json, action_to_json
 from rollout.errors import InputError
 from rollout.types import Candidate, Episode, Outcome, Screen, State, Step, Task
 
 EPISODE_VERSION = 1
+
+_OUTCOME = TypeAdapter(Outcome)
+_WRITING = threading.Lock()  # episodes that end together may share a screenshot
 
 
 @contextmanager
@@ -52,29 +59,36 @@ class EpisodeStore:
     def batches(self) -> list[int]:
         return sorted(int(path.stem) for path in self.folder.glob("[0-9]*.jsonl"))
 
+    def begun(self) -> list[int]:
+        """Whole batches, and those of which only some episodes have been kept."""
+        return sorted({int(path.stem) for path in self.folder.glob("[0-9]*") if path.stem.isdigit()})
+
     def write(self, batch: int, episodes: Sequence[Episode]) -> None:
-        self._screens(batch).mkdir(parents=True, exist_ok=True)
-        for digest, screen in {s.state.screen.digest: s.state.screen for e in episodes for s in e.steps}.items():
-            screen.image().save(self._screens(batch) / f"{digest}.png", compress_level=1)
-        write_text(self._index(batch), "".join(json.dumps(_episode_to_json(e)) + "\n" for e in episodes))
+        self._write(self._index(batch), batch, episodes)
 
     def read(self, batch: int) -> list[Episode]:
-        path = self._index(batch)
-        try:
-            records = [json.loads(line) for line in path.read_bytes().splitlines()]
-        except (OSError, ValueError) as error:
-            raise InputError(f"{path}: cannot be read: {error}. Restore it from a copy.") from error
-        return [self._episode(check_version(record, EPISODE_VERSION, path), batch) for record in records]
+        return self._read(self._index(batch), batch)
+
+    def keep(self, batch: int, slot: int, episodes: Sequence[Episode]) -> list[Episode]:
+        """Stores one task's tries before their batch is whole. They come back with their screenshots on disk."""
+        path = self._screens(batch) / f"{slot}.jsonl"
+        self._write(path, batch, episodes)
+        return self._read(path, batch)
+
+    def kept(self, batch: int) -> dict[int, list[Episode]]:
+        return {int(path.stem): self._read(path, batch) for path in self._screens(batch).glob("[0-9]*.jsonl")}
+
+    def seal(self, batch: int) -> None:
+        """Drops what `keep` wrote, once a checkpoint covers the batch."""
+        for path in self._screens(batch).glob("[0-9]*.jsonl"):
+            path.unlink()
 
     def size(self, batch: int) -> int:
         return sum(path.stat().st_size for path in (self._index(batch), *self._screens(batch).glob("*.png")))
 
     def delete(self, batch: int) -> None:
         self._index(batch).unlink(missing_ok=True)
-        for path in self._screens(batch).glob("*.png"):
-            path.unlink()
-        if self._screens(batch).is_dir():
-            self._screens(batch).rmdir()
+        shutil.rmtree(self._screens(batch), ignore_errors=True)
 
     def _index(self, batch: int) -> Path:
         return self.folder / f"{batch:06d}.jsonl"
@@ -82,14 +96,34 @@ class EpisodeStore:
     def _screens(self, batch: int) -> Path:
         return self.folder / f"{batch:06d}"
 
+    def _write(self, path: Path, batch: int, episodes: Sequence[Episode]) -> None:
+        self._screens(batch).mkdir(parents=True, exist_ok=True)
+        with _WRITING:
+            for screen in {step.state.screen for episode in episodes for step in episode.steps}:
+                if not (png := self._screens(batch) / f"{screen.digest}.png").exists():
+                    with replacing(png) as partial:
+                        partial.write_bytes(screen.png())
+        write_text(path, "".join(json.dumps(_episode_to_json(episode)) + "\n" for episode in episodes))
+
+    def _read(self, path: Path, batch: int) -> list[Episode]:
+        try:
+            records = [json.loads(line) for line in path.read_bytes().splitlines()]
+        except (OSError, ValueError) as error:
+            raise InputError(f"{path}: cannot be read: {error}. Restore it from a copy.") from error
+        return [self._episode(check_version(record, EPISODE_VERSION, path), batch) for record in records]
+
     def _episode(self, record: dict[str, Any], batch: int) -> Episode:
         steps: list[Step] = []
         for step in record["steps"]:
             screen = Screen(step["screen"], tuple(step["size"]), self._screens(batch) / f"{step['screen']}.png")
-            state = State(step["instruction"], screen, tuple(earlier.chosen for earlier in steps))
+            seen = (step["instruction"], screen)
+            state = steps[-1].state.after(steps[-1].chosen, *seen) if steps else State(*seen)
             steps.append(Step(state, tuple(map(_candidate, step["candidates"])), step["executed"]))
-        outcome = record["outcome"] and Outcome(record["outcome"]["score"], tuple(record["outcome"]["side_effects"]))
-        return Episode(Task(**record["task"]), tuple(steps), record["end"], outcome, record["fault"])
+        outcome = record["outcome"] and _OUTCOME.validate_python(record["outcome"])
+        return Episode(
+            *(Task(**record["task"]), tuple(steps), record["end"], outcome, record["fault"]),
+            *(tuple(record.get("refusals", ())), record.get("device", ""), record.get("seconds", {})),
+        )
 
 
 def _candidate(record: dict[str, Any]) -> Candidate:
@@ -116,5 +150,8 @@ def _episode_to_json(episode: Episode) -> dict[str, Any]:
         "end": episode.end,
         "outcome": episode.outcome and asdict(episode.outcome),
         "fault": episode.fault,
+        "refusals": episode.refusals,
+        "device": episode.device,
+        "seconds": episode.seconds,
         "steps": steps,
     }

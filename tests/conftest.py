@@ -18,7 +18,7 @@ def untrained(tmp_path_factory):
     """A folder with a tiny model of each family, by built-in name."""
     folders = {name: tmp_path_factory.mktemp("models") / name for name in UNTRAINED}
     for name, folder in folders.items():
-        place_model(load_recipe("phone"), name, Phone(), folder)
+        place_model(load_recipe("phone"), name, Phone().vocabulary, folder)
     return folders
 
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from functools import partial
 from random import Random
-from typing import cast
 
 import torch
 from torch import Tensor
@@ -28,10 +27,10 @@ class LabelTraining:
     def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
         groups = self.agent.policy.sample([t.state for t in turns], self.options.candidates, [t.seed for t in turns])
         for turn, sampled in zip(turns, groups, strict=True):
-            device = cast(Labeller, turn.device)
-            drills = device.lesson(False).drills  # a random action shows mistakes that the policy does not yet make
+            drills = turn.ask(lambda device: device.lesson(False)).drills
+            # A random action shows mistakes that the policy does not yet make.
             extra = [self.agent.backbone.write_reply(Random(turn.seed).choice(drills), turn.state)] if drills else []
-            labels = {c: float(device.approves(c.action)) for c in dict.fromkeys([*sampled, *extra]) if c.action}
+            labels = turn.ask(partial(_label, [*sampled, *extra]))
             if labels:
                 targets = list(labels.values())
                 self.labelled[turn.state] = CriticItem(Group(turn.state, tuple(labels)), targets, targets)
@@ -68,3 +67,7 @@ class LabelTraining:
             "prm/held_out_labels": len(labels),
             "prm/held_out_positive": float(labels.mean()),
         }
+
+
+def _label(candidates: Sequence[Candidate], device: Labeller) -> dict[Candidate, float]:
+    return {c: float(device.approves(c.action)) for c in dict.fromkeys(candidates) if c.action}

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
-from typing import cast
 
 import torch
 from torch import Tensor
@@ -12,7 +11,7 @@ from coach.agent import Agent
 from coach.engine import Metrics
 from coach.schema import SFT, Recipe
 from rollout.actions import Tap
-from rollout.devices.base import Caption, Move, Teacher
+from rollout.devices.base import Caption, Move
 from rollout.errors import InputError
 from rollout.model.families.base import Features
 from rollout.model.packing import Tokens
@@ -51,7 +50,7 @@ class Imitation:
     def _demonstrate(self, turn: Turn) -> Candidate:
         """Records what the screen teaches, and returns the move to play. A slip is played but never taught."""
         rng, state = Random(turn.seed), turn.state
-        lesson = cast(Teacher, turn.device).lesson(self.options.guess)
+        lesson = turn.ask(lambda device: device.lesson(self.options.guess))
         targets = [Target(self._tokens(move, state), 1 / len(lesson.moves)) for move in lesson.moves]
         others = [drill for drill in lesson.drills if drill.thought not in {move.thought for move in lesson.moves}]
         for drill in rng.sample(others, min(self.options.drills, len(others))):

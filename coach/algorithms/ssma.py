@@ -30,6 +30,7 @@ class SingleStateMultipleActions:
     ) -> None:
         self.recipe, self.options, self.prm, self.replay = recipe, options, prm, replay
         self.policy, self.critic, self.learners = agent.policy, agent.scorers["critic"], agent.learners
+        self.agent, self.timed = agent, agent.stopwatch.phase
         self.reference = agent.policy.frozen_copy()
         if recipe.critic.warmup:
             log.info(
@@ -39,7 +40,7 @@ class SingleStateMultipleActions:
 
     def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
         n = 1 if self.options.resample else self.options.candidates
-        return self.policy.sample([turn.state for turn in turns], n, [turn.seed for turn in turns])
+        return self.agent.sampler.sample([turn.state for turn in turns], n, [turn.seed for turn in turns])
 
     def update(self, episodes: Sequence[Episode], iteration: int) -> Metrics:
         if not episodes:
@@ -52,11 +53,11 @@ class SingleStateMultipleActions:
         if iteration <= self.recipe.critic.warmup:
             return metrics
 
-        q = torch.stack(self.critic.score(groups))  # [B, N], at no cost in device steps
+        q = self._q(groups)  # [B, N], at no cost in device steps
         valid = torch.tensor([[candidate.action is not None for candidate in group.candidates] for group in groups])
         rewards = torch.zeros_like(q)
         if self.prm and options.prm_weight:
-            rewards = torch.tensor(score_candidates(self.prm, groups))
+            rewards = self._process_rewards(self.prm, groups)
             metrics |= _prm_metrics(rewards[valid])
         advantages = leave_one_out(candidate_scores(q, rewards, valid, options.prm_weight, options.invalid_score))
         metrics["critic/q_spread"] = float(q.std(dim=1, correction=0).mean())
@@ -64,21 +65,30 @@ class SingleStateMultipleActions:
         if options.scale_advantages:
             advantages = scale_to_unit(advantages)
         actor = self.learners["actor"]
-        return metrics | update_actor(actor, self.policy, self.reference, groups, advantages, self.recipe.actor, seed)
+        return metrics | update_actor(actor, self.policy, self.reference, groups, advantages, self.recipe, seed)
+
+    def _q(self, groups: Sequence[Group]) -> Tensor:
+        with self.timed("scoring"):
+            return torch.stack(self.critic.score(groups))
+
+    def _process_rewards(self, prm: ProcessRewardModel, groups: Sequence[Group]) -> Tensor:
+        with self.timed("scoring"):
+            return torch.tensor(score_candidates(prm, groups))
 
     def _groups(self, episodes: Sequence[Episode], fresh: bool, seed: int) -> Sequence[Group]:
         steps = [step for episode in episodes for step in episode.steps]
         if not fresh:
             return steps
         states, seeds = [step.state for step in steps], [derive_seed(seed, index) for index in range(len(steps))]
-        return list(map(Group, states, self.policy.sample(states, self.options.candidates, seeds)))
+        with self.timed("sampling"):
+            return list(map(Group, states, self.policy.sample(states, self.options.candidates, seeds)))
 
     def _fit_critic(self, episodes: Sequence[Episode], groups: Sequence[Group], seed: int) -> Metrics:
         """The critic learns from executed actions only. The other candidates give each screen's value."""
         steps: list[Step] = [step for episode in episodes for step in episode.steps]
         executed = [Group(step.state, (step.chosen,)) for step in steps]
         both = [Group(step.state, (step.chosen, *group.candidates)) for step, group in zip(steps, groups, strict=True)]
-        q = torch.stack(self.critic.score(both))
+        q = self._q(both)
         old_q, values = q[:, 0], q[:, 1:].mean(dim=1).clamp(0, 1)
         targets, metrics = self._targets(episodes, executed, values)
 
@@ -102,7 +112,7 @@ class SingleStateMultipleActions:
             return torch.cat(list(map(bootstrap, values.split(lengths), outcomes))), {}
         if self.prm is None:
             return torch.cat(list(map(partial(outcome_returns, gamma=options.gamma), outcomes, lengths))), {}
-        rewards = torch.tensor(score_candidates(self.prm, executed))[:, 0]
+        rewards = self._process_rewards(self.prm, executed)[:, 0]
         paper = partial(paper_returns, gamma=options.gamma, weight=options.process_weight)
         return torch.cat(list(map(paper, rewards.round().split(lengths), outcomes))), _prm_metrics(rewards)
 

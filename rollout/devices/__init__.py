@@ -9,7 +9,14 @@ from rollout.plugins import build_plugin
 
 __all__ = ["Device", "check_device"]
 
-BUILT_IN = {"phone": "rollout.devices.phone:Phone", "miniwob": "rollout.devices.miniwob:MiniWoB"}
+BUILT_IN = {
+    "phone": "rollout.devices.phone:Phone",
+    "miniwob": "rollout.devices.miniwob:MiniWoB",
+    "adb": "rollout.devices.android.adb:AdbPhone",
+    "androidworld": "rollout.devices.android.androidworld:AndroidWorld",
+    "androidlab": "rollout.devices.android.androidlab:AndroidLab",
+}
+ANDROID = ("adb", "androidworld", "androidlab")  # each is one piece of hardware, which cannot be built twice
 
 
 def load_device(name: str, args: Mapping[str, Any]) -> Device:

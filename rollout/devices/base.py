@@ -1,4 +1,4 @@
-"""What a device must provide, and what it may add for supervised training."""
+"""What a device must provide, and what it may add for supervised training and for checks."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import Protocol, runtime_checkable
 from PIL import Image
 
 from rollout.actions import Action, Finish
-from rollout.errors import InputError
+from rollout.errors import DeviceFault, InputError
 from rollout.plugins import locate
 from rollout.types import Observation, Outcome, Task, Template
 
@@ -70,6 +70,30 @@ class Labeller(Teacher, Protocol):
         """Whether the action brings the task closer to done and harms nothing."""
 
 
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    passed: bool | None  # None if it could not be checked
+    detail: str
+
+
+@dataclass(frozen=True)
+class Script:
+    """Actions that solve a task, ending with Finish."""
+
+    task: Task
+    actions: tuple[Action, ...]
+
+
+@runtime_checkable
+class Checkable(Protocol):
+    def inspect(self) -> Sequence[Finding]:
+        """The device's own checks before a long run."""
+
+    def script(self) -> Script | None:
+        """A task that scores 0 as it starts, and how to make it score 1."""
+
+
 def check_device(device: Device, task: Task | None = None) -> Observation:
     """Plays one empty episode and returns its first screen. Raises InputError that says what to fix."""
     where = type(device).__name__
@@ -89,5 +113,6 @@ def check_device(device: Device, task: Task | None = None) -> Observation:
     except InputError:
         raise
     except Exception as error:
-        raise InputError(f"device: {where} failed a trial episode: {locate(error)}. Check device.args.") from error
+        cause = error if isinstance(error, DeviceFault) else locate(error)
+        raise InputError(f"device: {where} failed a trial episode: {cause}. Check it and its arguments.") from error
     return first

@@ -1,6 +1,9 @@
 """Loads a model and its processor, and says what to fix when it cannot."""
 
 import os
+import shlex
+import threading
+from concurrent.futures import Future, wait
 from typing import Any
 
 import torch
@@ -11,6 +14,8 @@ from rollout.errors import InputError
 from rollout.model.families import FAMILIES
 from rollout.model.source import SHIPPED, UNTRAINED, Source, find_source
 
+HUB_SECONDS = 10
+
 hf.logging.disable_progress_bar()
 
 
@@ -18,7 +23,7 @@ def check_model(name: str) -> Source:
     """Reads the model's configuration, not its weights."""
     source = find_source(name)
     try:
-        model_type = hf.AutoConfig.from_pretrained(source.base).model_type
+        model_type = _read_config(source.base).model_type
     except (OSError, ValueError) as error:
         raise _unloadable(name, error) from error
     if model_type not in FAMILIES:
@@ -28,7 +33,10 @@ def check_model(name: str) -> Source:
 
 def choose_device(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
-        raise InputError("model.device: torch sees no CUDA GPU. Check the driver, or set model.device=cpu.")
+        raise InputError(
+            "model.device: torch sees no CUDA GPU. Check the driver with nvidia-smi, "
+            "or set model.device=cpu for a small model."
+        )
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
@@ -42,9 +50,35 @@ def load_model(name: str, device: torch.device, dtype: torch.dtype) -> tuple[Any
     return model.to(device), processor, source
 
 
+def _read_config(name: str) -> Any:
+    """The hub's client retries for minutes where there is no network, so it gets a deadline."""
+    try:
+        return hf.AutoConfig.from_pretrained(name, local_files_only=True)
+    except OSError:
+        if os.path.isdir(name):
+            raise
+    config: Future[Any] = Future()
+
+    def download() -> None:
+        try:
+            config.set_result(hf.AutoConfig.from_pretrained(name))
+        except Exception as error:
+            config.set_exception(error)
+
+    threading.Thread(target=download, daemon=True).start()
+    if not wait([config], HUB_SECONDS).done:
+        raise OSError(f"No answer in {HUB_SECONDS} seconds.")
+    return config.result()
+
+
 def _unloadable(name: str, error: Exception) -> InputError:
-    tried = "" if os.path.isdir(name) else "there is no such folder, and as a Hugging Face name it gave: "
+    cause, others = (
+        str(error).splitlines()[0],
+        f"a folder, a run, a recipe, or one of {', '.join([*SHIPPED, *UNTRAINED])}",
+    )
+    if os.path.isdir(name):
+        return InputError(f"model.name: cannot load {name}: {cause} Name a Hugging Face model, {others}.")
     return InputError(
-        f"model.name: cannot load {name}: {tried}{str(error).splitlines()[0]} "
-        f"Name a Hugging Face model, a folder, a run, a recipe, or one of {', '.join([*SHIPPED, *UNTRAINED])}."
+        f"model.name: cannot load {name}: there is no such folder, and as a Hugging Face name it gave: {cause}\n"
+        f"  Download it with: hf download {shlex.quote(name)}\n  or name {others}."
     )

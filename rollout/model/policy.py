@@ -66,7 +66,9 @@ class Policy(nn.Module):
         return TokenScores(log_probs, entropy.detach(), mask)
 
     def frozen_copy(self) -> "Policy":
-        return Policy(self.network.frozen_copy(), self.temperature, self.max_tokens, self.micro_batch)
+        twin = Policy(self.network.frozen_copy(), self.temperature, self.max_tokens, self.micro_batch)
+        twin.version = self.version
+        return twin
 
     def _token_scores(self, hidden: Tensor, tokens: Tensor) -> Tensor:
         """[M, hidden], [M] -> [M, 2]: each token's log-probability, and the entropy of its distribution."""

@@ -1,7 +1,8 @@
 """Tiny models with random weights. transformers builds them, so they run the same code as the 7B ones."""
 
 import string
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,6 +11,8 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 from rollout.model.families import FAMILIES
 from rollout.model.source import UNTRAINED
+
+MakeTokenizer = Callable[[dict[str, str]], Any]  # builds the tokenizer, given the family's own special tokens
 
 _END, _REPLY, _PAD, _UNKNOWN = "<|im_end|>", "<|im_start|>", "<|pad|>", "<|unknown|>"
 _TEXT = {
@@ -29,9 +32,12 @@ _QWEN_TOKENS = {
 }
 
 
-def build_untrained(name: str, words: Sequence[str], seed: int) -> tuple[Any, Any]:
-    """A model and its processor. Each of `words` is one token, and other text is spelt out."""
-    config, processor = _BUILDERS[name](words)
+def build_untrained(name: str, words: Sequence[str], seed: int, exact: bool = False) -> tuple[Any, Any]:
+    """A model and its processor. Each of `words` is one token, and other text is spelt out.
+
+    Unless the tokenizer is `exact`, it drops case and spacing, which saves tokens.
+    """
+    config, processor = _BUILDERS[name](partial(_tokenizer, words, exact))
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         model = hf.AutoModelForImageTextToText.from_config(config)
@@ -54,18 +60,28 @@ def _start_ready_to_copy(decoder: Any) -> None:
         layer.mlp.down_proj.weight.mul_(0.25)
 
 
-def _tokenizer(words: Sequence[str], image_tokens: dict[str, str]) -> Any:
-    letters = string.ascii_lowercase + string.digits
+def _tokenizer(words: Sequence[str], exact: bool, image_tokens: dict[str, str]) -> Any:
     special = [_PAD, _UNKNOWN, _END, _REPLY, *image_tokens.values()]
-    pieces = dict.fromkeys([*special, *letters, *string.punctuation, *(f"##{letter}" for letter in letters), *words])
-    core = Tokenizer(models.WordPiece({piece: index for index, piece in enumerate(pieces)}, unk_token=_UNKNOWN))
-    core.normalizer = normalizers.Lowercase()
-    core.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    core.decoder = decoders.WordPiece(cleanup=False)
+    if exact:
+        core = Tokenizer(models.BPE(_numbered([*special, *sorted(pre_tokenizers.ByteLevel.alphabet())]), []))
+        core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+        core.decoder = decoders.ByteLevel()
+        core.add_tokens(list(dict.fromkeys(word for word in words if len(word) > 1 and not word.isdigit())))
+    else:
+        letters = string.ascii_lowercase + string.digits
+        pieces = [*special, *letters, *string.punctuation, *(f"##{letter}" for letter in letters), *words]
+        core = Tokenizer(models.WordPiece(_numbered(pieces), unk_token=_UNKNOWN))
+        core.normalizer = normalizers.Lowercase()
+        core.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+        core.decoder = decoders.WordPiece(cleanup=False)
     core.add_special_tokens(special)
     return hf.PreTrainedTokenizerFast(
         tokenizer_object=core, pad_token=_PAD, unk_token=_UNKNOWN, eos_token=_END, extra_special_tokens=image_tokens
     )
+
+
+def _numbered(pieces: Sequence[str]) -> dict[str, int]:
+    return {piece: index for index, piece in enumerate(dict.fromkeys(pieces))}
 
 
 def _chat_template(image: str) -> str:
@@ -83,9 +99,11 @@ def _text_config(tokenizer: Any, **more: Any) -> dict[str, Any]:
     return _TEXT | ids | {"vocab_size": len(tokenizer), "tie_word_embeddings": True} | more
 
 
-def _qwen(words: Sequence[str], classes: tuple[Any, Any, Any], patch: int, vision: dict[str, Any]) -> tuple[Any, Any]:
+def _qwen(
+    make_tokenizer: MakeTokenizer, classes: tuple[Any, Any, Any], patch: int, vision: dict[str, Any]
+) -> tuple[Any, Any]:
     config_class, processor_class, video_class = classes
-    tokenizer = _tokenizer(words, _QWEN_TOKENS)
+    tokenizer = make_tokenizer(_QWEN_TOKENS)
     rope = {"rope_type": "default", "rope_theta": 1_000_000.0, "mrope_section": [6, 5, 5]}
     patches = {"patch_size": patch, "temporal_patch_size": 1}
     config = config_class(
@@ -107,24 +125,24 @@ def _qwen(words: Sequence[str], classes: tuple[Any, Any, Any], patch: int, visio
     return config, processor
 
 
-def _qwen3(words: Sequence[str]) -> tuple[Any, Any]:
+def _qwen3(make_tokenizer: MakeTokenizer) -> tuple[Any, Any]:
     classes = (hf.Qwen3VLConfig, hf.Qwen3VLProcessor, hf.Qwen3VLVideoProcessor)
-    return _qwen(words, classes, 16, {"num_position_embeddings": 14 * 14, "deepstack_visual_indexes": [0]})
+    return _qwen(make_tokenizer, classes, 16, {"num_position_embeddings": 14 * 14, "deepstack_visual_indexes": [0]})
 
 
-def _qwen25(words: Sequence[str]) -> tuple[Any, Any]:
+def _qwen25(make_tokenizer: MakeTokenizer) -> tuple[Any, Any]:
     classes = (hf.Qwen2_5_VLConfig, hf.Qwen2_5_VLProcessor, hf.Qwen2VLVideoProcessor)
-    return _qwen(words, classes, 14, {"fullatt_block_indexes": [0]})
+    return _qwen(make_tokenizer, classes, 14, {"fullatt_block_indexes": [0]})
 
 
-def _smolvlm(words: Sequence[str]) -> tuple[Any, Any]:
+def _smolvlm(make_tokenizer: MakeTokenizer) -> tuple[Any, Any]:
     tokens = {
         "image_token": "<image>",
         "fake_image_token": "<fake_token_around_image>",
         "global_image_token": "<global-img>",
         "end_of_utterance_token": "<end_of_utterance>",
     }
-    tokenizer = _tokenizer(words, tokens)
+    tokenizer = make_tokenizer(tokens)
     config = hf.Idefics3Config(
         text_config=_text_config(tokenizer, model_type="llama"),
         vision_config=_VISION | {"num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 128, "patch_size": 16},

@@ -9,7 +9,7 @@ from typing import Annotated
 from pydantic import Field, validate_call
 
 from rollout.actions import Action, Finish, Tap
-from rollout.devices.base import Lesson
+from rollout.devices.base import Finding, Lesson, Script
 from rollout.devices.phone import solver
 from rollout.devices.phone.apps import APPS
 from rollout.devices.phone.judge import judge
@@ -109,6 +109,24 @@ class Phone:
     def vocabulary(self) -> Sequence[str]:
         jobs = [boot(Task(template.name, 0))["job"] for template in self.templates()]
         return sorted({*WORDS, *(word for job in jobs for word in re.findall(r"\w+", job["instruction"].lower()))})
+
+    def inspect(self) -> Sequence[Finding]:
+        self._state = boot(Task(f"shop.{TOUR}", 0))
+        icons = [caption for caption in self.lesson().captions if caption.word in APPS]
+        hits = 0
+        for icon in icons:
+            twin = self.clone()
+            twin.step(Tap(icon.x, icon.y))
+            hits += twin.snapshot()["app"] == icon.word
+        return [Finding("tap accuracy", hits == len(icons), f"{hits} of {len(icons)} taps opened the right app")]
+
+    def script(self) -> Script:
+        task = Task("shop.add_to_cart", 0)
+        state, actions = boot(task), []
+        while not state["finished"]:
+            actions.append(solver.lesson(state, self._size, False).moves[0].action)
+            apply(state, actions[-1], self._size)
+        return Script(task, tuple(actions))
 
     def _happens(self, event: str) -> bool:
         rate = self._rates[event]

@@ -1,0 +1,71 @@
+"""Tries every device of a recipe before a long run: boot, its own checks, a scripted task, and latency."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from coach.devices import build_pool, how_to_start_workers
+from coach.schema import Recipe
+from coach.tasks import TaskSet
+from rollout.actions import Action, Finish, Home
+from rollout.devices.base import Checkable, Finding, Script
+from rollout.errors import DeviceFault, InputError
+from rollout.pool.play import replay
+from rollout.pool.seat import Seat
+from rollout.types import Episode, Task
+from rollout.worker.client import NO_ANSWER
+
+TIMED_STEPS = 3
+
+
+def check_devices(recipe: Recipe) -> dict[str, Any]:
+    with build_pool(recipe.device, copies=1) as pool:
+        failed = pool.start()
+        findings = {name: [Finding("boot", False, cause)] for name, cause in failed.items()}
+        if pool.templates:
+            task = TaskSet(recipe.tasks, pool.templates).for_training(recipe.seed, 1, 1)[0]
+            findings |= pool.on_each(lambda seat: _examine(seat, task))
+    report = {
+        "passed": all(finding.passed is not False for own in findings.values() for finding in own),
+        "devices": {name: list(map(asdict, findings[name])) for name in pool.health},
+    }
+    return report | ({"fix": how_to_start_workers(recipe.device)} if NO_ANSWER in "".join(failed.values()) else {})
+
+
+def describe_checks(report: dict[str, Any]) -> str:
+    lines = []
+    for name, findings in report["devices"].items():
+        lines.append(name)
+        for finding in findings:
+            verdict = {True: "ok", False: "FAILED", None: "skipped"}[finding["passed"]]
+            lines.append(f"  {verdict:8}{finding['name']:16}{finding['detail']}")
+    end = "Every device passed." if report["passed"] else "Repair what failed, and check again."
+    return "\n".join(filter(None, [*lines, report.get("fix"), end]))
+
+
+async def _examine(seat: Seat, fallback: Task) -> list[Finding]:
+    findings = [Finding("boot", True, f"{len(seat.templates)} templates")]
+    try:
+        findings += await seat.call("reset", lambda device: device.inspect() if isinstance(device, Checkable) else [])
+        script = await seat.call("reset", lambda device: device.script() if isinstance(device, Checkable) else None)
+        findings.append(await _score_script(seat, script))
+        timed = await _run(seat, script.task if script else fallback, [*[Home()] * (TIMED_STEPS - 1), Finish()])
+    except (DeviceFault, InputError) as error:
+        return [*findings, Finding("episode", False, str(error))]
+    reset, step, judge = timed.seconds["reset"], timed.seconds["step"] / timed.device_steps, timed.seconds["judge"]
+    return [*findings, Finding("latency", True, f"reset {reset:.2f} s, step {step:.2f} s, judge {judge:.2f} s")]
+
+
+async def _score_script(seat: Seat, script: Script | None) -> Finding:
+    if script is None:
+        return Finding("scripted task", None, "the device has no task with a known solution")
+    episodes = [await _run(seat, script.task, actions) for actions in ([Finish()], script.actions)]
+    before, after = (episode.outcome.score for episode in episodes if episode.outcome)
+    detail = f"{script.task.template} scored {before:g} untouched and {after:g} solved"
+    return Finding("scripted task", before == 0 and after >= 1, "; ".join([detail, *episodes[1].refusals]))
+
+
+async def _run(seat: Seat, task: Task, actions: Sequence[Action]) -> Episode:
+    if (episode := await replay(seat, task, actions)).outcome is None:
+        raise DeviceFault(f"{task.template}: {episode.fault}")
+    return episode

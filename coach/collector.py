@@ -1,0 +1,54 @@
+"""Gets each iteration its episodes. Asynchronously, later iterations are already being played."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from functools import partial
+
+from coach.schema import Recipe
+from coach.tasks import TaskSet
+from rollout.pool import Actor, Job, Pool
+from rollout.seeds import derive_seed
+from rollout.store import EpisodeStore
+from rollout.types import Episode
+
+Tries = list[Episode]  # of one task: any that faulted, then the last
+
+
+class Collector:
+    """Every task has a fixed slot in a fixed iteration, and that iteration waits for it.
+
+    So a long episode is never dropped, none is counted twice, and staleness is bounded by not starting early.
+    """
+
+    def __init__(self, recipe: Recipe, pool: Pool, tasks: TaskSet, store: EpisodeStore, actor: Actor) -> None:
+        self.recipe, self.pool, self.tasks, self.store, self.actor = recipe, pool, tasks, store, actor
+        self._begun: dict[int, list[Future[Tries]]] = {}
+
+    def collect(self, iteration: int, should_stop: Callable[[], bool]) -> list[Tries] | None:
+        """None if told to stop, which an asynchronous run can do at once: its finished episodes are on disk."""
+        last = min(iteration + self.recipe.collection.lead, self.recipe.budget.iterations)
+        for each in range(iteration, last + 1):
+            if each not in self._begun:
+                self._begun[each] = self._begin(each)
+        results = self._begun.pop(iteration)
+        while not self.recipe.collection.lockstep and wait(results, timeout=0.2).not_done:
+            if should_stop():
+                return None
+        return [result.result() for result in results]
+
+    def _begin(self, iteration: int) -> list[Future[Tries]]:
+        options, seed = self.recipe.collection, derive_seed(self.recipe.seed, "play")
+        kept = {} if options.lockstep else self.store.kept(iteration)
+        jobs = {
+            slot: Job(
+                *(task, self.tasks.train_steps[task.template], self.actor, seed),
+                keep=None if options.lockstep else partial(self.store.keep, iteration, slot),
+            )
+            for slot, task in enumerate(self.tasks.for_training(self.recipe.seed, iteration, options.episodes))
+            if slot not in kept
+        }
+        results = dict(zip(jobs, self.pool.submit(list(jobs.values())), strict=True))
+        for slot, tries in kept.items():
+            results[slot] = Future()
+            results[slot].set_result(tries)
+        return [results[slot] for slot in range(options.episodes)]

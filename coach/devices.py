@@ -1,0 +1,74 @@
+"""Turns a recipe's `device` section into a running pool."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+
+from coach.schema import Device as Section
+from coach.schema import is_worker
+from rollout.devices import ANDROID, Device, load_device
+from rollout.errors import InputError
+from rollout.hosting.process import DeviceProcess
+from rollout.pool import Limits, Pool
+from rollout.worker.client import NO_ANSWER, RemoteDevice
+
+DEFAULT_COUNT = 8
+TRY_THE_PHONE = "To try the library with no GPU, emulator or download, run: python -m coach.train phone"
+
+log = logging.getLogger(__name__)
+
+
+def build_pool(section: Section, lockstep: bool = False, copies: int | None = None) -> Pool:
+    """`copies` limits how many are built of a device that has no addresses, and so is the same each time."""
+    limits = Limits(
+        *(section.start_timeout, section.reset_timeout, section.step_timeout, section.judge_timeout),
+        *(section.retries, section.quarantine_seconds),
+    )
+    return Pool(_builders(section, copies), limits, lockstep)
+
+
+@contextmanager
+def open_pool(
+    section: Section, lockstep: bool = False, copies: int | None = None, strict: bool = False
+) -> Iterator[Pool]:
+    """A device that does not start is tried again later, unless that is `strict` or no device starts."""
+    with build_pool(section, lockstep, copies) as pool:
+        failed = pool.start()
+        report_failures(section, failed, fatal=strict or len(failed) == len(pool.health))
+        yield pool
+
+
+def report_failures(section: Section, failed: Mapping[str, str], fatal: bool) -> None:
+    if not failed:
+        return
+    lines = [f"device.addresses: {name}: {cause}" if section.addresses else cause for name, cause in failed.items()]
+    if any(NO_ANSWER in cause for cause in failed.values()):
+        lines.append(how_to_start_workers(section))
+    message = "\n".join(dict.fromkeys(lines))
+    if fatal:
+        raise InputError(message)
+    log.warning("%s\nGoing on with the other devices.", message)
+
+
+def how_to_start_workers(section: Section) -> str:
+    start = f"  Start each worker on its device's machine: python -m rollout.worker {section.name} --port PORT"
+    if section.name == "androidworld":
+        compose = "docker compose -f examples/androidworld/compose.yaml up -d"
+        return f"{start}\n  or start emulators and workers together: {compose} (see docs/androidworld.md)"
+    return start + (" checkout=PATH (see docs/androidlab.md)" if section.name == "androidlab" else "")
+
+
+def _builders(section: Section, copies: int | None) -> dict[str, Callable[[], Device]]:
+    # The two benchmarks change global state, so they always get a process of their own.
+    local = DeviceProcess if section.isolate or section.name in ("androidworld", "androidlab") else load_device
+    if not section.addresses:
+        label = section.name.rpartition(":")[2]
+        count = 1 if section.name in ANDROID else copies or section.count or DEFAULT_COUNT
+        return {f"{label}#{number + 1}": partial(local, section.name, section.args) for number in range(count)}
+    return {
+        address: partial(RemoteDevice, address, section.name)
+        if is_worker(address)
+        else partial(local, section.name, section.args | {"serial": address})
+        for address in section.addresses[: section.count]
+    }

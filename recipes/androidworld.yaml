@@ -1,0 +1,34 @@
+# SSMA with adapters on AndroidWorld, from UI-TARS-1.5-7B. Set-up: docs/androidworld.md.
+# The settings are those that work best on the built-in phone. None has been tested at 7B.
+model:
+  name: ByteDance-Seed/UI-TARS-1.5-7B
+  device: cuda
+  max_pixels: 1270180
+  micro_batch: 2
+  vision_cache_mb: 8192
+format: {name: ui-tars-1.5}
+device:
+  name: androidworld
+  addresses:  # the workers of examples/androidworld/compose.yaml
+    - http://127.0.0.1:7101
+    - http://127.0.0.1:7102
+    - http://127.0.0.1:7103
+    - http://127.0.0.1:7104
+  quarantine_seconds: 60  # a container needs minutes to boot again
+tasks:
+  train: [train]  # 110 templates. The other six are solved as they start
+  eval: ["*"]
+  train_steps: 30
+collection: {mode: async, staleness: 1, episodes: 16, max_tokens: 512}
+algorithm:
+  name: ssma
+  candidates: 8
+  prm_weight: 0.2  # counts once there is a PRM
+  scale_advantages: true
+  replay: 16
+prm: {name: none}  # the critic alone ranks the candidates. To add a PRM, see docs/prm.md
+actor: {tuning: lora, lr: 1e-5, kl: 0.3}  # the learning rate is untested at 7B
+critic: {tuning: lora, lr: 1e-4, warmup: 5}  # and so is this one
+budget: {iterations: 100}
+eval: {episodes: 116, every: 20}
+storage: {episodes_gb: 50}

@@ -1,0 +1,1 @@
+"""Real Android: any phone through adb, and the AndroidWorld and AndroidLab benchmarks."""

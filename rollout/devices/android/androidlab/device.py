@@ -1,0 +1,129 @@
+"""An AndroidLab emulator: a snapshot for each reset, a trace of each episode, and upstream's verdict on it."""
+
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, validate_call
+
+from rollout.actions import Action, Finish, Home, OpenApp, Tap
+from rollout.devices.android.androidlab.judges import Judges
+from rollout.devices.android.androidlab.tasks import LabTask, read_lab_tasks
+from rollout.devices.android.androidlab.trace import Moment, Trace
+from rollout.devices.android.handset import Handset, read_options
+from rollout.devices.android.link import NoDump, is_xml
+from rollout.devices.base import Script
+from rollout.errors import DeviceFault, InputError
+from rollout.types import Observation, Outcome, Task, Template
+
+MAX_STEPS = 25
+TEST_SEEDS = tuple(range(2**31, 2**31 + 10))  # the tasks are fixed, so a seed only names the round
+MAP_APP = "map.me"
+MAP_TREE = "/sdcard/Android/data/com.example.android.xml_parser/files/ui.xml"
+MAP_TREE_SECONDS = 10  # an older file means that the app which writes it has died
+
+
+class AndroidLab(Handset):
+    @validate_call
+    def __init__(
+        self,
+        checkout: Path,
+        judge_model: str | None = "gpt-4o-2024-05-13",
+        traces: Path | None = None,
+        launch_seconds: Annotated[float, Field(ge=0, le=600)] = 15,
+        **options: Any,
+    ) -> None:
+        """Without a `judge_model`, questions are left out. `traces` keeps those of test episodes."""
+        own = ["checkout", "judge_model", "traces", "launch_seconds"]
+        settings = read_options({"snapshot": "androidlab", "settle_seconds": 3} | options, own)
+        if not settings.snapshot:
+            raise InputError("snapshot: AndroidLab's tasks have no other way to reset. Name an emulator snapshot.")
+        checkout = checkout.expanduser().absolute()
+        tasks = read_lab_tasks(checkout)
+        self._judges = Judges(checkout, tasks, judge_model)
+        self._questions = {name for name, task in tasks.items() if self._judges.needs_llm(task)}
+        self._tasks = {name: task for name, task in tasks.items() if judge_model or name not in self._questions}
+        self._scratch = tempfile.TemporaryDirectory()
+        self._kept, self._launch_seconds = traces and traces.expanduser().absolute(), launch_seconds
+        super().__init__(settings, {task.app: task.package for task in tasks.values()})
+
+    def templates(self) -> Sequence[Template]:
+        return [
+            Template(
+                name, MAX_STEPS, task.app, "", "question" if name in self._questions else "train", False, TEST_SEEDS
+            )
+            for name, task in self._tasks.items()
+        ]
+
+    def reset(self, task: Task) -> Observation:
+        chosen = self._tasks[task.template]
+        self.start_afresh()
+        self.link.become_root(self.options.boot_timeout)
+        self.console("geo fix -122.156 37.438")
+        if chosen.app != MAP_APP:
+            self.link.run(["date", "051012002024.00"])  # 2024-05-10 12:00:00
+        if refused := self.controls.perform(OpenApp(chosen.app)):
+            raise DeviceFault(f"{refused}. Use AndroidLab's own AVD")
+        time.sleep(self._launch_seconds)
+        kept = self._kept and task.seed in TEST_SEEDS and self._kept / f"round-{TEST_SEEDS.index(task.seed) + 1}"
+        self._trace = Trace(kept or Path(self._scratch.name), chosen)
+        return self._record(self.first_look(chosen.instruction), chosen)
+
+    def step(self, action: Action) -> Observation:
+        task = self._trace.task
+        self._trace.add(self._now, action)
+        if not isinstance(action, Finish):
+            return self._record(self.act(action, task.instruction), task)
+        if self._now.xml is None:  # the judges would skip the very line that decides
+            raise DeviceFault("uiautomator could not dump the last screen")
+        return Observation(task.instruction, self._now.screenshot)
+
+    def judge(self) -> Outcome:
+        trace = self._trace
+        complete = self._judges.complete(trace)
+        early = complete and trace.task.id not in self._questions and self._judges.complete(trace, first_line_only=True)
+        return Outcome(float(complete), solved_at_reset=early)
+
+    def close(self) -> None:
+        self._scratch.cleanup()
+        super().close()
+
+    def script(self) -> Script | None:
+        """Turns on airplane mode. The places to tap are found by going there once."""
+        if "setting_0" not in self._tasks:
+            return None
+        task, taps = Task("setting_0", 0), []
+        self.reset(task)
+        for text in ("Network & internet", "Airplane mode"):
+            if (label := next((label for label in self._labels() if label.text == text), None)) is None:
+                return None
+            taps.append(Tap(label.x, label.y))
+            self.controls.perform(taps[-1])
+        return Script(task, (*taps, Home(), Finish()))
+
+    def _record(self, seen: Observation, task: LabTask) -> Observation:
+        self._now = Moment(seen.screenshot, self._tree(task), self._query(task) if task.query else "")
+        return seen
+
+    def _tree(self, task: LabTask) -> str | None:
+        """uiautomator cannot dump the map, so AndroidLab's image has an app that writes the tree to a file."""
+        if (
+            task.app == MAP_APP
+            and (written := self.link.shell(["stat", "-c", "%Y", MAP_TREE]).text.strip()).isdecimal()
+        ):
+            fresh = int(self.link.run(["date", "+%s"])) - int(written) <= MAP_TREE_SECONDS
+            if fresh and is_xml(xml := self.link.shell(["cat", MAP_TREE]).text):
+                return xml
+        try:
+            return self.link.dump()
+        except NoDump:
+            return None
+
+    def _query(self, task: LabTask) -> str:
+        """Some judges pass on any output that is not 0, so a query that fails must be a fault."""
+        reply = self.link.shell(task.device_query)
+        if reply.status > ("grep" in task.query):  # grep says 1 for no match
+            raise DeviceFault(f'"{task.query}" exited with {reply.status}')
+        return reply.text.strip()

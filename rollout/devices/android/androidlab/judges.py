@@ -1,0 +1,76 @@
+"""Scores a trace with AndroidLab's own judges and its own scoring loop. Its executors are never called."""
+
+import importlib
+import inspect
+import os
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from rollout.devices.android.androidlab.tasks import LabTask
+from rollout.devices.android.androidlab.trace import Trace
+from rollout.errors import DeviceFault, InputError, describe
+
+
+class Judges:
+    _scoring: Any
+
+    def __init__(self, checkout: Path, tasks: Mapping[str, LabTask], model: str | None) -> None:
+        """`model` is the LLM that compares answers. This changes upstream's modules, so it needs its own process."""
+        key = "ZHIPUAI_API_KEY" if model == "glm4" else "OPENAI_API_KEY"
+        if model and model != "glm4" and "gpt" not in model:
+            raise InputError(f'judge_model: AndroidLab takes "glm4" or a name with "gpt" in it, not "{model}".')
+        if model and not os.environ.get(key):
+            raise InputError(
+                f"judge_model: {model} needs {key} in the environment. "
+                "Set it, or leave questions out with judge_model=null."
+            )
+        self._args = SimpleNamespace(judge_model=model, api_key=os.environ.get(key))
+        sys.path.insert(0, str(checkout))
+        try:
+            self._scoring = importlib.import_module("evaluation.task")
+            configs = importlib.import_module("evaluation.configs")
+        except ImportError as error:
+            raise InputError(
+                f"checkout: cannot import AndroidLab's judges ({error}). "
+                f"Run: pip install -r {checkout / 'requirements.txt'}"
+            ) from error
+        self._configs = {file: configs.AppConfig(str(file)) for file in {task.file for task in tasks.values()}}
+        if unjudged := [task.id for task in tasks.values() if task.id not in self._configs[task.file].metrics]:
+            raise InputError(f"checkout: no judge loads for {', '.join(unjudged[:5])}. Restore {checkout} with git.")
+        self._ask_llm, self._scoring.detect_answer = self._scoring.detect_answer, self._compare_answers
+        self._failures: list[str] = []
+
+    def needs_llm(self, task: LabTask) -> bool:
+        """Read from the judge's source, since the task files' `metric_type` is often wrong."""
+        classes = self._configs[task.file].metrics[task.id].__mro__
+        own = classes[: classes.index(self._scoring.SingleTask)]
+        return any("check_answer" in inspect.getsource(each) for each in own)
+
+    def complete(self, trace: Trace, first_line_only: bool = False) -> bool:
+        config, self._failures = self._configs[trace.task.file], []
+        with tempfile.TemporaryDirectory() as scratch:
+            config.output_dir, file = scratch, trace.file
+            if first_line_only:
+                file = Path(scratch, "first.jsonl")
+                file.write_text(trace.file.read_text().partition("\n")[0])
+            paths = {"trace_file": file, "trace_root": trace.folder, "xml_path": trace.folder / "xml"}
+            traces = {trace.task.id: {name: path.as_posix() for name, path in paths.items()}}
+            scoring = self._scoring.Evaluation_Task(config, traces, self._args)
+            scoring._evaluate_single_task({"task_id": trace.task.id})
+        if self._failures:
+            raise DeviceFault(f"the answer judge failed: {self._failures[0]}")
+        return bool(scoring.all_result[0]["result"].get("complete"))
+
+    def _compare_answers(self, *arguments: Any) -> bool:
+        """Upstream would count an API error as a wrong answer."""
+        try:
+            if (verdict := self._ask_llm(*arguments)) is None:
+                self._failures.append("it said neither True nor False")
+            return bool(verdict)
+        except Exception as error:
+            self._failures.append(describe(error).replace(self._args.api_key or "\0", "[key]")[:300])
+            return False

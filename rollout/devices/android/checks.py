@@ -1,0 +1,67 @@
+"""Decides whether a task from a task file is done."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rollout.devices.android.link import Link
+from rollout.devices.android.taskfile import Check, fill, fill_command
+from rollout.documents import plain_key
+from rollout.errors import DeviceFault
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a check may look at. A Python check is given one."""
+
+    _link: Link
+    values: Mapping[str, str]
+    answer: str
+
+    def shell(self, command: str) -> str:
+        """The output without its outer white space. {name} is filled in from `values`, and quoted."""
+        return self._ask(command)[1]
+
+    def elements(self) -> list[dict[str, str]]:
+        """The attributes of each element on the screen."""
+        return self._link.elements()
+
+    def _ask(self, command: str) -> tuple[bool, str]:
+        """Status 1 is how grep and test say no. A higher one means that the question could not be asked."""
+        reply = self._link.shell(fill_command(command, self.values))
+        if reply.status > 1:
+            said = reply.stderr[:200].decode(errors="replace").strip()
+            raise DeviceFault(f'the check "{command[:80]}" exited with {reply.status}: {said}')
+        return reply.status == 0, reply.text.strip()
+
+
+def score(check: Check, evidence: Evidence, functions: Mapping[str, Callable[[Evidence], Any]]) -> float:
+    value = _run(check, evidence, functions)
+    if not isinstance(value, int | float) or not 0 <= value <= 1:
+        raise DeviceFault(f"the check {check.python} gave {value!r:.40}; return True, False or a number from 0 to 1")
+    return float(1 - value if check.negate else value)
+
+
+def _run(check: Check, evidence: Evidence, functions: Mapping[str, Callable[[Evidence], Any]]) -> Any:
+    values = evidence.values
+    if check.python:
+        return functions[check.python](evidence)
+    if check.answer:
+        return evidence.answer.casefold().split() == fill(check.answer, values).casefold().split()
+    if check.ui:
+        wanted = _attributes({key: fill(value, values) for key, value in check.ui.items()})
+        elements = list(map(_attributes, evidence.elements()))
+        if elements and (unknown := wanted.keys() - {key for element in elements for key in element}):
+            raise DeviceFault(f"the ui check asks for {', '.join(sorted(unknown))}, which no element has")
+        return any(wanted.items() <= element.items() for element in elements)
+    succeeded, output = evidence._ask(check.shell or "")
+    if check.equals is not None:
+        return output == fill(check.equals, values).strip()
+    if check.contains:
+        return fill(check.contains, values) in output
+    return bool(re.search(fill(check.matches, values, re.escape), output)) if check.matches else succeeded
+
+
+def _attributes(given: Mapping[str, str]) -> dict[str, str]:
+    return {plain_key(key): v.lower() if v.lower() in ("true", "false") else v for key, v in given.items()}

@@ -1,0 +1,22 @@
+"""Keeps two processes on one machine from driving the same device."""
+
+import re
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from rollout.errors import InputError
+
+WAIT_SECONDS = 2  # for a process that is just closing
+
+
+def claim(serial: str, server: str = "127.0.0.1:5037") -> BaseFileLock:
+    """Release the lock to let the device go. The end of the process does so too."""
+    folder = Path.home() / ".cache" / "android-coach"
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / (re.sub(r"[^\w.-]", "_", f"{server}-{serial}") + ".lock"), thread_local=False)
+    try:
+        lock.acquire(timeout=WAIT_SECONDS)
+    except Timeout as error:
+        raise InputError(f"{serial}: another trainer or worker is driving it. Stop that one first.") from error
+    return lock

@@ -1,0 +1,133 @@
+"""What every device on adbutils shares: a clean start, actions, screenshots and checks."""
+
+import re
+import time
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from rollout.actions import Action, Finish
+from rollout.devices.android.claims import claim
+from rollout.devices.android.console import ask_console
+from rollout.devices.android.controls import KEYBOARD, Controls, Label, Refused
+from rollout.devices.android.link import Link
+from rollout.devices.base import Finding
+from rollout.errors import DeviceFault, InputError, suggest
+from rollout.types import Observation
+
+Seconds = Annotated[float, Field(gt=0, le=1e6)]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    serial: str | None = None
+    server: str | None = None
+    snapshot: str | None = Field(None, pattern=r"^[\w.-]+$")
+    console_port: int | None = Field(None, ge=1, le=65535)
+    rotation: int | None = Field(0, ge=0, le=3)
+    unicode: bool = False
+    settle_seconds: float = Field(1.0, ge=0, le=60)
+    timeout: Seconds = 30
+    boot_timeout: Seconds = 300
+
+
+def read_options(given: Mapping[str, Any], own: Sequence[str]) -> Options:
+    """`own` names the device's other arguments, for the suggestion."""
+    try:
+        return Options(**given)
+    except ValidationError as error:
+        if unknown := [key for key in given if key not in Options.model_fields]:
+            fix = suggest(unknown[0], [*own, *Options.model_fields])
+            raise InputError(f'device.args: there is no argument "{unknown[0]}". {fix}') from error
+        raise
+
+
+class Handset:
+    def __init__(self, options: Options, apps: Mapping[str, str]) -> None:
+        """`apps` gives packages by the names that a policy may open them by."""
+        self.options, self._apps = options, {name.casefold(): package for name, package in apps.items()}
+        self.link = Link(options.serial, options.server, options.timeout)
+        emulator = re.fullmatch(r"emulator-(\d+)", self.link.serial)
+        self._console_port = options.console_port or (int(emulator[1]) if emulator else None)
+        if options.snapshot and not self._console_port:
+            raise InputError(
+                f"device.args.snapshot: {self.link.serial} is no local emulator. Give console_port, or remove snapshot."
+            )
+        self.controls = Controls(self.link.run, self.open_app)
+        self._claim = claim(self.link.serial, self.link.server)
+        try:
+            self.link.wait_for_boot(options.boot_timeout)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._claim.release()
+
+    def console(self, command: str) -> str:
+        if not self._console_port:
+            raise DeviceFault(f"{self.link.serial} is no local emulator, so it has no console")
+        return ask_console(self._console_port, command, self.options.boot_timeout)
+
+    def start_afresh(self) -> None:
+        options = self.options
+        if options.snapshot:
+            self.console(f"avd snapshot load {options.snapshot}")
+        self.link.wait_for_boot(options.boot_timeout)
+        self.controls.wake()
+        if options.rotation is not None:
+            self.link.run(["settings", "put", "system", "accelerometer_rotation", "0"])
+            self.link.run(["settings", "put", "system", "user_rotation", str(options.rotation)])
+        if options.unicode:
+            self.link.run(["ime", "enable", KEYBOARD])
+            self.link.run(["ime", "set", KEYBOARD])
+
+    def first_look(self, instruction: str) -> Observation:
+        time.sleep(self.options.settle_seconds)
+        screenshot, expected = self.link.screenshot(), self.link.input_size()
+        if sorted(screenshot.size) != sorted(expected):  # an app may turn the screen
+            raise DeviceFault(
+                f"screenshots are {screenshot.size}, but taps are measured in {expected}. Run: adb shell wm size reset"
+            )
+        return Observation(instruction, screenshot)
+
+    def act(self, action: Action, instruction: str) -> Observation:
+        refused = self.controls.perform(action)
+        if not isinstance(action, Finish):
+            time.sleep(self.options.settle_seconds)
+        return Observation(instruction, self.link.screenshot(), refused=refused)
+
+    def open_app(self, name: str) -> None:
+        """By a name in the task file, by its package, or by the last word of exactly one installed package."""
+        installed = re.findall(r"^package:(\S+)", self.link.run(["pm", "list", "packages"]), re.M)
+        wanted = self._apps.get(name.casefold(), name).casefold()
+        matches = [package for package in installed if package.casefold() == wanted]
+        matches = matches or [p for p in installed if p.casefold().rpartition(".")[2] == wanted.replace(" ", "")]
+        if len(matches) != 1:
+            raise Refused(f"{len(matches)} installed apps are called {name!r:.40}")
+        # monkey presses no key here, but without --pct-syskeys it gives up on a device that has none.
+        launch = ["monkey", "--pct-syskeys", "0", "-p", matches[0], "-c", "android.intent.category.LAUNCHER", "1"]
+        if self.link.shell(launch).status:
+            raise Refused(f"{matches[0]} has no screen to open")
+        if self.options.rotation is not None:  # monkey turns automatic rotation back on
+            self.link.run(["settings", "put", "system", "accelerometer_rotation", "0"])
+
+    def inspect(self) -> Sequence[Finding]:
+        self.start_afresh()
+        size, snapshot = self.first_look("").screenshot.size, self.options.snapshot
+        return [
+            Finding("screen", True, f"unlocked, {size[0]}x{size[1]}"),
+            Finding("snapshot", True if snapshot else None, f"loaded {snapshot}" if snapshot else "none is named"),
+            self.controls.check_taps(self._labels),
+        ]
+
+    def _labels(self) -> list[Label]:
+        time.sleep(self.options.settle_seconds)
+        labels = []
+        for element in self.link.elements():
+            if len(bounds := [int(n) for n in re.findall(r"-?\d+", element.get("bounds", ""))]) == 4:
+                text = element.get("text") or element.get("content-desc", "")
+                labels.append(Label(text, (bounds[0] + bounds[2]) // 2, (bounds[1] + bounds[3]) // 2))
+        return labels

@@ -1,0 +1,147 @@
+"""One device behind an adb server. Every call has a time limit and reports how it failed."""
+
+import re
+import shlex
+import socket
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from xml.etree import ElementTree
+
+from adbutils import AdbClient, AdbConnection, AdbError
+from PIL import Image
+
+from rollout.errors import DeviceFault, InputError
+from rollout.png import open_png
+
+DUMP_FILE = "/data/local/tmp/android-coach.xml"
+DUMP_TRIES = 3
+POLL_SECONDS = 0.5
+
+
+class NoDump(DeviceFault):
+    """uiautomator found no quiet moment, which an animation is enough to cause."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    stdout: bytes
+    stderr: bytes
+
+    @property
+    def text(self) -> str:
+        return self.stdout.decode(errors="replace").replace("\r\n", "\n")
+
+
+class _Client(AdbClient):
+    def make_connection(self, timeout: float | None = None) -> AdbConnection:
+        # Left to itself, adbutils answers a refusal by starting a stray server on the default port.
+        socket.create_connection((self.host, self.port), 3).close()
+        return super().make_connection()  # under the client's own time limit, not adbutils' ten minutes
+
+
+class Link:
+    def __init__(self, serial: str | None, server: str | None, timeout: float) -> None:
+        """Without a serial, the server must have exactly one device."""
+        host, _, port = (server or "").rpartition(":")
+        if server and not (port.isdecimal() and 0 < int(port) < 65536):
+            raise InputError(f"device.args.server: {server} has no port. Write it like 127.0.0.1:5037.")
+        self._client = _Client(host.replace("localhost", "127.0.0.1"), int(port or 0), timeout)
+        self.server, self.serial = f"{self._client.host}:{self._client.port}", serial or "the device"
+        try:
+            with self._reporting("host:devices"):
+                attached = [device.serial for device in self._client.list()]
+        except DeviceFault as error:
+            raise InputError(f"{error}. Start it with: adb -P {self._client.port} start-server") from error
+        if not serial and len(attached) != 1:
+            listed = ", ".join(attached) or "no device"
+            raise InputError(f"device.addresses: adb lists {listed}. Attach one, or name each serial that you want.")
+        self.serial = serial or attached[0]
+        self._device = self._client.device(self.serial)
+
+    def shell(self, command: str | Sequence[str]) -> Reply:
+        """A list is quoted word by word. A string reaches the device's shell as it is."""
+        line = command if isinstance(command, str) else shlex.join(command)
+        with self._reporting(line):
+            reply = self._device.shell2(line, encoding=None, v2=True)
+        return Reply(reply.returncode, reply.stdout, reply.stderr)
+
+    def run(self, command: str | Sequence[str]) -> str:
+        return self._checked(command).text
+
+    def wait_for_boot(self, seconds: float) -> None:
+        """Being listed only means that adbd answers."""
+        deadline, cause = time.monotonic() + seconds, "it is still booting"
+        while True:
+            try:
+                with self._reporting("get-features"):
+                    if (
+                        self.serial not in [device.serial for device in self._client.device_list()]
+                        and ":" in self.serial
+                    ):
+                        self._client.connect(self.serial)
+                    if "shell_v2" not in self._device.get_features():
+                        raise InputError(f"{self.serial}: its adb gives no exit statuses. Use Android 7 or later.")
+                if self.run(["getprop", "sys.boot_completed"]).strip() == "1":
+                    return
+                cause = "it is still booting"
+            except DeviceFault as error:
+                cause = str(error)
+            if time.monotonic() > deadline:
+                raise DeviceFault(f"{self.serial} did not boot in {seconds:g} seconds: {cause}. See: adb devices")
+            time.sleep(POLL_SECONDS)
+
+    def become_root(self, boot_seconds: float) -> None:
+        if self.run(["whoami"]).strip() != "root":
+            with suppress(DeviceFault), self._reporting("root"):  # adbd may restart before it answers
+                self._device.root()
+            time.sleep(POLL_SECONDS)
+            self.wait_for_boot(boot_seconds)
+
+    def screenshot(self) -> Image.Image:
+        return open_png(self._checked(["screencap", "-p"]).stdout)
+
+    def input_size(self) -> tuple[int, int]:
+        """What taps are measured in, upright."""
+        if not (sizes := re.findall(r"size: (\d+)x(\d+)", self.run(["wm", "size"]))):
+            raise DeviceFault(f"{self.serial}: wm size gave no size")
+        return int(sizes[-1][0]), int(sizes[-1][1])  # an override is listed last
+
+    def dump(self) -> str:
+        """The screen's elements as XML. uiautomator exits with 0 even when it fails, so the file is the proof."""
+        for _ in range(DUMP_TRIES):
+            self.run(["rm", "-f", DUMP_FILE])
+            said = self.shell(["uiautomator", "dump", DUMP_FILE])
+            if is_xml(xml := self.shell(["cat", DUMP_FILE]).text):
+                return xml
+        raise NoDump(f"{self.serial}: uiautomator gave no dump: {(said.stdout + said.stderr)[:200]!r}")
+
+    def elements(self) -> list[dict[str, str]]:
+        return [node.attrib for node in ElementTree.fromstring(self.dump()).iter("node")]
+
+    def _checked(self, command: str | Sequence[str]) -> Reply:
+        if (reply := self.shell(command)).status:
+            line = command if isinstance(command, str) else shlex.join(command)
+            said = (reply.stderr or reply.stdout)[:200].decode(errors="replace").strip()
+            raise DeviceFault(f'{self.serial}: "{line[:80]}" exited with {reply.status}: {said}')
+        return reply
+
+    @contextmanager
+    def _reporting(self, call: str) -> Iterator[None]:
+        try:
+            yield
+        except (AdbError, OSError, EOFError, ValueError) as error:
+            cause = str(error) or type(error).__name__
+            raise DeviceFault(
+                f'the adb server at {self.server} failed "{call[:80]}" for {self.serial}: {cause}'
+            ) from error
+
+
+def is_xml(text: str) -> bool:
+    try:
+        ElementTree.fromstring(text)
+    except ElementTree.ParseError:
+        return False
+    return True

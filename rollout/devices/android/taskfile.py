@@ -1,0 +1,173 @@
+"""The YAML file in which users write their own tasks."""
+
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from rollout.documents import Document, plain_key
+from rollout.errors import InputError, refusal, suggest
+from rollout.formats import parse
+
+VERSION = 1
+
+_BLANK = re.compile(r"(?<!\$)\{(\w+)\}")
+_SHELL_PART = re.compile(r"""\\.|'[^']*+'|"(?:[^"\\]|\\.)*+"|[^\\'"]++|.""", re.S)
+_AS_LIST = BeforeValidator(lambda value: value if isinstance(value, list) else [value] if value else [])
+_OR_EMPTY = BeforeValidator(lambda value: value or {})
+Lines = Annotated[list[str], _AS_LIST]
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            raise ValueError(f'expected lines of "key: value", with keys from: {", ".join(cls.model_fields)}')
+        entry = {plain_key(key): value for key, value in given.items()}
+        if len(entry) < len(given):
+            raise ValueError("a key is repeated in another spelling. Keep one")
+        for key in entry.keys() - cls.model_fields.keys():
+            raise ValueError(f'unknown key "{key}". {suggest(key, cls.model_fields)}')
+        return entry
+
+
+class Check(_Entry):
+    shell: str | None = Field(None, min_length=1)
+    equals: str | None = None
+    contains: str | None = Field(None, min_length=1)
+    matches: str | None = Field(None, min_length=1)
+    ui: dict[str, str] | None = Field(None, min_length=1)
+    answer: str | None = Field(None, min_length=1)
+    python: str | None = Field(None, min_length=1)
+    negate: bool = False
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(kind is not None for kind in (self.shell, self.ui, self.answer, self.python)) != 1:
+            raise ValueError("a check needs exactly one of shell, ui, answer and python. For several, write a list")
+        if sum(test is not None for test in (self.equals, self.contains, self.matches)) > (self.shell is not None):
+            raise ValueError("equals, contains and matches test a shell command's output. Give shell and one of them")
+        try:
+            re.compile(self.matches or "")
+        except re.error as error:
+            raise ValueError(f"matches is no regular expression: {error}. Correct it") from error
+        return self
+
+
+class TaskEntry(_Entry):
+    name: str = Field(pattern=r"^[\w.-]+$")
+    instruction: str = Field(min_length=1)
+    check: Annotated[list[Check], _AS_LIST] = Field(min_length=1)
+    max_steps: int = Field(15, ge=1, le=10_000)
+    app: str = ""
+    split: str = Field("train", pattern=r"^[\w.-]+$")
+    cases: Annotated[list[dict[str, str]], _AS_LIST] = []
+    setup: Lines = []
+    teardown: Lines = []
+    needs_finish: bool = True
+    solution: Lines = []
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        for case in self.cases:
+            if case.keys() != self.cases[0].keys():
+                raise ValueError(f"every case needs the same names as the first: {', '.join(self.cases[0])}")
+        for name in set(_BLANK.findall(self.instruction)) - self.values(0).keys():
+            raise ValueError(f"the instruction has {{{name}}}, which no case gives. Add it under cases")
+        for line in self.solution:
+            try:
+                parse("ui-tars", fill(line, self.values(0)), 1000, 1000)
+            except ValueError as error:
+                raise ValueError(f"solution: {error}") from error
+        return self
+
+    @property
+    def seeded(self) -> bool:
+        return "{seed}" in self.model_dump_json()
+
+    def values(self, seed: int) -> dict[str, str]:
+        return {"seed": str(seed)} | (self.cases[seed % len(self.cases)] if self.cases else {})
+
+
+class TaskFile(_Entry):
+    version: int = VERSION
+    apps: Annotated[dict[str, str], _OR_EMPTY] = {}
+    tasks: Annotated[list[TaskEntry], _AS_LIST] = Field(min_length=1)
+
+
+class TaskDocument(Document):
+    """Every scalar stays as it was typed, so `equals: 010` and `text: on` mean what they say."""
+
+    kind, max_bytes, max_values = "task", 4 * 1024 * 1024, 500_000
+    instead_of_merging = 'Quote text that starts with "{". To vary a task, use "cases".'
+
+    def scalar(self, node: yaml.Node, typed: bool, line: int) -> Any:
+        return node.value
+
+
+def read_tasks(path: Path) -> TaskFile:
+    document = TaskDocument(str(path))
+    if (root := document.read(path)) is None:
+        raise InputError(f'{path}:1: is empty. Write "tasks:", and under it each name, instruction and check.')
+    content = document.value(root, typed=False)
+    if isinstance(content, dict) and content.get("version", str(VERSION)) != str(VERSION):
+        found = f"{content['version']!s:.20}"
+        raise InputError(
+            f"{path}: has format version {found}, and this release reads {VERSION}. Upgrade android-coach."
+        )
+    try:
+        file = TaskFile.model_validate(content)
+    except ValidationError as error:
+        problems = [f"{document.place(_line(root, p['loc']))}: {_explain(p)}" for p in error.errors()[:20]]
+        raise InputError("\n".join(problems)) from error
+    seen = set()
+    for index, task in enumerate(file.tasks):
+        if task.name.lower() in seen:
+            raise InputError(f'{document.place(_line(root, ("tasks", index)))}: "{task.name}" is repeated. Rename one.')
+        seen.add(task.name.lower())
+    return file
+
+
+def fill(text: str, values: Mapping[str, str], escape: Callable[[str], str] = str) -> str:
+    """Replaces {name} for the names in `values`. Other braces, such as awk's, stay."""
+    return _BLANK.sub(lambda found: escape(values[found[1]]) if found[1] in values else found[0], text)
+
+
+def fill_command(command: str, values: Mapping[str, str]) -> str:
+    """A value stays literal text wherever it stands: a quote that is open around it is closed and opened again."""
+
+    def fill_part(part: re.Match[str]) -> str:
+        quote = part[0][0] if part[0][0] in "'\"" else ""
+        return fill(part[0], values, lambda value: quote + shlex.quote(value) + quote)
+
+    return _SHELL_PART.sub(fill_part, command)
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    key = [part for part in problem["loc"] if isinstance(part, str)][-1:]
+    if problem["type"] == "value_error":
+        return str(problem["ctx"]["error"]).rstrip(".") + ("" if problem["msg"].endswith("?") else ".")
+    if problem["type"] == "missing":
+        return f'"{key[0]}" is missing. Add it.'
+    if problem["type"] == "too_short":
+        return f'"{key[0]}" is empty. Fill it in.'
+    if problem["type"] == "string_pattern_mismatch":
+        return f'{key[0]} is {problem["input"]!r:.60}. Use only letters, digits, "_", "." and "-".'
+    hint = ' Quote text that holds ": " or starts with a bracket.' if problem["type"] == "string_type" else ""
+    return refusal(key, problem) + hint
+
+
+def _line(node: yaml.Node, path: tuple[Any, ...]) -> int:
+    for part in path:
+        if isinstance(node, yaml.SequenceNode) and isinstance(part, int):
+            node = node.value[part]
+        elif isinstance(node, yaml.MappingNode):
+            node = next((child for key, child in node.value if part in (key.value, plain_key(key.value))), node)
+    return node.start_mark.line + 1

@@ -1,0 +1,112 @@
+"""Reads YAML that people typed, within limits, and names the place of each mistake."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from rollout.errors import InputError
+
+MAX_DEPTH = 20
+
+_EXPONENT = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?[eE][-+]?[0-9]+$")
+_PLAIN = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "bool", "null", "timestamp", "map", "seq")}
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads 1e-5 as a number, and refuses deep nesting before it costs anything."""
+
+    depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise yaml.MarkedYAMLError(problem=f"nested past the limit of {MAX_DEPTH}", problem_mark=self.get_mark())
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT, list("-+0123456789"))
+
+
+class Document:
+    """A recipe, unless a subclass says otherwise."""
+
+    kind, max_bytes, max_values = "recipe", 256 * 1024, 20_000
+    instead_of_merging = 'To reuse settings, use "extends".'
+
+    def __init__(self, name: str, numbered: bool = True) -> None:
+        self.name, self.numbered = name, numbered
+        self.values = 0
+
+    def read(self, path: Path) -> yaml.Node | None:
+        try:
+            with path.open("rb") as file:
+                data = file.read(self.max_bytes + 1)
+        except OSError as error:
+            raise InputError(f"{path}: cannot be read: {error.strerror}. Name a {self.kind} file.") from error
+        if len(data) > self.max_bytes:
+            limit = f"{self.max_bytes // 1024} KB for a {self.kind}"
+            raise InputError(f"{path}: is over the limit of {limit}. Is it the right file?")
+        return self.compose(data)
+
+    def compose(self, data: str | bytes) -> yaml.Node | None:
+        try:
+            return yaml.compose(data, _Loader)
+        except yaml.MarkedYAMLError as error:
+            place = self.place(error.problem_mark.line + 1 if error.problem_mark else 1)
+            fix = 'Indent with spaces, put a plain space after each ":", and quote text that holds punctuation'
+            raise InputError(f"{place}: is not valid YAML: {error.problem}. {fix}.") from error
+        except yaml.YAMLError as error:
+            raise InputError(f"{self.name}: is not text: {str(error).splitlines()[0]}. Save it as UTF-8.") from error
+
+    def value(self, node: yaml.Node, typed: bool, depth: int = 0, line: int = 1) -> Any:
+        """Unless `typed`, scalars stay text for a schema to convert, which spares users YAML's guesses."""
+        self.count(node, depth, line)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.value(item, typed, depth + 1, line) for item in node.value]
+        if isinstance(node, yaml.MappingNode):
+            return {name.value: self.value(item, typed, depth + 1, line) for name, item in self.entries(node)}
+        return self.scalar(node, typed, line)
+
+    def scalar(self, node: yaml.Node, typed: bool, line: int) -> Any:
+        if node.tag.endswith("null"):
+            return None
+        if node.tag.endswith("timestamp") or not (
+            typed or (node.tag.endswith("float") and _EXPONENT.match(node.value))
+        ):
+            return node.value
+        try:
+            return _Loader("").construct_object(node)
+        except (yaml.YAMLError, ValueError, KeyError, IndexError) as error:
+            raise InputError(f'{self.place(line)}: cannot read "{node.value[:40]}". Quote it if it is text.') from error
+
+    def entries(self, node: yaml.MappingNode) -> Iterator[tuple[yaml.Node, yaml.Node]]:
+        seen = set()
+        for name, child in node.value:
+            place = self.place(name.start_mark.line + 1)
+            if not isinstance(name, yaml.ScalarNode) or name.tag.endswith("merge"):
+                raise InputError(f"{place}: a key must be a plain word. {self.instead_of_merging}")
+            if name.value in seen:
+                raise InputError(f'{place}: "{name.value}" is repeated. Keep one, and move the other\'s lines into it.')
+            seen.add(name.value)
+            yield name, child
+
+    def count(self, node: yaml.Node, depth: int, line: int) -> None:
+        self.values += 1
+        if self.values > self.max_values or depth > MAX_DEPTH:
+            limit = f"{self.max_values} values, {MAX_DEPTH} deep"
+            raise InputError(f"{self.place(line)}: is past the limit of {limit}. Remove some values or aliases.")
+        if node.tag not in _PLAIN:
+            raise InputError(f"{self.place(line)}: {node.tag} is not a plain value. Remove the tag or quote the text.")
+
+    def place(self, line: int) -> str:
+        return f"{self.name}:{line}" if self.numbered else self.name
+
+
+def plain_key(name: str) -> str:
+    """Case, hyphens and spaces do not matter in a key."""
+    return re.sub(r"[- ]", "_", name.strip().lower())

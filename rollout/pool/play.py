@@ -1,0 +1,110 @@
+"""One episode on one device."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal, TypeVar
+
+from PIL import Image
+
+from rollout.actions import Action, Finish
+from rollout.devices.base import Device
+from rollout.errors import DeviceFault, InputError
+from rollout.pool.seat import Seat
+from rollout.seeds import derive_seed
+from rollout.types import Candidate, Episode, Observation, Outcome, Screen, State, Step, Task
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A screen that waits for candidates. Only demonstrators and labellers may ask the device anything."""
+
+    state: State
+    seed: int
+    ask: Callable[[Callable[[Any], Any]], Any]  # runs a function of the device on the device's own thread
+
+
+Actor = Callable[[Sequence[Turn]], Sequence[tuple[Candidate, ...]]]  # the first candidate is executed
+
+
+@dataclass(frozen=True)
+class Job:
+    task: Task
+    max_steps: int
+    actor: Actor
+    seed: int
+    keep: Callable[[list[Episode]], list[Episode]] | None = None  # stores the job's episodes as soon as it ends
+
+
+@dataclass(frozen=True)
+class _Seen:
+    instruction: str
+    screen: Screen
+    done: bool
+    refused: str
+
+
+async def play(seat: Seat, job: Job, choose: Callable[[Turn], Awaitable[tuple[Candidate, ...]]]) -> Episode:
+    """A device that fails ends the episode as faulted, with no outcome."""
+    steps: list[Step] = []
+    refusals: list[str] = []
+    seconds: dict[str, float] = defaultdict(float)
+
+    async def timed(phase: str, call: Awaitable[T]) -> T:
+        started = time.perf_counter()
+        try:
+            return await call
+        finally:
+            seconds[phase] += time.perf_counter() - started
+
+    end: Literal["finished", "out_of_steps", "faulted"] = "out_of_steps"
+    outcome, fault = None, ""
+    try:
+        seen = await timed("reset", seat.call("reset", lambda device: _see(device.reset(job.task))))
+        state = State(seen.instruction, seen.screen)
+        while len(steps) < job.max_steps:
+            turn = Turn(state, derive_seed(job.seed, job.task, len(steps)), seat.ask)
+            steps.append(Step(state, await timed("sampling", choose(turn))))
+            if action := steps[-1].chosen.action:  # an invalid reply uses up a step and leaves the device alone
+                seen = await timed("step", seat.call("step", partial(_step, action)))
+                refusals += filter(None, [seen.refused])
+                if seen.done or isinstance(action, Finish):
+                    end = "finished"
+                    break
+            state = state.after(steps[-1].chosen, seen.instruction, seen.screen)
+        outcome = await timed("judge", seat.call("judge", _judge))
+    except (DeviceFault, InputError) as error:
+        end, fault = "faulted", str(error)
+    return Episode(job.task, tuple(steps), end, outcome, fault, tuple(refusals), seat.name, dict(seconds))
+
+
+async def replay(seat: Seat, task: Task, actions: Sequence[Action]) -> Episode:
+    """An episode of fixed actions, to see whether the device works."""
+
+    async def choose(turn: Turn) -> tuple[Candidate, ...]:
+        return (Candidate("", actions[len(turn.state.history)]),)
+
+    return await play(seat, Job(task, len(actions), lambda turns: [], 0), choose)
+
+
+def _see(observation: Observation) -> _Seen:
+    """Runs on the device's thread, so that decoding is part of its deadline and holds up no other device."""
+    if not isinstance(observation, Observation) or not isinstance(observation.screenshot, Image.Image):
+        raise DeviceFault(f"the device gave {observation!r:.80}; return an Observation with a PIL image")
+    return _Seen(observation.instruction, Screen.of(observation.screenshot), observation.done, observation.refused)
+
+
+def _step(action: Action, device: Device) -> _Seen:
+    return _see(device.step(action))
+
+
+def _judge(device: Device) -> Outcome:
+    outcome = device.judge()
+    if not isinstance(outcome, Outcome) or not math.isfinite(outcome.score):
+        raise DeviceFault(f"the judge gave {outcome!r:.80}; return Outcome(score), with a finite score")
+    return replace(outcome, score=float(outcome.score))

@@ -1,0 +1,259 @@
+"""Hands tasks to devices and waiting screens to the policy.
+
+All state lives on one event loop, on a thread of its own. Each device has a thread and so has the policy,
+which leaves the caller free to update while collection goes on.
+"""
+
+import asyncio
+import heapq
+import logging
+import threading
+from collections import Counter
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+from typing import Any, Self, TypeVar
+
+from rollout.actions import Finish
+from rollout.devices.base import Device
+from rollout.errors import DeviceFault, InputError
+from rollout.pool.health import STRIKES, Health
+from rollout.pool.play import Job, Turn, play, replay
+from rollout.pool.seat import Limits, Seat
+from rollout.types import Candidate, Episode, Task, Template
+
+T = TypeVar("T")
+
+_DELIVERY = "delivery"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(order=True)
+class _Ticket:
+    place: tuple[bool, int]  # urgent first, then as submitted
+    job: Job = field(compare=False)
+    result: Future[list[Episode]] = field(default_factory=Future, compare=False)
+    tries: list[Episode] = field(default_factory=list, compare=False)
+
+
+@dataclass(order=True)
+class _Waiting:
+    ticket: _Ticket
+    turn: Turn = field(compare=False)
+    candidates: asyncio.Future[tuple[Candidate, ...]] = field(compare=False)
+
+
+class Pool:
+    """In `lockstep`, nothing is handed out while any device is busy, so batches do not depend on timing."""
+
+    def __init__(self, devices: Mapping[str, Callable[[], Device]], limits: Limits, lockstep: bool = False) -> None:
+        self.limits, self.lockstep = limits, lockstep
+        self.health = {name: Health() for name in devices}
+        self.templates: Sequence[Template] = ()
+        self._seats = [Seat(name, build, limits) for name, build in devices.items()]
+        self._idle: dict[str, Seat] = {}
+        self._busy = 0  # devices in a call or a restart
+        self._queue: list[_Ticket] = []
+        self._waiting: list[_Waiting] = []
+        self._sampling = False
+        self._numbers = count()
+        self._trial_task: Task | None = None
+        self._failure: BaseException | None = None
+        self._open_results: set[Future[list[Episode]]] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._sampler = ThreadPoolExecutor(1, "sampler")
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="pool", daemon=True)
+        self._thread.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self._run(self._close())
+        finally:
+            self._sampler.shutdown(cancel_futures=True)
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    def start(self) -> dict[str, str]:
+        """Starts every device. Those that fail go into quarantine, and are returned with the cause."""
+        return self._run(self._start())
+
+    def on_each(self, work: Callable[[Seat], Awaitable[T]], limit: int | None = None) -> dict[str, T]:
+        """Gives the idle devices to `work`, side by side. For checks, before any job is submitted."""
+
+        async def run() -> dict[str, T]:
+            seats = [seat for seat in self._seats if seat.name in self._idle][:limit]
+            results = await asyncio.gather(*map(work, seats))
+            return {seat.name: result for seat, result in zip(seats, results, strict=True)}
+
+        return self._run(run())
+
+    def submit(self, jobs: Sequence[Job], urgent: bool = False) -> list[Future[list[Episode]]]:
+        """Each job's tries: any that faulted, then the last. A result raises DeviceFault once every device is gone."""
+        tickets = [_Ticket((not urgent, next(self._numbers)), job) for job in jobs]
+        self._loop.call_soon_threadsafe(self._enqueue, tickets)
+        return [ticket.result for ticket in tickets]
+
+    def collect(self, jobs: Sequence[Job]) -> list[list[Episode]]:
+        """Plays these jobs before any others that wait."""
+        return [result.result() for result in self.submit(jobs, urgent=True)]
+
+    def faults(self) -> Counter[str]:
+        return +Counter({name: health.faults for name, health in self.health.items()})
+
+    def _run(self, work: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = self._loop.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._reap)
+        return task
+
+    def _reap(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self._fail(error)
+
+    def _fail(self, error: BaseException) -> None:
+        self._failure = self._failure or error
+        self._queue.clear()
+        while self._open_results:
+            self._open_results.pop().set_exception(self._failure)
+
+    def _enqueue(self, tickets: Sequence[_Ticket]) -> None:
+        for ticket in tickets:
+            self._trial_task = self._trial_task or ticket.job.task
+            self._open_results.add(ticket.result)
+            heapq.heappush(self._queue, ticket)
+        if self._failure:
+            self._fail(self._failure)
+        self._advance()
+
+    def _advance(self) -> None:
+        """Called whenever something has changed."""
+        if self._failure or (self.lockstep and (self._busy or self._sampling)):
+            return
+        self._assign()
+        if self._waiting and not self._sampling and not (self.lockstep and self._busy):
+            actor = self._waiting[0].ticket.job.actor
+            batch = sorted(waiting for waiting in self._waiting if waiting.ticket.job.actor == actor)
+            self._waiting = [waiting for waiting in self._waiting if waiting.ticket.job.actor != actor]
+            self._sampling = True
+            self._spawn(self._sample(batch))
+
+    def _assign(self) -> None:
+        """A task that faulted waits for a device that it has not been tried on, if one is in service."""
+        passed_over = []
+        while self._queue and self._idle:
+            ticket = heapq.heappop(self._queue)
+            tried = {episode.device for episode in ticket.tries}
+            if tried and all(name in tried or health.quarantined for name, health in self.health.items()):
+                tried = set()
+            if name := min(self._idle.keys() - tried, default=None):
+                self._busy += 1
+                self._spawn(self._attempt(self._idle.pop(name), ticket))
+            else:
+                passed_over.append(ticket)
+        for ticket in passed_over:
+            heapq.heappush(self._queue, ticket)
+
+    async def _choose(self, ticket: _Ticket, turn: Turn) -> tuple[Candidate, ...]:
+        self._waiting.append(waiting := _Waiting(ticket, turn, self._loop.create_future()))
+        self._busy -= 1
+        self._advance()
+        return await waiting.candidates
+
+    async def _sample(self, batch: Sequence[_Waiting]) -> None:
+        turns = [waiting.turn for waiting in batch]
+        groups = await self._loop.run_in_executor(self._sampler, batch[0].ticket.job.actor, turns)
+        for waiting, candidates in zip(batch, groups, strict=True):
+            waiting.candidates.set_result(candidates)
+        self._busy += len(batch)
+        self._sampling = False
+        self._advance()
+
+    async def _attempt(self, seat: Seat, ticket: _Ticket) -> None:
+        episode, health = await play(seat, ticket.job, partial(self._choose, ticket)), self.health[seat.name]
+        ticket.tries.append(episode)
+        if episode.outcome or len(ticket.tries) > self.limits.retries:
+            self._spawn(self._deliver(ticket)).set_name(_DELIVERY)
+        else:
+            heapq.heappush(self._queue, ticket)
+        if episode.outcome:
+            health.worked()
+            self._trial_task = episode.task
+        else:
+            log.warning("%s: a fault in %s: %s", seat.name, episode.task.template, episode.fault)
+            health.failed(episode.fault, strikes=len(ticket.tries) == 1)  # if it failed before, suspect the task
+            self._advance()
+            await seat.shut()
+            while not (health.quarantined or seat.is_open):
+                await self._open(seat)
+        self._busy -= 1
+        self._release(seat)
+
+    async def _deliver(self, ticket: _Ticket) -> None:
+        episodes = await asyncio.to_thread(ticket.job.keep, ticket.tries) if ticket.job.keep else ticket.tries
+        if ticket.result in self._open_results:
+            self._open_results.remove(ticket.result)
+            ticket.result.set_result(episodes)
+
+    def _release(self, seat: Seat) -> None:
+        if seat.is_open:
+            self._idle[seat.name] = seat
+        else:
+            self._spawn(self._quarantine(seat))
+        self._advance()
+
+    async def _open(self, seat: Seat, strikes: int = 1) -> None:
+        try:
+            await seat.open()
+            self.templates = self.templates or seat.templates
+            if list(seat.templates) != list(self.templates):
+                await seat.shut()
+                raise InputError("offers other tasks than the rest. Start every device with the same arguments.")
+        except (DeviceFault, InputError) as error:
+            self.health[seat.name].failed(str(error), strikes)
+
+    async def _quarantine(self, seat: Seat) -> None:
+        """The trial replays a task that has worked, so it costs no training task and blames no broken one."""
+        health = self.health[seat.name]
+        if self._trial_task:  # before the first job, the caller of start() does the reporting
+            log.warning("%s is set aside: %s", seat.name, health.cause)
+        while not seat.is_open:
+            await asyncio.sleep(health.wait(self.limits.quarantine))
+            await self._open(seat)
+            trial = await replay(seat, self._trial_task, [Finish()]) if seat.is_open and self._trial_task else None
+            if trial and not trial.outcome:
+                health.failed(trial.fault)
+                await seat.shut()
+            if not seat.is_open and all(each.gone for each in self.health.values()):
+                causes = "".join(f"\n  {name}: {each.cause}" for name, each in list(self.health.items())[:16])
+                raise DeviceFault(f"every device is gone.{causes}\nRepair them")
+        health.worked()
+        log.warning("%s is back in service.", seat.name)
+        self._release(seat)
+
+    async def _start(self) -> dict[str, str]:
+        await asyncio.gather(*(self._spawn(self._open(seat, STRIKES)) for seat in self._seats))
+        for seat in self._seats:
+            self._release(seat)
+        return {seat.name: self.health[seat.name].cause for seat in self._seats if not seat.is_open}
+
+    async def _close(self) -> None:
+        self._fail(DeviceFault("the pool was closed"))
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in others:
+            if task.get_name() != _DELIVERY:  # a finished episode still reaches the disk
+                task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+        await asyncio.gather(*(seat.shut() for seat in self._seats))
+        await self._loop.shutdown_default_executor()

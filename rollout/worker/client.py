@@ -1,0 +1,116 @@
+"""A worker's device, as a trainer sees it."""
+
+import os
+import secrets
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import urllib3
+
+from rollout.actions import Action
+from rollout.devices import BUILT_IN
+from rollout.devices.base import Finding, Script
+from rollout.errors import DeviceFault, InputError
+from rollout.types import Observation, Outcome, Task, Template
+from rollout.worker.wire import METHODS, PREFIX, TOKEN_VARIABLE
+
+CONTROL_SECONDS = 4  # to connect, and for requests that do not touch the device
+CALL_SECONDS = 3600  # the pool's own deadlines come first
+RESENDS = 2
+NO_ANSWER = "no worker answers"
+
+
+class _Held(DeviceFault):
+    def __init__(self, message: str, retry_after: float) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class RemoteDevice:
+    def __init__(self, url: str, device: str = "") -> None:
+        """The first call takes the lease. `device` is the built-in that the worker must be serving, if any."""
+        self._url, self._device = url.rstrip("/"), device
+        token = os.environ.get(TOKEN_VARIABLE, "").strip()
+        self._http = urllib3.PoolManager(maxsize=2, headers={"Authorization": f"Bearer {token}"} if token else {})
+        self._lease, self._leased, self._number = secrets.token_hex(16), False, 0
+        self._closed = threading.Event()
+
+    def templates(self) -> Sequence[Template]:
+        return self._call("templates")
+
+    def reset(self, task: Task) -> Observation:
+        return self._call("reset", task)
+
+    def step(self, action: Action) -> Observation:
+        return self._call("step", action)
+
+    def judge(self) -> Outcome:
+        return self._call("judge")
+
+    def inspect(self) -> Sequence[Finding]:
+        return self._call("inspect")
+
+    def script(self) -> Script | None:
+        return self._call("script")
+
+    def close(self) -> None:
+        """Gives up the lease, which also stops a call that is stuck."""
+        if not self._closed.is_set():
+            self._closed.set()
+            if self._leased:
+                with suppress(DeviceFault):
+                    self._post("release", resends=0)
+        self._http.clear()
+
+    abandon = close
+
+    def _call(self, method: str, argument: object = None) -> Any:
+        if not self._leased:
+            self._acquire()
+        takes, gives = METHODS[method]
+        self._number += 1
+        request = {"number": self._number, "argument": takes and takes.dump(argument)}
+        return gives.load(self._post(method, request, CALL_SECONDS))
+
+    def _acquire(self) -> None:
+        try:
+            granted = self._post("acquire", resends=0)
+        except _Held as held:  # perhaps by a trainer that was killed, so wait once for its lease to run out
+            if self._closed.wait(held.retry_after + 0.1):
+                raise
+            granted = self._post("acquire")
+        self._leased = True
+        threading.Thread(target=self._keep_lease, args=(granted["seconds"] / 4,), daemon=True).start()
+        if {granted["device"], self._device} <= BUILT_IN.keys() and granted["device"] != self._device:
+            raise InputError(f"the worker serves {granted['device']}, but device.name is {self._device}. Change one.")
+
+    def _keep_lease(self, every: float) -> None:
+        while not self._closed.wait(every):
+            with suppress(DeviceFault):
+                self._post("renew", resends=0)
+
+    def _post(
+        self, name: str, request: dict[str, Any] | None = None, seconds: float = CONTROL_SECONDS, resends: int = RESENDS
+    ) -> Any:
+        """A request whose reply is lost is sent again under its own number, so the worker does not run it twice."""
+        try:
+            response = self._http.request(
+                "POST",
+                f"{self._url}{PREFIX}/{name}",
+                json={"lease": self._lease, **(request or {})},
+                timeout=urllib3.Timeout(connect=CONTROL_SECONDS, read=seconds),
+                retries=urllib3.Retry(resends, allowed_methods=None, backoff_factor=0.1, redirect=False),
+            )
+        except urllib3.exceptions.HTTPError as error:
+            reason = getattr(error, "reason", error)
+            raise DeviceFault(f"{NO_ANSWER} ({reason.__cause__ or reason})") from error
+        try:
+            reply = response.json()
+            if response.status == 200:
+                return reply["result"]
+            message = reply["error"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise DeviceFault(f"what answers (HTTP {response.status}) is not a worker of this release") from error
+        raise _Held(message, reply["retry_after"]) if reply.get("retry_after") else DeviceFault(message)

@@ -1,0 +1,145 @@
+"""A simulated adb daemon and emulator console, for a real adb server to talk to."""
+
+import os
+import socket
+import socketserver
+import struct
+import subprocess
+import threading
+import time
+from contextlib import contextmanager, suppress
+
+from rollout import Back, Finish, Home, LongPress, Swipe, Tap, Task, Type
+from rollout.devices.phone import Phone
+from stand_ins.android import Android
+
+HEADER = struct.Struct("<4s5I")
+PAYLOAD = 64 * 1024  # small, so that a screenshot takes several messages
+
+
+class PhoneBehindAdb(Android):
+    """The built-in phone. `phone reset TEMPLATE SEED` starts a task, and `phone judge ANSWER` scores it."""
+
+    def __init__(self, width=96, height=224):
+        super().__init__((width, height))
+        self.phone = Phone(width, height)
+
+    def run(self, words):
+        match words:
+            case ["phone", "reset", template, seed]:
+                self.phone.reset(Task(template, int(seed)))
+            case ["phone", "judge", answer]:
+                twin = self.phone.clone()
+                twin.step(Finish(answer))
+                return f"{twin.judge().score}\n"
+            case _:
+                return super().run(words)
+
+    def tap(self, x, y):
+        self.phone.step(Tap(x, y))
+
+    def swipe(self, x, y, x2, y2):
+        self.phone.step(LongPress(x, y) if (x, y) == (x2, y2) else Swipe(x, y, x2, y2))
+
+    def type(self, text):
+        self.phone.step(Type(text))
+
+    def press(self, key):
+        if key in ("HOME", "BACK"):
+            self.phone.step(Home() if key == "HOME" else Back())
+
+    def screenshot(self):
+        return self.phone.observe().screenshot
+
+
+class _Daemon(socketserver.StreamRequestHandler):
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        unsent = {}  # by stream, whose id on our side is the server's own
+        with suppress(OSError):
+            while len(header := self.rfile.read(HEADER.size)) == HEADER.size:
+                command, stream, _, length, _, _ = HEADER.unpack(header)
+                payload = self.rfile.read(length)
+                if command == b"CNXN":
+                    self.send(b"CNXN", 0x01000001, PAYLOAD, b"device::ro.product.model=sim;features=shell_v2")
+                elif command == b"OPEN" and not payload.startswith(b"shell,v2"):
+                    self.send(b"CLSE", 0, stream)
+                elif command == b"OPEN":
+                    self.send(b"OKAY", stream, stream)
+                    if reply := self.server.android.shell(payload.rstrip(b"\0").decode().partition(":")[2]):
+                        unsent[stream] = (
+                            struct.pack("<BI", 1, len(reply[1])) + reply[1] + struct.pack("<BIB", 3, 1, reply[0])
+                        )
+                elif command == b"CLSE":
+                    unsent.pop(stream, None)
+                if command in (b"OPEN", b"OKAY") and stream in unsent:
+                    chunk, unsent[stream] = unsent[stream][:PAYLOAD], unsent[stream][PAYLOAD:]
+                    self.send(b"WRTE" if chunk else b"CLSE", stream, stream, chunk)
+
+    def send(self, command, first, second, payload=b""):
+        magic = int.from_bytes(command, "little") ^ 0xFFFFFFFF
+        self.wfile.write(HEADER.pack(command, first, second, len(payload), sum(payload), magic) + payload)
+
+
+class _Console(socketserver.StreamRequestHandler):
+    def handle(self):
+        self.wfile.write(b"Android Console: Authentication required\r\nOK\r\n")
+        admitted = False
+        for line in self.rfile:
+            match line.decode().split():
+                case ["auth", token]:
+                    worked = admitted = token == "secret"
+                case ["avd", "snapshot", "load", name] if admitted and name != "missing":
+                    self.server.android.__init__(self.server.android.size)
+                    worked = True
+                case words:
+                    worked = admitted and words[0] == "geo"
+            self.wfile.write(b"OK\r\n" if worked else b"KO: no\r\n")
+
+
+@contextmanager
+def _listening(handler, android):
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), handler) as server:
+        server.android, server.daemon_threads = android, True
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def daemon(android):
+    """Yields the device's serial. A shell that returns None never answers."""
+    with _listening(_Daemon, android) as port:
+        yield f"127.0.0.1:{port}"
+
+
+def console(android):
+    """Yields the port. Its token is "secret", and loading a snapshot starts `android` afresh."""
+    return _listening(_Console, android)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def adb_server(home):
+    """The real adb server, blind to emulators, USB and the network. Yields its address."""
+    port = free_port()
+    blind = os.environ | {"ADB_EMU": "0", "ADB_MDNS": "0", "ADB_USB": "0", "HOME": str(home)}
+    with subprocess.Popen(
+        ["adb", "-P", str(port), "server", "nodaemon"], env=blind, stderr=subprocess.DEVNULL
+    ) as server:
+        try:
+            while server.poll() is None:
+                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.02)
+            yield f"127.0.0.1:{port}"
+        finally:
+            server.kill()

@@ -1,0 +1,139 @@
+"""A simulated Android shell. It splits commands and records them, and never runs one."""
+
+import base64
+import shlex
+import time
+from xml.sax.saxutils import quoteattr
+
+from PIL import Image
+
+from rollout.png import encode_png
+
+SETTINGS_ROWS = ("Network & internet", "Apps", "Battery", "Display")
+ROW_HEIGHT_SHARE = 8
+
+
+class Android:
+    def __init__(self, size=(1080, 2400)):
+        self.size, self.commands, self.files = size, [], {}
+        self.settings = {"wifi_on": "1", "bluetooth_on": "0", "airplane_mode_on": "0", "default_input_method": "other"}
+        self.packages = ["com.android.settings", "com.example.notes"]
+        self.page, self.typed, self.locked, self.has_pin = None, "", False, False
+        self.boots_at, self.tap_offset, self.dumps_fail = 0, 0, False
+
+    def shell(self, line):
+        """The exit status and the output. An unquoted `|` may feed grep, and any other operator is an error."""
+        lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
+        lexer.whitespace_split, lexer.commenters = True, ""
+        if list(lexer) != (words := shlex.split(line)):
+            return 2, f"an unquoted operator in {line}".encode()
+        self.commands.append(words)
+        grep = words[-1] if words[-3:-1] == ["|", "grep"] else None
+        output = self.run(words[:-3] if grep else words)
+        if grep:
+            output = "".join(f"{each}\n" for each in output.splitlines() if grep in each) or 1
+        if isinstance(output, int):
+            return output, b""
+        return 0, output if isinstance(output, bytes) else (output or "").replace("\n", "\r\n").encode()
+
+    def run(self, words):
+        """The output, or an exit status other than 0."""
+        match words:
+            case ["getprop", "sys.boot_completed"]:
+                return "1\n" if time.monotonic() >= self.boots_at else "\n"
+            case ["getprop", "ro.build.version.release"]:
+                return "13\n"
+            case ["whoami"]:
+                return "root\n"
+            case ["wm", "size"]:
+                return "Physical size: {}x{}\n".format(*self.size)
+            case ["wm", "dismiss-keyguard"]:
+                self.locked &= self.has_pin
+            case ["dumpsys", "window"]:
+                return f"mDreamingLockscreen={str(self.locked).lower()}\n"
+            case ["settings", "get", _, key]:
+                return f"{self.settings.get(key, 'null')}\n"
+            case ["settings", "put", _, key, value]:
+                self.settings[key] = value
+            case ["svc", radio, state]:
+                self.settings[f"{radio}_on"] = "1" if state == "enable" else "0"
+            case ["ime", "set", keyboard]:
+                self.settings["default_input_method"] = keyboard
+            case ["pm", "list", "packages", *_]:
+                return "".join(f"package:{package}\n" for package in self.packages)
+            case ["monkey", *_] | ["am", "start", *_]:
+                self.launch(next((w for w in words if "." in w and "intent" not in w), "").partition("/")[0])
+            case ["screencap", "-p"]:
+                return encode_png(self.screenshot())
+            case ["uiautomator", "dump", path] if not self.dumps_fail:
+                self.files[path] = self.dump().encode()
+            case ["cat", path]:
+                return self.files.get(path, 1)
+            case ["rm", "-f", path]:
+                self.files.pop(path, None)
+            case ["input", "tap", x, y]:
+                self.tap(int(x), int(y) + self.tap_offset)
+            case ["input", "swipe", *numbers]:
+                self.swipe(*map(int, numbers[:4]))
+            case ["input", "text", text]:
+                self.type(text.replace("%s", " "))
+            case ["input", "keyevent", key]:
+                self.press(key.removeprefix("KEYCODE_"))
+            case ["am", "broadcast", "-a", "ADB_INPUT_B64", "--es", "msg", text]:
+                self.type(base64.b64decode(text).decode())
+            case ["am", "force-stop", _]:
+                self.page = None
+            case ["ime" | "date" | "sleep" | "uiautomator", *_]:
+                pass
+            case _:
+                return 127
+
+    def rows(self):
+        if self.page in ("com.android.settings", "android.settings.SETTINGS"):
+            return SETTINGS_ROWS
+        return (self.page, *(["Airplane mode"] if self.page == SETTINGS_ROWS[0] else [])) if self.page else ()
+
+    def launch(self, package):
+        self.page = package
+
+    def tap(self, x, y):
+        if (row := y * ROW_HEIGHT_SHARE // self.size[1]) < len(self.rows()):
+            if self.rows()[row] == "Airplane mode":
+                self.flip("airplane_mode_on")
+            else:
+                self.page = self.rows()[row]
+
+    def flip(self, setting):
+        self.settings[setting] = "0" if self.settings[setting] == "1" else "1"
+
+    def swipe(self, x, y, x2, y2):
+        pass
+
+    def type(self, text):
+        self.typed += text
+
+    def press(self, key):
+        self.typed += {"ENTER": "\n", "TAB": "\t"}.get(key, "")
+        if key in ("HOME", "BACK"):
+            self.page = None
+
+    def screenshot(self):
+        return Image.new("RGB", self.size, "white")
+
+    def dump(self):
+        (width, height), package = self.size, "com.android.settings" if self.page else "launcher"
+        flags = ["checkable", "checked", "focusable", "focused", "scrollable", "long-clickable", "password", "selected"]
+
+        def node(text, kind, top, bottom):
+            return (
+                f'<node index="0" text={quoteattr(text)} resource-id="" class="android.widget.{kind}" '
+                f'package="{package}" content-desc="" clickable="true" enabled="true" '
+                + "".join(f'{flag}="false" ' for flag in flags)
+                + f'bounds="[0,{top}][{width},{bottom}]">'
+            )
+
+        step = height // ROW_HEIGHT_SHARE
+        rows = "".join(
+            node(text, "TextView", i * step, (i + 1) * step) + "</node>" for i, text in enumerate(self.rows())
+        )
+        return f'<?xml version="1.0" encoding="UTF-8"?><hierarchy rotation="0">{node("", "FrameLayout", 0, height)}{rows}</node></hierarchy>'

@@ -1,0 +1,157 @@
+"""What AndroidWorld's controller talks to, in place of an emulator. Serve it as `emulator.py:attach`.
+
+Its home screen is two switches: Wi-Fi above the middle and Bluetooth below. Apps open, but are empty.
+"""
+
+import dataclasses
+import posixpath
+import re
+import shlex
+import sqlite3
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import android_world
+from android_world.env import adb_utils, android_world_controller
+
+from rollout.devices.android.androidworld import AndroidWorld
+from stand_ins.android import Android
+
+
+class Emulator(Android):
+    def __init__(self):
+        super().__init__()
+        self.packages = [activity.partition("/")[0] for activity in adb_utils._PATTERN_TO_ACTIVITY.values()]
+        self.settings |= {"screen_brightness": "100"}
+        self.databases, self.clipboard = {}, ""
+
+    def execute_command(self, args, timeout=None, device_specific=True):
+        """As the adb program, which joins a shell command's words without quoting them."""
+        match args:
+            case ["push", source, target]:
+                self.files[target] = Path(source).read_bytes()
+            case ["pull", source, target]:
+                Path(target).write_bytes(self.files[source])
+            case ["shell", *words]:
+                line = " ".join(words)
+                if test := re.search(r'if \[ (-\w) "(.*)" \]', line):
+                    return b"Exists" if test[1] == "-d" or test[2] in self.files else b"Does not exist"
+                if "'" in line and line.count("'") % 2:
+                    return b""
+                output = self.run(shlex.split(line))
+                return output if isinstance(output, bytes) else (output if isinstance(output, str) else "").encode()
+        return b""
+
+    def run(self, words):
+        match words:
+            case ["dumpsys", "input", *_]:
+                return "logicalFrame=[0, 0, {}, {}]".format(*self.size)
+            case ["am", "stack", "list", *_]:
+                return f"visible=true topActivity=ComponentInfo{{{self.page or 'launcher'}/.Main}}"
+            case ["date", "+%s"]:
+                return "1697384040"
+            case ["date"]:
+                return "Sun Oct 15 15:34:00 UTC 2023"
+            case ["find", folder, *_]:
+                return "".join(f"{path}\n" for path in self.files if path.startswith(folder))
+            case ["content", "query", *_]:
+                return "No result found."
+            case ["am", "broadcast", *rest] if any("clipper" in word for word in rest):
+                self.clipboard = rest[-1] if "clipper.set" in rest else self.clipboard
+                return f'Broadcast completed: result=-1, data="{self.clipboard}"'
+            case ["ls", folder, "-ll", *_]:
+                names = [path for path in self.files if posixpath.dirname(path) == folder.rstrip("/")]
+                return "".join(
+                    f"-rw 1 u g 1 2023-10-15 15:34:00.000000000 +0000 {posixpath.basename(n)}\n" for n in names
+                )
+            case ["ls", *_, folder]:
+                return "".join(f"{posixpath.basename(path)}\n" for path in self.files if path.startswith(folder))
+            case ["rm", *_, target]:
+                self.files = {
+                    path: data for path, data in self.files.items() if not path.startswith(target.rstrip("*"))
+                }
+            case ["cp", *_, target]:  # restores an app's snapshot
+                self.files |= {path: data for path, data in self.databases.items() if path.startswith(target)}
+            case ["echo", text, ">", path]:
+                self.files[posixpath.normpath(path)] = text.encode()
+            case _:
+                return super().run(words)
+
+    def tap(self, x, y):
+        if self.page:
+            return super().tap(x, y)
+        self.flip("wifi_on" if y < self.size[1] // 2 else "bluetooth_on")
+
+    def screenshot(self):
+        image, (width, height) = super().screenshot(), self.size
+        for half, setting in enumerate(() if self.page else ("wifi_on", "bluetooth_on")):
+            image.paste("green" if self.settings[setting] == "1" else "gray", (0, half * height // 2, width, height))
+        return image
+
+
+def attach(**args):
+    if hasattr(android_world, "IS_FAKE"):
+        android_world_controller.get_controller = lambda *_: Emulator()
+    else:
+        android_world_controller.get_controller = lambda *_: _real_controller(Emulator())
+    adb = Path(tempfile.mkdtemp(), "adb")  # asked only whether the emulator has booted
+    adb.write_text("#!/bin/sh\necho 1\n")
+    adb.chmod(0o700)
+    return AndroidWorld(adb_path=str(adb), **args)
+
+
+def _real_controller(emulator):
+    import dm_env
+    import numpy
+    from android_env.components.adb_call_parser import AdbCallParser
+
+    class Env:
+        execute_adb_call = staticmethod(AdbCallParser(emulator).parse)
+
+        def step(self, action=None):
+            return dm_env.restart({"pixels": numpy.asarray(emulator.screenshot())})
+
+        reset = step
+
+        def close(self):
+            pass
+
+    emulator.databases = _empty_databases()
+    emulator.files |= emulator.databases
+    return android_world_controller.AndroidWorldController(Env(), android_world_controller.A11yMethod.UIAUTOMATOR)
+
+
+def _empty_databases():
+    """The apps' tables, with the columns of AndroidWorld's own row types."""
+    from android_world.task_evals.utils import sqlite_schema_utils as rows
+
+    def table(name, row, key):
+        others = [f'"{field.name}"' for field in dataclasses.fields(row) if field.name != key]
+        return f"create table {name} ({', '.join([*([f'{key} integer primary key'] if key else []), *others])});"
+
+    joplin = [
+        ("notes", rows.JoplinNote),
+        ("notes_normalized", rows.JoplinNormalizedNote),
+        ("folders", rows.JoplinFolder),
+    ]
+    schemas = {
+        "com.arduia.expense/databases/accounting.db": table("expense", rows.Expense, "expense_id"),
+        "com.flauschcode.broccoli/databases/broccoli": table("recipes", rows.Recipe, "recipeId"),
+        "com.simplemobiletools.calendar.pro/databases/events.db": table("events", rows.CalendarEvent, "id"),
+        "de.dennisguse.opentracks/databases/database.db": table("tracks", rows.SportsActivity, "_id"),
+        "org.tasks/databases/database": table("tasks", rows.Task, "_id"),
+        "net.osmand/databases/map_markers_db": table("map_markers", rows.OsmAndMapMarker, None),
+        "net.cozic.joplin/databases/joplin.sqlite": "".join(table(*each, None) for each in joplin),
+        "code.name.monkey.retromusic/databases/playlist.db": "create table PlaylistEntity (playlist_id, playlist_name);"
+        "create table SongEntity (song_key, playlist_creator_id, title, duration);",
+        "code.name.monkey.retromusic/databases/music_playback_state.db": "create table playing_queue (title);",
+        "org.videolan.vlc/app_db/vlc_media.db": "create table Playlist (id_playlist, name);"
+        "create table Media (id_media, filename); create table PlaylistMediaRelation (playlist_id, media_id, position);",
+    }
+    databases = {}
+    for path, schema in schemas.items():
+        with closing(sqlite3.connect(":memory:")) as database:
+            database.executescript(schema)
+            databases[f"/data/data/{path}"] = database.serialize()
+    return databases
