@@ -1,6 +1,9 @@
+import shutil
+
 import pytest
 import torch
 from hypothesis import settings
+from stand_ins.adbd import adb_server
 
 from coach.agent import build_agent
 from coach.recipe import load_recipe
@@ -35,3 +38,21 @@ def make_agent(untrained):
         return agent
 
     return make
+
+
+@pytest.fixture
+def home(tmp_path_factory, monkeypatch):
+    """A home folder for device locks, with the emulator console's token."""
+    folder = tmp_path_factory.mktemp("home")
+    (folder / ".emulator_console_auth_token").write_text("secret")
+    monkeypatch.setenv("HOME", str(folder))
+    return folder
+
+
+@pytest.fixture
+def adb(home):
+    """The address of a real adb server."""
+    if not shutil.which("adb"):
+        pytest.skip("needs adb: apt-get install adb")
+    with adb_server(home) as address:
+        yield address

@@ -1,9 +1,14 @@
 import json
+import subprocess
+import sys
+import time
+from pathlib import Path
 
 from coach.launch import train_run
 from coach.recipe import load_recipe
-from rollout import Screen, State, Task
+from rollout import Candidate, Screen, State, Task
 from rollout.devices.phone import Phone
+from rollout.pool import Job, Limits, Pool
 
 QUICK = (
     "budget.iterations=2",
@@ -31,3 +36,34 @@ def read_metrics(run):
 
 def gradients(learner):
     return {name: weight.grad.clone() for name, weight in learner.weights.items() if weight.grad is not None}
+
+
+def collect(devices, tasks, actor, max_steps=14, lockstep=True, **limits):
+    """Each task's last try."""
+    with Pool({f"d{n}": lambda d=device: d for n, device in enumerate(devices)}, Limits(**limits), lockstep) as pool:
+        assert not pool.start()
+        return [tries[-1] for tries in pool.collect([Job(task, max_steps, actor, 0) for task in tasks])]
+
+
+def solving(turns):
+    moves = [turn.ask(lambda phone: phone.lesson().moves[0]) for turn in turns]
+    return [(Candidate("right", move.action, (1, 2), (-0.5, -1.5)), Candidate("?", None)) for move in moves]
+
+
+def benchmark(name, *arguments):
+    script = Path(__file__).parents[1] / "benchmarks" / f"{name}.py"
+    printed = subprocess.check_output([sys.executable, script, *map(str, arguments)], text=True, timeout=600)
+    return json.loads(printed.splitlines()[-1])
+
+
+def start_training(run, *overrides):
+    command = [sys.executable, "-m", "coach.train", "phone", *QUICK, *overrides, "--out", str(run)]
+    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+
+
+def wait_for(condition, process=None):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert process is None or process.poll() is None, process.stderr.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.005)

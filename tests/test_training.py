@@ -1,20 +1,18 @@
 import json
 import shutil
 import signal
-import subprocess
-import sys
-import time
 
 import pytest
 import torch
-from helpers import QUICK, read_metrics, train
+from helpers import read_metrics, start_training, train, wait_for
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from coach import checkpoints
 from coach.launch import evaluate_target
-from rollout import DeviceFault, InputError
+from rollout import DeviceFault, Finish, InputError
 from rollout.devices.phone import Phone
+from rollout.devices.phone.system import boot
 from rollout.store import EpisodeStore
 
 RESUMABLE = (
@@ -35,17 +33,6 @@ def tensors(run):
 
 def untimed(run):
     return [{name: value for name, value in row.items() if "seconds" not in name} for row in read_metrics(run)]
-
-
-def start(run, *overrides):
-    command = [sys.executable, "-m", "coach.train", "phone", *QUICK, *overrides, "--out", str(run)]
-    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
-
-
-def wait_for(path, process):
-    while not path.exists():
-        assert process.poll() is None, process.stderr.read()
-        time.sleep(0.005)
 
 
 @pytest.fixture(scope="module")
@@ -69,9 +56,9 @@ def test_the_device_gets_one_action_per_screen_whatever_n_is(tmp_path, monkeypat
     monkeypatch.setattr(Phone, "approves", None)
     summary = train(tmp_path, f"algorithm.candidates={n}", "algorithm.replay=2")
     episodes = [episode for batch in (1, 2) for episode in EpisodeStore(tmp_path / "episodes").read(batch)]
-    assert list(received.values()) == [
-        [s.candidates[0].action for s in e.steps if s.candidates[0].action] for e in episodes
-    ]
+    assert received == {
+        boot(e.task)["seed"]: [s.candidates[0].action for s in e.steps if s.candidates[0].action] for e in episodes
+    }
     assert summary["device_steps"] == sum(map(len, received.values()))
     assert summary["candidates"] == n * sum(len(episode.steps) for episode in episodes)
 
@@ -99,8 +86,8 @@ def test_retention_keeps_the_latest_and_the_best_by_validation(unbroken):
 
 
 def test_a_killed_run_resumes_to_the_same_weights_and_metrics(unbroken, tmp_path):
-    with start(tmp_path, *RESUMABLE) as process:
-        wait_for(tmp_path / "episodes" / "000003.jsonl", process)  # part of the way through an iteration
+    with start_training(tmp_path, *RESUMABLE) as process:
+        wait_for((tmp_path / "episodes" / "000003.jsonl").exists, process)  # part of the way through an iteration
         process.kill()
     assert process.returncode == -signal.SIGKILL and not (tmp_path / "summary.json").exists()
     done, written = read_metrics(tmp_path)[:3], (tmp_path / "episodes" / "000002.jsonl").stat().st_mtime_ns
@@ -115,8 +102,8 @@ def test_a_killed_run_resumes_to_the_same_weights_and_metrics(unbroken, tmp_path
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_and_says_how_to_resume(tmp_path, stop):
     overrides = ("budget.iterations=500", "storage.checkpoint_every=100")
-    with start(tmp_path, *overrides) as process:
-        wait_for(tmp_path / "episodes" / "000002.jsonl", process)
+    with start_training(tmp_path, *overrides) as process:
+        wait_for((tmp_path / "episodes" / "000002.jsonl").exists, process)
         process.send_signal(stop)
         message = process.communicate()[1]
     assert process.returncode == 128 + stop and "Traceback" not in message
@@ -190,6 +177,14 @@ def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch):
 
 def test_a_device_that_keeps_failing_stops_the_run(tmp_path, monkeypatch):
     monkeypatch.setattr("coach.launch.preflight", lambda *_: None)
-    with pytest.raises(DeviceFault, match="32 episodes all faulted"):
-        train(tmp_path, "device.args.crashes=1", "budget.iterations=99")
+    with pytest.raises(DeviceFault, match=r"(?s)every device is gone.*phone#1: the phone crashed"):
+        train(tmp_path, "device.args.crashes=1", "device.quarantine_seconds=0.01", "budget.iterations=99")
     assert all("train/success" not in row and "critic/loss" not in row for row in read_metrics(tmp_path))
+
+
+def test_devices_that_pass_their_trials_but_fail_every_episode_stop_the_run(tmp_path, monkeypatch):
+    step = Phone.step
+    monkeypatch.setattr(Phone, "step", lambda phone, action: step(phone, action) if action == Finish() else 1 / 0)
+    with pytest.raises(DeviceFault, match="32 episodes all faulted: ZeroDivisionError"):
+        train(tmp_path, "device.quarantine_seconds=0.01", "device.retries=0", "budget.iterations=99")
+    assert not json.loads((tmp_path / "summary.json").read_text())["finished"]

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from functools import partial
 from itertools import product
 
@@ -103,3 +104,20 @@ def test_an_update_that_is_not_finite_is_skipped_and_counted():
     assert torch.equal(layer.weight, before) and not learner.optimizer.state
     assert learner.fit([1.0], loss, seed=0)["actor/skipped_updates"] == 1
     assert not torch.equal(layer.weight, before)
+
+
+def test_stale_candidates_are_weighted_by_how_much_likelier_they_have_become(make_agent):
+    agent = make_agent()
+    policy, actor, state = agent.policy, agent.learners["actor"], phone_state()
+    (fresh,) = policy.sample([state], 3, [0])
+
+    def gradient(ratio, cap):
+        stale = [replace(c, log_probs=tuple(p - math.log(ratio) for p in c.log_probs)) for c in fresh]
+        items = actor_items(policy, policy, [Group(state, tuple(stale))], torch.tensor([[1.0, -2.0, 1.0]]), cap)
+        actor.accumulate(items, partial(actor_loss, policy, actor.recipe))
+        return torch.cat([value.flatten() for value in gradients(actor).values()])
+
+    plain = gradient(0.5, None)
+    assert plain.abs().max() > 0.01
+    for ratio, weight in ((1, 1), (0.5, 0.5), (9, 2)):
+        torch.testing.assert_close(gradient(ratio, 2.0), weight * plain, rtol=1e-3, atol=1e-3)

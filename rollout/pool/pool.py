@@ -150,20 +150,23 @@ class Pool:
             self._spawn(self._sample(batch))
 
     def _assign(self) -> None:
-        """A task that faulted waits for a device that it has not been tried on, if one is in service."""
         passed_over = []
         while self._queue and self._idle:
             ticket = heapq.heappop(self._queue)
-            tried = {episode.device for episode in ticket.tries}
-            if tried and all(name in tried or health.quarantined for name, health in self.health.items()):
-                tried = set()
-            if name := min(self._idle.keys() - tried, default=None):
+            if name := min(self._idle.keys() - self._tried_more(ticket), default=None):
                 self._busy += 1
                 self._spawn(self._attempt(self._idle.pop(name), ticket))
             else:
                 passed_over.append(ticket)
         for ticket in passed_over:
             heapq.heappush(self._queue, ticket)
+
+    def _tried_more(self, ticket: _Ticket) -> set[str]:
+        """A retry waits for a device that has had the task least, or one that fails fast would take every try."""
+        tries = Counter(episode.device for episode in ticket.tries)
+        in_service = (tries[name] for name, health in self.health.items() if not health.quarantined)
+        fewest = min(in_service, default=0) if tries else 0
+        return {name for name, number in tries.items() if number > fewest}
 
     async def _choose(self, ticket: _Ticket, turn: Turn) -> tuple[Candidate, ...]:
         self._waiting.append(waiting := _Waiting(ticket, turn, self._loop.create_future()))

@@ -136,4 +136,5 @@ class Android:
         rows = "".join(
             node(text, "TextView", i * step, (i + 1) * step) + "</node>" for i, text in enumerate(self.rows())
         )
-        return f'<?xml version="1.0" encoding="UTF-8"?><hierarchy rotation="0">{node("", "FrameLayout", 0, height)}{rows}</node></hierarchy>'
+        screen = node("", "FrameLayout", 0, height) + rows + "</node>"
+        return f'<?xml version="1.0" encoding="UTF-8"?><hierarchy rotation="0">{screen}</hierarchy>'

@@ -147,7 +147,8 @@ def _empty_databases():
         "create table SongEntity (song_key, playlist_creator_id, title, duration);",
         "code.name.monkey.retromusic/databases/music_playback_state.db": "create table playing_queue (title);",
         "org.videolan.vlc/app_db/vlc_media.db": "create table Playlist (id_playlist, name);"
-        "create table Media (id_media, filename); create table PlaylistMediaRelation (playlist_id, media_id, position);",
+        "create table Media (id_media, filename);"
+        "create table PlaylistMediaRelation (playlist_id, media_id, position);",
     }
     databases = {}
     for path, schema in schemas.items():

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -22,6 +22,12 @@ _OR_EMPTY = BeforeValidator(lambda value: value or {})
 Lines = Annotated[list[str], _AS_LIST]
 
 
+class _UnknownKey(ValueError):
+    def __init__(self, key: str, known: Iterable[str]) -> None:
+        super().__init__(f'unknown key "{key}". {suggest(key, known)}')
+        self.key = key
+
+
 class _Entry(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -33,8 +39,8 @@ class _Entry(BaseModel):
         entry = {plain_key(key): value for key, value in given.items()}
         if len(entry) < len(given):
             raise ValueError("a key is repeated in another spelling. Keep one")
-        for key in entry.keys() - cls.model_fields.keys():
-            raise ValueError(f'unknown key "{key}". {suggest(key, cls.model_fields)}')
+        if unknown := [key for key in entry if key not in cls.model_fields]:
+            raise _UnknownKey(unknown[0], cls.model_fields)
         return entry
 
 
@@ -125,7 +131,7 @@ def read_tasks(path: Path) -> TaskFile:
     try:
         file = TaskFile.model_validate(content)
     except ValidationError as error:
-        problems = [f"{document.place(_line(root, p['loc']))}: {_explain(p)}" for p in error.errors()[:20]]
+        problems = [f"{document.place(_line(root, _path(p)))}: {_explain(p)}" for p in error.errors()[:20]]
         raise InputError("\n".join(problems)) from error
     seen = set()
     for index, task in enumerate(file.tasks):
@@ -164,10 +170,20 @@ def _explain(problem: Mapping[str, Any]) -> str:
     return refusal(key, problem) + hint
 
 
+def _path(problem: Mapping[str, Any]) -> tuple[Any, ...]:
+    error = problem.get("ctx", {}).get("error")
+    return (*problem["loc"], error.key) if isinstance(error, _UnknownKey) else problem["loc"]
+
+
 def _line(node: yaml.Node, path: tuple[Any, ...]) -> int:
+    line = node.start_mark.line
     for part in path:
         if isinstance(node, yaml.SequenceNode) and isinstance(part, int):
             node = node.value[part]
+            line = node.start_mark.line
         elif isinstance(node, yaml.MappingNode):
-            node = next((child for key, child in node.value if part in (key.value, plain_key(key.value))), node)
-    return node.start_mark.line + 1
+            found = (
+                (key.start_mark.line, child) for key, child in node.value if part in (key.value, plain_key(key.value))
+            )
+            line, node = next(found, (line, node))
+    return line + 1

@@ -1,0 +1,113 @@
+"""Against a small fake of AndroidLab. benchmarks/androidlab.py runs the same path against a real checkout."""
+
+import json
+import shutil
+import sys
+from contextlib import ExitStack, closing
+
+import pytest
+from helpers import benchmark
+from stand_ins.adbd import console, daemon
+from stand_ins.android import Android
+from stand_ins.workers import TESTS
+
+from rollout import DeviceFault, Finish, Home, InputError, Tap, Task
+from rollout.devices import load_device
+from rollout.devices.android.androidlab.tasks import read_lab_tasks
+
+FAKE = TESTS / "stand_ins" / "fake_android_lab"
+BATTERY = Tap(9, 250)
+
+
+@pytest.fixture
+def android():
+    return Android((360, 800))
+
+
+@pytest.fixture
+def attach(adb, android, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    with ExitStack() as stack:
+        place = {
+            "server": adb,
+            "serial": stack.enter_context(daemon(android)),
+            "console_port": stack.enter_context(console(android)),
+        }
+        usual = {"checkout": FAKE, "settle_seconds": 0, "launch_seconds": 0} | place
+        yield lambda **args: stack.enter_context(closing(load_device("androidlab", usual | args)))
+    for name in [name for name in sys.modules if name.partition(".")[0] == "evaluation"]:
+        del sys.modules[name]
+
+
+def outcome(lab, name, *actions, seed=0):
+    lab.reset(Task(name, seed))
+    for action in actions:
+        lab.step(action)
+    return lab.judge()
+
+
+def test_a_worker_loads_the_tasks_and_a_rule_judge_scores_our_trace(adb):
+    figures = benchmark("androidlab", FAKE)
+    assert figures["splits"] == {"train": 3, "question": 1} and figures["untouched_then_solved"] == [0, 1]
+
+
+def test_a_test_episode_leaves_one_trace_with_the_state_before_each_action(attach, tmp_path):
+    lab = attach(traces=tmp_path)
+    seed = lab.templates()[1].test_seeds[0]
+    assert not outcome(lab, "setting_1", BATTERY, seed=seed).success  # as upstream, nothing follows the last action
+    assert outcome(lab, "setting_1", BATTERY, Finish("done"), seed=seed).success
+    assert not outcome(lab, "setting_1", BATTERY, Home(), Finish()).success
+    (folder,) = tmp_path.glob("*/*")
+    first, last = map(json.loads, (folder / "traces" / "trace.jsonl").read_text().splitlines())
+    assert folder.name.startswith("setting_1_20") and first["target"].startswith("You should use Settings to")
+    assert first["parsed_action"] == {"operation": "do", "action": "Tap", "kwargs": {"element": [9, 250]}}
+    assert last["parsed_action"] == {"operation": "finish", "action": "finish", "kwargs": {"message": "done"}}
+    assert ["Display" in (folder / "xml" / f"{n}.xml").read_text() for n in (0, 1)] == [True, False]
+
+
+def test_a_judge_that_fails_is_a_fault_and_not_a_wrong_answer(attach):
+    lab = attach()
+    assert [outcome(lab, "setting_2", Finish(answer)).score for answer in ("13", "12")] == [1, 0]
+    with pytest.raises(DeviceFault, match=r"answer judge failed: ConnectionError: no service for \[key\]"):
+        outcome(lab, "setting_2", Finish("outage"))
+
+
+def test_a_failed_query_or_last_dump_is_a_fault_and_not_a_verdict(attach, android):
+    lab, run = attach(), android.run
+    lab.reset(Task("setting_1", 0))
+    android.dumps_fail = True
+    lab.step(BATTERY)
+    with pytest.raises(DeviceFault, match="could not dump"):
+        lab.step(Finish())
+    android.run = lambda words: 1 if "airplane_mode_on" in words else run(words)
+    with pytest.raises(DeviceFault, match="exited with 1"):
+        lab.reset(Task("setting_0", 0))
+
+
+def test_a_task_that_is_complete_as_it_starts_is_flagged(attach):
+    assert outcome(attach(), "setting_3", Home(), Finish()).solved_at_reset
+
+
+def test_questions_need_a_key_or_are_left_out(attach, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    with pytest.raises(InputError, match=r"OPENAI_API_KEY.*judge_model=null"):
+        attach()
+    assert [template.name for template in attach(judge_model=None).templates()] == [
+        "setting_0",
+        "setting_1",
+        "setting_3",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [("adb shell pm", "rm -r ~;", "would run on the host"), ("APP:", "Name:", "is no AndroidLab task file")],
+)
+def test_a_bad_task_file_is_refused(tmp_path, old, new, message):
+    with pytest.raises(InputError, match="git clone"):
+        read_lab_tasks(tmp_path)
+    file = shutil.copytree(FAKE, tmp_path / "lab") / "evaluation" / "config" / "setting.yaml"
+    file.write_text(file.read_text().replace(old, new))
+    with pytest.raises(InputError, match=message):
+        read_lab_tasks(tmp_path / "lab")

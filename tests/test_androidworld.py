@@ -1,0 +1,128 @@
+"""Against a small fake of AndroidWorld. benchmarks/androidworld.py runs the same path against a real checkout."""
+
+import re
+from contextlib import closing
+
+import pytest
+import torch
+import yaml
+from helpers import benchmark
+from stand_ins.adbd import free_port
+from stand_ins.workers import TESTS
+
+from coach.cli import main as coach
+from coach.recipe import load_recipe
+from rollout import DeviceFault, Finish, InputError, OpenApp, Tap, Task, Type
+from rollout.devices.android.androidworld import AndroidWorld, suite_seed
+
+FAKE = TESTS / "stand_ins" / "fake_android_world"
+
+
+@pytest.fixture
+def attach(monkeypatch, home):
+    monkeypatch.syspath_prepend(FAKE)
+    from stand_ins.emulator import attach
+
+    return attach
+
+
+@pytest.fixture
+def world(attach):
+    with closing(attach()) as device:
+        yield device
+
+
+def outcome(world, task, *actions):
+    world.reset(task)
+    for action in actions:
+        world.step(action)
+    return world.judge()
+
+
+def test_the_recipe_trains_a_tiny_model_whose_actions_turn_a_checker_from_0_to_1(tmp_path):
+    start = tmp_path / "start.yaml"
+    start.write_text("extends: tiny-ui-tars\nbudget.iterations: 14\nactor.lr_decay: 80")
+    sizes = ("budget.iterations=3", "collection.episodes=12", "critic.warmup=1", "tasks.train_steps=4")
+    figures = benchmark("androidworld", FAKE, *sizes, "--model", start, "--workers", 2, "--free-ports")
+    assert all(figures["check"].values()) and {"app snapshots", "tap accuracy", "scripted task"} < set(figures["check"])
+    assert figures["training"]["episodes"] == 36 and figures["training"]["actor_iterations"] == 2
+    assert [0, 1] in figures["untouched_then_replayed"].values()
+    assert figures["evaluation"] == {
+        **{"episodes": 5, "faults": 0, "solved_at_reset": 1, "step_budgets": [10, 12]},
+        "overlap": {"templates": 4, "tasks": 2},
+    }
+
+
+def test_test_seeds_are_the_suites_own():
+    assert suite_seed(30, "ClockTimerEntry", 0) == 1172248264  # as AndroidWorld's create_suite gives
+
+
+def test_a_score_counts_only_if_the_policy_says_that_it_is_done(world):
+    task = Task("SwitchWifiOff", 0)
+    assert [outcome(world, task, *actions).score for actions in ([Tap(9, 9)], [Finish()], [Tap(9, 9), Finish()])] == [
+        0,
+        0,
+        1,
+    ]
+
+
+def test_an_answer_is_stored_for_the_checker_and_never_reaches_the_shell(world, monkeypatch):
+    task, sent, emulator = Task("SumQuestion", 1), [], world._env.controller
+    monkeypatch.setattr(emulator, "run", lambda words, run=emulator.run: sent.append(words) or run(words))
+    number = int(re.search(r"\d+", world.reset(task).instruction)[0])
+    assert (
+        outcome(world, task, Finish(str(number + 1))).success and not outcome(world, task, Finish('"; reboot')).success
+    )
+    assert world.step(OpenApp("x; reboot")).refused and "reboot" not in str(sent)
+    assert not world.step(Type("it's 5%s *")).refused and emulator.typed == "it's 5%s *"
+
+
+def test_a_seed_that_leaves_nothing_to_do_is_flagged(world):
+    assert [outcome(world, Task("SumQuestion", seed), Finish()).solved_at_reset for seed in (12, 13)] == [False, True]
+
+
+def test_a_dead_emulator_is_a_fault_and_its_task_is_torn_down(attach):
+    with closing(attach()) as world:
+        world.reset(Task("SwitchWifiOff", 0))
+        world.step(Finish())
+        world._env.controller.boots_at = float("inf")
+        with pytest.raises(DeviceFault, match="no longer booted"):
+            world.judge()
+    assert "running" not in world._env.controller.files
+
+
+def test_missing_apps_are_refused_unless_they_may_be_set_up(attach):
+    import android_world
+
+    android_world.snapshots.remove("clock")
+    with pytest.raises(InputError, match=r"no app snapshots for clock.*setup=true"):
+        attach()
+    attach(setup=True).close()
+    assert "clock" in android_world.snapshots
+
+
+def test_an_emulator_that_is_not_there_is_named(attach):
+    with pytest.raises(InputError, match=r"emulator-5556 did not boot.*-port 5556"):
+        AndroidWorld(console_port=5556, adb_path="false", boot_timeout=0.1)
+
+
+@pytest.mark.parametrize("command", ["train", "evaluate"])
+def test_with_no_gpu_emulator_or_model_each_is_listed_with_its_fix(tmp_path, monkeypatch, capsys, command):
+    def no_hub(name, **_):
+        raise OSError("No network.")
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr("transformers.AutoConfig.from_pretrained", no_hub)
+    assert coach([command, "androidworld", f"device.addresses=http://127.0.0.1:{free_port()}"]) == 2
+    fixes = ("nvidia-smi", "hf download ByteDance-Seed/UI-TARS-1.5-7B", "docker compose", "coach.train phone")
+    assert re.search(".*".join(fixes), capsys.readouterr().err, re.S) and not list(tmp_path.iterdir())
+
+
+def test_the_compose_example_serves_the_recipes_addresses():
+    services = yaml.safe_load((TESTS.parent / "examples/androidworld/compose.yaml").read_text())["services"].values()
+    for recipe, served in (
+        ("androidworld", [s for s in services if "profiles" not in s]),
+        ("androidworld-paper", services),
+    ):
+        assert [f"http://{s['ports'][0].removesuffix(':7100')}" for s in served] == load_recipe(recipe).device.addresses
