@@ -47,7 +47,6 @@ def main() -> None:
     parser.add_argument("checkout", type=Path)
     parser.add_argument("overrides", nargs="*", default=[], help="more sizes")
     parser.add_argument("--python", default=sys.executable, help="of AndroidWorld's environment")
-    parser.add_argument("--model", default=str(SHIPPED / "tiny-ui-tars.yaml"))
     parser.add_argument("--workers", type=int, default=4, choices=range(1, 5))
     parser.add_argument("--free-ports", action="store_true", help="in place of the recipe's addresses")
     parser.add_argument("--save", action="store_true", help="write results/androidworld.json")
@@ -70,7 +69,7 @@ def main() -> None:
         devices += [f"device.addresses={','.join(worker.url for worker in workers)}"] * arguments.free_ports
         run, started = Path(scratch, "run"), time.monotonic()
         overrides = [
-            *(f"model.name={arguments.model}", "model.threads=1", *SIZES, *devices),
+            *(f"model.name={SHIPPED / 'tiny-ui-tars.yaml'}", "model.threads=1", *SIZES, *devices),
             *("tasks.train_steps=6", "budget.iterations=14", "eval.episodes=0", *arguments.overrides),
         ]
         checked = json.loads(coach("check", RECIPE, *devices, "--json"))
@@ -84,7 +83,7 @@ def main() -> None:
         tested = json.loads(coach("evaluate", str(run), f"eval.episodes={len(templates)}", "--json"))
         rows = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
     figures: dict[str, Any] = {
-        "overrides": [override for override in overrides if not override.startswith("model.name")],
+        "overrides": overrides[1:],
         "templates": len(templates),
         "check": {finding["name"]: finding["passed"] for finding in checked["devices"][workers[0].url]},
         "training": {

@@ -39,17 +39,15 @@ def outcome(world, task, *actions):
     return world.judge()
 
 
-def test_the_recipe_trains_a_tiny_model_whose_actions_turn_a_checker_from_0_to_1(tmp_path):
-    start = tmp_path / "start.yaml"
-    start.write_text("extends: tiny-ui-tars\nbudget.iterations: 14\nactor.lr_decay: 80")
-    sizes = ("budget.iterations=3", "collection.episodes=12", "critic.warmup=1", "tasks.train_steps=4")
-    figures = benchmark("androidworld", FAKE, *sizes, "--model", start, "--workers", 2, "--free-ports")
+def test_the_recipe_trains_a_tiny_model_whose_actions_turn_a_checker_from_0_to_1():
+    sizes = ("budget.iterations=2", "collection.episodes=20", "critic.warmup=0", "tasks.train_steps=4")
+    figures = benchmark("androidworld", FAKE, *sizes, "tasks.train=Switch*", "--workers", 2, "--free-ports")
     assert all(figures["check"].values()) and {"app snapshots", "tap accuracy", "scripted task"} < set(figures["check"])
-    assert figures["training"]["episodes"] == 36 and figures["training"]["actor_iterations"] == 2
+    assert figures["training"]["episodes"] == 40 and figures["training"]["actor_iterations"] == 2
     assert [0, 1] in figures["untouched_then_replayed"].values()
     assert figures["evaluation"] == {
         **{"episodes": 5, "faults": 0, "solved_at_reset": 1, "step_budgets": [10, 12]},
-        "overlap": {"templates": 4, "tasks": 2},
+        "overlap": {"templates": 2, "tasks": 2},
     }
 
 

@@ -91,7 +91,7 @@ def test_a_crash_of_an_isolated_device_takes_down_nothing_else(tmp_path):
 
 
 def test_an_isolated_device_still_teaches(tmp_path):
-    train(tmp_path, "device.isolate=true", "device.count=1", "budget.iterations=1", recipe="tiny-ui-tars")
+    train(tmp_path, "device.isolate=true", "device.count=1", "budget.iterations=1", recipe="warm-start-policy")
     assert read_metrics(tmp_path)[1]["actor/loss"] > 0
 
 

@@ -21,7 +21,7 @@ from stand_ins.android import Android
 
 class Emulator(Android):
     def __init__(self):
-        super().__init__()
+        super().__init__((270, 600) if hasattr(android_world, "IS_FAKE") else (1080, 2400))
         self.packages = [activity.partition("/")[0] for activity in adb_utils._PATTERN_TO_ACTIVITY.values()]
         self.settings |= {"screen_brightness": "100"}
         self.databases, self.clipboard = {}, ""
@@ -37,9 +37,10 @@ class Emulator(Android):
                 line = " ".join(words)
                 if test := re.search(r'if \[ (-\w) "(.*)" \]', line):
                     return b"Exists" if test[1] == "-d" or test[2] in self.files else b"Does not exist"
-                if "'" in line and line.count("'") % 2:
+                try:
+                    output = self.run(shlex.split(line))
+                except ValueError:  # some of AndroidWorld's own commands leave a quote open
                     return b""
-                output = self.run(shlex.split(line))
                 return output if isinstance(output, bytes) else (output if isinstance(output, str) else "").encode()
         return b""
 
