@@ -8,7 +8,6 @@ import math
 import resource
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Sequence
 from io import BytesIO
@@ -18,7 +17,7 @@ from typing import Any
 from PIL import Image
 from report import report
 
-from rollout import Action, Candidate, Home, Observation, Outcome, Task, Template
+from rollout import Action, Candidate, Home, Observation, Outcome, Screen, State, Task, Template
 from rollout.devices.phone import Phone
 from rollout.png import open_png
 from rollout.pool import Job, Limits, Pool, Turn
@@ -26,12 +25,14 @@ from rollout.seeds import derive_seed
 
 DEVICES, SIGMA, STEP_SECONDS, RESET_SECONDS = 16, 0.5, 0.2, 2.0
 CROWD, SCREENSHOTS = 512, 5
+MODEL = "tiny-phone"
 
 
 class SlowPhone(Phone):
-    def __init__(self, served: list[float]) -> None:
+    def __init__(self, waits: list[tuple[float, float, bool]]) -> None:
+        """Notes when each wait began, its length, and whether it was a reset's."""
         super().__init__()
-        self.served = served
+        self.waits = waits
 
     def reset(self, task: Task) -> Observation:
         self.rng = Random(derive_seed(task))
@@ -44,48 +45,58 @@ class SlowPhone(Phone):
 
     def wait(self, median: float) -> None:
         seconds = self.rng.lognormvariate(math.log(median), SIGMA)
+        self.waits.append((time.perf_counter(), seconds, median == RESET_SECONDS))
         time.sleep(seconds)
-        self.served.append(seconds)
 
 
 def measure_speed(episodes: int, seed: int) -> dict[str, Any]:
-    from coach.agent import build_agent  # here, so that the memory's process has no torch
+    from coach.agent import build_policy  # here, so that the memory's process has no torch
     from coach.recipe import load_recipe
+    from coach.samplers import start_samplers
     from coach.tasks import TaskSet
 
-    recipe = load_recipe("phone")
-    policy, tasks = (
-        build_agent(recipe, "tiny-phone", policy_only=True).policy,
-        TaskSet(recipe.tasks, Phone().templates()),
-    )
+    def run(
+        devices: int, count: int, lockstep: bool, processes: int = 0, at_once: int | None = None
+    ) -> dict[str, float]:
+        """Training keeps the queue full, so the clock stops as the last episode starts, except in waves."""
+        recipe = load_recipe("phone", ["collection.mode=async", f"collection.sampler_processes={processes}"])
+        tasks, n = TaskSet(recipe.tasks, Phone().templates()), recipe.algorithm.candidates
+        waits: list[tuple[float, float, bool]] = []
+        builders = {str(number): lambda: SlowPhone(waits) for number in range(devices)}
+        with Pool(builders, Limits(), lockstep, max(1, processes)) as pool, start_samplers(recipe, MODEL) as samplers:
+            policy = build_policy(recipe, MODEL, recipe.actor.tuning)
+            if samplers:
+                samplers.publish(policy)
+            sampler = samplers or policy.sampling_copy()
+            first = Phone().observe()
+            for _ in range(max(1, processes)):  # waits for each to load
+                sampler.sample([State(first.instruction, Screen.of(first.screenshot))], n, [0])
 
-    def act(turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
-        return policy.sample([turn.state for turn in turns], recipe.algorithm.candidates, [turn.seed for turn in turns])
+            def act(turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
+                return sampler.sample([turn.state for turn in turns], n, [turn.seed for turn in turns])
 
-    def run(devices: int, count: int, lockstep: bool, at_once: int | None = None) -> dict[str, float]:
-        served: list[float] = []
-        policy.backbone._cache.clear()  # every mode pays for seeing its screens
-        jobs = [Job(task, tasks.max_steps[task.template], act, seed) for task in tasks.for_training(seed, 1, count)]
-        with Pool({str(n): lambda: SlowPhone(served) for n in range(devices)}, Limits(), lockstep) as pool:
+            jobs = [Job(task, tasks.max_steps[task.template], act, seed) for task in tasks.for_training(seed, 1, count)]
             pool.start()
             started, size = time.perf_counter(), at_once or count
             played = [
-                tries[-1] for first in range(0, count, size) for tries in pool.collect(jobs[first : first + size])
+                tries[-1] for start in range(0, count, size) for tries in pool.collect(jobs[start : start + size])
             ]
-            seconds = time.perf_counter() - started
+            ended = time.perf_counter()
         assert all(episode.outcome for episode in played)
-        steps = sum(episode.device_steps for episode in played)
+        end = ended if at_once else max(begun for begun, _, is_reset in waits if is_reset)
         return {
             "episodes": count,
-            "seconds": seconds,
-            "steps_per_second": steps / seconds,
-            "speed": sum(served) / seconds,
+            "speed": sum(min(seconds, end - begun) for begun, seconds, _ in waits if begun < end) / (end - started),
+            "speed_to_the_last_episode": sum(seconds for _, seconds, _ in waits) / (ended - started),
+            "steps_per_second": sum(episode.device_steps for episode in played) / (ended - started),
+            "policy_wait_ms": 1000 * sum(e.seconds["sampling"] for e in played) / sum(len(e.steps) for e in played),
         }
 
     modes = {
-        "async": run(DEVICES, episodes, False),
+        "async": run(DEVICES, episodes, False, processes=2),
+        "async_in_one_process": run(DEVICES, episodes // 2, False),
         "sequential": run(1, episodes // 20, False),
-        "lockstep_refilled": run(DEVICES, episodes // 5, True),
+        "lockstep_refilled": run(DEVICES, episodes // 8, True),
         "lockstep_in_waves": run(DEVICES, episodes // 5, True, at_once=DEVICES),  # no step waits for a reset
     }
     speed = {name: mode["speed"] for name, mode in modes.items()}
@@ -133,13 +144,13 @@ def hold_the_crowd() -> None:
     with Pool({str(n): lambda: Screenshots(buffer.getvalue()) for n in range(CROWD)}, Limits(), lockstep=True) as pool:
         pool.start()
         played = pool.collect([Job(Task("look", seed), SCREENSHOTS, act, 0) for seed in range(CROWD)])
-        assert all(tries[-1].outcome for tries in played) and held[-1][0] == CROWD <= threading.active_count()
+        assert all(tries[-1].outcome for tries in played) and held[-1][0] == CROWD
     print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024, held[-1][1])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--episodes", type=int, default=800)
+    parser.add_argument("--episodes", type=int, default=480)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--crowd", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--save", action="store_true", help="write results/collector.json")

@@ -1,6 +1,8 @@
 """The models that a recipe asks for, on one backbone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import torch
 from torch import nn
@@ -12,10 +14,15 @@ from rollout.errors import InputError
 from rollout.formats import load_format
 from rollout.model.backbone import Backbone
 from rollout.model.loading import choose_device, load_model
-from rollout.model.network import Network
+from rollout.model.network import Network, Tuning
 from rollout.model.policy import Policy
 from rollout.model.scorer import Scorer
 from rollout.seeds import derive_seed
+from rollout.types import Candidate, State
+
+
+class Sampler(Protocol):
+    def sample(self, states: Sequence[State], n: int, seeds: Sequence[int]) -> list[tuple[Candidate, ...]]: ...
 
 
 @dataclass
@@ -24,24 +31,22 @@ class Agent:
     policy: Policy
     scorers: dict[str, Scorer]  # by role: "critic", "prm"
     learners: dict[str, Learner]  # by role, for those that the algorithm trains
-    sampler: Policy  # what the devices get their candidates from
+    sampler: Sampler  # what the devices get their candidates from
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
 
-    def publish(self, version: int, snapshot: bool) -> None:
-        """Sampling that overlaps an update needs a `snapshot`, or it would read half-written weights."""
-        self.policy.version = version
-        self.sampler = self.policy.frozen_copy() if snapshot else self.policy
+
+def build_policy(recipe: Recipe, model: str, tuning: Tuning) -> Policy:
+    """`model` is a name or folder that loads as it is."""
+    backbone = _load_backbone(recipe, model)
+    saved = backbone.source.saved.get("actor")
+    network = Network(backbone, tuning, recipe.actor.rank, derive_seed(recipe.seed, "actor"), saved)
+    return Policy(network, recipe.collection.temperature, recipe.collection.max_tokens, recipe.model.micro_batch)
 
 
 def build_agent(recipe: Recipe, model: str, policy_only: bool = False) -> Agent:
-    """`model` is a name or folder that loads as it is."""
-    backbone = _load_backbone(recipe, model)
     trains, micro_batch = () if policy_only else recipe.algorithm.trains, recipe.model.micro_batch
-    saved = backbone.source.saved
-
-    tuning = recipe.actor.tuning if "actor" in trains else "frozen"
-    network = Network(backbone, tuning, recipe.actor.rank, derive_seed(recipe.seed, "actor"), saved.get("actor"))
-    policy = Policy(network, recipe.collection.temperature, recipe.collection.max_tokens, micro_batch)
+    policy = build_policy(recipe, model, recipe.actor.tuning if "actor" in trains else "frozen")
+    backbone, saved = policy.backbone, policy.backbone.source.saved
     if isinstance(recipe.algorithm, SFT) and recipe.algorithm.train_vision:
         backbone.train_vision()
 

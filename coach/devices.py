@@ -9,7 +9,7 @@ from coach.schema import Device as Section
 from coach.schema import is_worker
 from rollout.devices import ANDROID, Device, load_device
 from rollout.errors import InputError
-from rollout.hosting.process import DeviceProcess
+from rollout.hosting.isolated import IsolatedDevice
 from rollout.pool import Limits, Pool
 from rollout.worker.client import NO_ANSWER, RemoteDevice
 
@@ -19,21 +19,21 @@ TRY_THE_PHONE = "To try the library with no GPU, emulator or download, run: pyth
 log = logging.getLogger(__name__)
 
 
-def build_pool(section: Section, lockstep: bool = False, copies: int | None = None) -> Pool:
+def build_pool(section: Section, lockstep: bool = False, copies: int | None = None, samplers: int = 1) -> Pool:
     """`copies` limits how many are built of a device that has no addresses, and so is the same each time."""
     limits = Limits(
         *(section.start_timeout, section.reset_timeout, section.step_timeout, section.judge_timeout),
         *(section.retries, section.quarantine_seconds),
     )
-    return Pool(_builders(section, copies), limits, lockstep)
+    return Pool(_builders(section, copies), limits, lockstep, samplers)
 
 
 @contextmanager
 def open_pool(
-    section: Section, lockstep: bool = False, copies: int | None = None, strict: bool = False
+    section: Section, lockstep: bool = False, copies: int | None = None, strict: bool = False, samplers: int = 1
 ) -> Iterator[Pool]:
     """A device that does not start is tried again later, unless that is `strict` or no device starts."""
-    with build_pool(section, lockstep, copies) as pool:
+    with build_pool(section, lockstep, copies, samplers) as pool:
         failed = pool.start()
         report_failures(section, failed, fatal=strict or len(failed) == len(pool.health))
         yield pool
@@ -61,7 +61,7 @@ def how_to_start_workers(section: Section) -> str:
 
 def _builders(section: Section, copies: int | None) -> dict[str, Callable[[], Device]]:
     # The two benchmarks change global state, so they always get a process of their own.
-    local = DeviceProcess if section.isolate or section.name in ("androidworld", "androidlab") else load_device
+    local = IsolatedDevice if section.isolate or section.name in ("androidworld", "androidlab") else load_device
     if not section.addresses:
         label = section.name.rpartition(":")[2]
         count = 1 if section.name in ANDROID else copies or section.count or DEFAULT_COUNT

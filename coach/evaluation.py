@@ -1,5 +1,6 @@
 """Measures a policy's success on held-out instances."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -20,8 +21,11 @@ _BLANK = State("", Screen("", (0, 0), b""))
 def evaluate_policy(
     policy: Policy, pool: Pool, tasks: TaskSet, split: Split, episodes: int, decoding: str, seed: int
 ) -> Report:
+    alone = threading.Lock()  # a pool may ask for several batches at once
+
     def act(turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
-        return policy.sample([turn.state for turn in turns], 1, [turn.seed for turn in turns], decoding == "greedy")
+        with alone:
+            return policy.sample([turn.state for turn in turns], 1, [turn.seed for turn in turns], decoding == "greedy")
 
     chosen = tasks.for_evaluation(split, episodes)
     played = pool.collect([Job(task, tasks.max_steps[task.template], act, seed, _without_screens) for task in chosen])

@@ -15,6 +15,7 @@ from coach.exporting import open_checkpoint
 from coach.preflight import check_evaluation, preflight, try_devices
 from coach.recipe import SUFFIXES, find_recipe, load_recipe
 from coach.runs import Run, find_checkpoint
+from coach.samplers import start_samplers
 from coach.schema import Recipe
 from coach.starting import place_model
 from coach.tasks import Split, TaskSet
@@ -39,15 +40,18 @@ def train_run(recipe: Recipe, out: Path, should_stop: Callable[[], bool] = lambd
             if not summary["finished"]:
                 return summary
             start = str(run.start)
-        with open_pool(recipe.device, recipe.collection.lockstep) as pool:
+        with ExitStack() as stack:
+            options = recipe.collection
+            pool = stack.enter_context(open_pool(recipe.device, options.lockstep, samplers=max(1, options.copies)))
             if not run.own_model.is_dir():
                 place_model(recipe, start, partial(_vocabulary, pool), run.own_model)
+            samplers = stack.enter_context(start_samplers(recipe, run.model(recipe)))
             agent = build_agent(recipe, run.model(recipe))
             if recipe.uses_learned_prm:
                 prm = LearnedPRM(agent.scorers["prm"])
             if checkpoint := run.latest():
                 log.info("Resuming from %s", checkpoint)
-            return Trainer(recipe, run, agent, pool, prm).train(should_stop)
+            return Trainer(recipe, run, agent, pool, prm, samplers).train(should_stop)
 
 
 def evaluate_target(target: str, overrides: Sequence[str] = (), split: Split = "test") -> Report:

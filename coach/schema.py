@@ -80,6 +80,9 @@ class Collection(Section):
         "lockstep", description="`lockstep` is deterministic. In `async`, each device runs on its own clock."
     )
     staleness: int = Field(1, ge=0, le=100, description="In `async`, iterations that collection may run ahead.")
+    sampler_processes: int = Field(
+        0, ge=0, le=64, description="In `async`, processes that each load the model and sample. 0 uses the trainer's."
+    )
 
     @property
     def lockstep(self) -> bool:
@@ -88,6 +91,10 @@ class Collection(Section):
     @property
     def lead(self) -> int:
         return 0 if self.lockstep else self.staleness
+
+    @property
+    def copies(self) -> int:
+        return 0 if self.lockstep else self.sampler_processes
 
 
 class SSMA(Section):
@@ -195,6 +202,7 @@ ALGORITHM_SECTIONS: dict[str, type[Section]] = {"ssma": SSMA, "sft": SFT, "prm":
 RESUMABLE = (
     "budget",
     "storage",
+    "collection.sampler_processes",
     "eval.every",
     *(f"device.{key}" for key in Device.model_fields if key not in Plugin.model_fields),
     "model.device",

@@ -20,6 +20,7 @@ from coach.evaluation import evaluate_policy
 from coach.logs import MetricsLog, episode_metrics
 from coach.replay import Replay
 from coach.runs import Run
+from coach.samplers import Samplers
 from coach.schema import SSMA, Recipe
 from coach.tasks import TaskSet
 from coach.timing import phase_seconds, shares
@@ -34,8 +35,16 @@ MAX_FAULTS_IN_A_ROW = 32
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, run: Run, agent: Agent, pool: Pool, prm: ProcessRewardModel | None) -> None:
-        self.recipe, self.run, self.agent, self.pool = recipe, run, agent, pool
+    def __init__(
+        self,
+        recipe: Recipe,
+        run: Run,
+        agent: Agent,
+        pool: Pool,
+        prm: ProcessRewardModel | None,
+        samplers: Samplers | None,
+    ) -> None:
+        self.recipe, self.run, self.agent, self.pool, self.samplers = recipe, run, agent, pool, samplers
         self.tasks = TaskSet(recipe.tasks, pool.templates)
         options = recipe.algorithm
         window = options.replay_window if isinstance(options, SSMA) and options.replay else 0
@@ -104,7 +113,7 @@ class Trainer:
 
     def _iterate(self, should_stop: Callable[[], bool]) -> Metrics | None:
         progress, started = self.progress, time.perf_counter()
-        self.agent.publish(progress.iteration, snapshot=self.recipe.collection.lead > 0)
+        self._publish()
         if (played := self.collector.collect(progress.iteration + 1, should_stop)) is None:
             return None
         progress.iteration += 1
@@ -117,6 +126,14 @@ class Trainer:
         progress.seconds += time.perf_counter() - started
         self._count(played, episodes)
         return self._counters() | metrics
+
+    def _publish(self) -> None:
+        """Sampling that overlaps an update needs weights of its own, or it would read half-written ones."""
+        agent = self.agent
+        agent.policy.version = self.progress.iteration
+        if self.samplers:
+            self.samplers.publish(agent.policy)
+        agent.sampler = self.samplers or (agent.policy.sampling_copy() if self.recipe.collection.lead else agent.policy)
 
     def _earns_credit(self, episode: Episode) -> bool:
         return episode.outcome is not None and (self.recipe.tasks.credit_solved or not episode.outcome.solved_at_reset)

@@ -13,7 +13,8 @@ from rollout.actions import Action
 from rollout.png import encode_png
 
 _MAX_PLAIN_PIXELS = 2**16
-_DECODING = threading.Semaphore(8)  # hundreds of devices must not all hold their pixels at once
+_STRIP = 32  # rows
+_DECODING = threading.Semaphore(4)  # hundreds of devices must not all hold their pixels at once
 
 
 @dataclass(frozen=True)
@@ -65,11 +66,12 @@ class Screen:
     @classmethod
     def of(cls, image: Image.Image) -> "Screen":
         """A large screenshot is kept as PNG, which is about a tenth of its pixels."""
+        digest, (width, height) = hashlib.sha256(repr(image.size).encode()), image.size
         with _DECODING:
-            pixels = image.convert("RGB")
-            digest = hashlib.sha256(repr(pixels.size).encode() + pixels.tobytes()).hexdigest()[:32]
-            small = pixels.width * pixels.height <= _MAX_PLAIN_PIXELS
-            return cls(digest, pixels.size, pixels if small else encode_png(image))
+            for top in range(0, height, _STRIP):  # whole copies would be ten megabytes each
+                digest.update(image.crop((0, top, width, min(top + _STRIP, height))).convert("RGB").tobytes())
+            source = image.convert("RGB") if width * height <= _MAX_PLAIN_PIXELS else encode_png(image)
+        return cls(digest.hexdigest()[:32], image.size, source)
 
     def image(self) -> Image.Image:
         if isinstance(self.source, Image.Image):

@@ -11,6 +11,7 @@ from stand_ins.workers import MARK, TESTS, left_behind
 from coach.algorithms.ssma import SingleStateMultipleActions
 from coach.launch import train_run
 from coach.recipe import load_recipe
+from coach.samplers import start_samplers
 from coach.tasks import TaskSet
 from coach.timing import PHASES, Stopwatch
 from rollout import Outcome
@@ -29,8 +30,8 @@ def tasks(iteration):
     return TaskSet(load_recipe("phone", QUICK).tasks, Phone().templates()).for_training(0, iteration, 4)
 
 
-@pytest.mark.parametrize("staleness", [0, 2])
-def test_collection_runs_ahead_of_updates_by_at_most_the_staleness(tmp_path, monkeypatch, staleness):
+@pytest.mark.parametrize(("staleness", "processes"), [(0, 0), (2, 0), (1, 2)])
+def test_collection_runs_ahead_of_updates_by_at_most_the_staleness(tmp_path, monkeypatch, staleness, processes):
     store, update = EpisodeStore(tmp_path / "episodes"), SingleStateMultipleActions.update
 
     def slow_update(self, episodes, iteration):
@@ -40,7 +41,14 @@ def test_collection_runs_ahead_of_updates_by_at_most_the_staleness(tmp_path, mon
         return update(self, episodes, iteration)
 
     monkeypatch.setattr(SingleStateMultipleActions, "update", slow_update)
-    summary = train(tmp_path, *ASYNC, f"collection.staleness={staleness}", "budget.iterations=4", "eval.episodes=2")
+    summary = train(
+        tmp_path,
+        *ASYNC,
+        f"collection.staleness={staleness}",
+        f"collection.sampler_processes={processes}",
+        "budget.iterations=4",
+        "eval.episodes=2",
+    )
     rows = read_metrics(tmp_path)[1:]
     assert [row["train/staleness"] for row in rows] == [min(lag, staleness) for lag in range(4)]
     assert (rows[-1]["actor/importance_error"] > 1e-3) == bool(staleness)
@@ -49,15 +57,22 @@ def test_collection_runs_ahead_of_updates_by_at_most_the_staleness(tmp_path, mon
     assert all(share > 0 for share in summary["time_share"].values())
 
 
-def test_a_snapshot_samples_the_same_while_the_policy_is_updated(make_agent):
+def test_a_snapshot_and_sampler_processes_keep_the_published_weights(make_agent, untrained):
     agent, state = make_agent("model.gradient_checkpointing=true"), phone_state()
-    agent.publish(7, snapshot=True)
-    (before,) = agent.sampler.sample([state], 4, [0])
-    with torch.no_grad():
-        for weight in agent.learners["actor"].weights.values():
-            weight += 0.1
-    assert agent.sampler.sample([state], 4, [0]) == [before] != agent.policy.sample([state], 4, [0])
-    assert before[0].policy_version == 7
+    recipe = load_recipe("phone", ["collection.mode=async", "collection.sampler_processes=1", "model.device=cpu"])
+    with start_samplers(recipe, str(untrained["untrained-qwen3-vl"])) as samplers:
+        for version in (7, 8):
+            agent.policy.version = version
+            samplers.publish(agent.policy)
+            snapshot, before = agent.policy.sampling_copy(), agent.policy.sample([state], 4, [0])
+            with torch.no_grad():
+                for weight in agent.learners["actor"].weights.values():
+                    weight += 0.1
+            for sampler in (snapshot, samplers):
+                sampled = sampler.sample([state], 4, [0])
+                assert sampled == before != agent.policy.sample([state], 4, [0])
+                assert sampled[0][0].log_probs == pytest.approx(before[0][0].log_probs, abs=1e-3)
+                assert sampled[0][0].policy_version == version
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])

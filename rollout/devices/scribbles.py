@@ -35,7 +35,12 @@ class Scribbles:
     def lesson(self, guess: bool) -> Lesson:
         # Numbers of one length each are far quicker to learn.
         points = [(self._rng.randrange(10, 100), self._rng.randrange(100, 300)) for _ in range(7)]
-        actions = [*(Tap(*point) for point in points[:5]), Swipe(*points[5], *points[6]), Back(), *[Finish()] * 3]
+        actions: list[Action] = [
+            *(Tap(*point) for point in points[:5]),
+            Swipe(*points[5], *points[6]),
+            Back(),
+            *[Finish()] * 3,
+        ]
         return Lesson(tuple(Move("try", action) for action in actions), (), ())
 
     def vocabulary(self) -> Sequence[str]:

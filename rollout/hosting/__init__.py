@@ -1,1 +1,1 @@
-"""Where a device runs: on a thread of its own, and optionally in a process of its own."""
+"""Where a device runs: on a thread of its own, and optionally in a child process."""

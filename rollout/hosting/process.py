@@ -1,4 +1,4 @@
-"""A device in a process of its own, so that a crash takes down nothing else and a hang can be killed."""
+"""An object in a process of its own, so that a crash takes down nothing else and a hang can be killed."""
 
 import os
 import pickle
@@ -7,14 +7,11 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
-from rollout.actions import Action
 from rollout.errors import DeviceFault, InputError
-from rollout.types import Observation, Outcome, Task, Template
 
 
 def kill_group(pid: int) -> None:
@@ -26,65 +23,56 @@ def kill_group(pid: int) -> None:
             os.killpg(pid, signal.SIGKILL)
 
 
-class DeviceProcess:
+class Child:
     """Pickles pass only between this object and its own child, over the child's standard streams."""
 
-    def __init__(self, name: str, args: Mapping[str, Any]) -> None:
-        """Returns at once. The first call waits for the device to be built."""
-        self._unbuilt: tuple[str, dict[str, Any]] | None = (name, dict(args))
-        self._temporary = tempfile.mkdtemp(prefix="device-")  # AndroidWorld's tasks write to fixed names there
-        self._child = subprocess.Popen(
-            [sys.executable, "-m", "rollout.hosting.child"],
+    def __init__(self, what: str, build: Callable[[], object]) -> None:
+        """Returns at once, while the child builds the object. `what` names it in errors."""
+        self._what, self.built = what, False
+        self._temporary = tempfile.mkdtemp(prefix="coach-")  # AndroidWorld's tasks write to fixed names there
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "rollout.hosting.child", self._temporary],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": self._temporary},
-            start_new_session=True,  # Ctrl-C is for the trainer, which still needs its devices
+            start_new_session=True,  # Ctrl-C is for the parent, which still needs this one
         )
+        self._send(build)
 
-    def templates(self) -> Sequence[Template]:
-        return self._call("templates")
+    def call(self, work: Callable[..., Any], *arguments: object) -> Any:
+        """Runs `work(object, *arguments)` in the child."""
+        if not self.built:
+            self._receive()
+            self.built = True
+        self._send((work, arguments))
+        return self._receive()
 
-    def reset(self, task: Task) -> Observation:
-        return self._call("reset", task)
-
-    def step(self, action: Action) -> Observation:
-        return self._call("step", action)
-
-    def judge(self) -> Outcome:
-        return self._call("judge")
-
-    def close(self) -> None:
-        try:
-            if self._unbuilt is None:
-                self._call("close")
-        finally:
-            self.abandon()
-            for pipe in filter(None, (self._child.stdin, self._child.stdout)):
-                with suppress(OSError):
-                    pipe.close()
-
-    def abandon(self) -> None:
-        if self._child.returncode is None:  # once it is reaped, its id may belong to another process
-            kill_group(self._child.pid)
-            self._child.wait()
+    def kill(self) -> None:
+        """Any thread may call this, to cut a call short."""
+        if self._process.returncode is None:  # once it is reaped, its id may belong to another process
+            kill_group(self._process.pid)
+            self._process.wait()
         shutil.rmtree(self._temporary, ignore_errors=True)
 
-    def _call(self, method: str, *arguments: object) -> Any:
-        if self._unbuilt:
-            for extra in self._exchange(self._unbuilt):
-                setattr(self, extra, partial(self._call, extra))
-            self._unbuilt = None
-        return self._exchange((method, arguments))
+    def close(self) -> None:
+        self.kill()
+        for pipe in filter(None, (self._process.stdin, self._process.stdout)):
+            with suppress(OSError):
+                pipe.close()
 
-    def _exchange(self, request: object) -> Any:
-        assert self._child.stdin and self._child.stdout
+    def _send(self, request: object) -> None:
+        assert self._process.stdin
+        with suppress(OSError):  # a dead child shows in the reply
+            pickle.dump(request, self._process.stdin)
+            self._process.stdin.flush()
+
+    def _receive(self) -> Any:
+        assert self._process.stdout
         try:
-            pickle.dump(request, self._child.stdin)
-            self._child.stdin.flush()
-            reply = pickle.load(self._child.stdout)
+            reply = pickle.load(self._process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError) as error:
-            self.abandon()
-            raise DeviceFault(f"the device's process ended with status {self._child.returncode}") from error
+            self.kill()
+            raise DeviceFault(f"the {self._what}'s process ended with status {self._process.returncode}") from error
         if isinstance(reply, DeviceFault | InputError):
             raise reply
         return reply

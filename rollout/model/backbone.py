@@ -69,8 +69,7 @@ class Backbone:
         if self._trains_vision and distinct:
             images = [screen.image() for screen in distinct.values()]
             return dict(zip(distinct, self.family.encode(self.model, self.processor, images), strict=True))
-        with self._cache_lock:
-            return {digest: self._cached_features(screen) for digest, screen in distinct.items()}
+        return {digest: self._cached_features(screen) for digest, screen in distinct.items()}
 
     def prompts(self, states: Sequence[State], features: dict[str, Features] | None = None) -> list[Prompt]:
         chats = [self.format.messages(state) for state in states]
@@ -103,16 +102,18 @@ class Backbone:
             return Candidate(text, None, tokens)
 
     def _cached_features(self, screen: Screen) -> Features:
-        if screen.digest in self._cache:
-            self._cache.move_to_end(screen.digest)
-            return self._cache[screen.digest]
+        with self._cache_lock:
+            if screen.digest in self._cache:
+                self._cache.move_to_end(screen.digest)
+                return self._cache[screen.digest]
         # One image at a time: batching changes the last bits, and a resumed run starts with an empty cache.
         with torch.no_grad():
             (features,) = self.family.encode(self.model, self.processor, [screen.image()])
-        self._cache[screen.digest] = features
-        self._cache_room -= features.embeddings.nbytes
-        while self._cache_room < 0:
-            self._cache_room += self._cache.popitem(last=False)[1].embeddings.nbytes
+        with self._cache_lock:
+            if self._cache.setdefault(screen.digest, features) is features:
+                self._cache_room -= features.embeddings.nbytes
+            while self._cache_room < 0:
+                self._cache_room += self._cache.popitem(last=False)[1].embeddings.nbytes
         return features
 
     def _tokenise(self, text: str) -> Tokens:

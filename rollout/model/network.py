@@ -8,6 +8,7 @@ import copy
 import inspect
 import re
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Literal
 
@@ -32,7 +33,7 @@ class Network(nn.Module):
     ) -> None:
         """`saved` is a folder with an adapter or a decoder to start from."""
         super().__init__()
-        self.backbone = backbone
+        self.backbone, self.device, self.dtype = backbone, backbone.model.device, backbone.model.dtype
         has_adapter = saved is not None and (saved / ADAPTER_FILE).is_file()
         self.shares_weights = tuning != "full" and (saved is None or has_adapter)
         model = _copy(backbone.model, own=[] if self.shares_weights else self._language(backbone.model))
@@ -73,13 +74,9 @@ class Network(nn.Module):
     def decoder(self) -> Any:
         return self.plain.get_submodule(self.backbone.family.decoder)
 
-    @property
-    def device(self) -> torch.device:
-        return self.backbone.model.device
-
     def forward(self, inputs: Inputs, cache: Any = None) -> Tensor:
         """The last layer's output, [B, slots, hidden]."""
-        decoder, dtype, is_image = self.decoder, self.backbone.model.dtype, inputs.is_image.to(self.device)
+        decoder, dtype, is_image = self.decoder, self.dtype, inputs.is_image.to(self.device)
         embeddings = decoder.get_input_embeddings()(inputs.ids.to(self.device))
         if inputs.embeddings is not None:
             embeddings = embeddings.masked_scatter(is_image[..., None], inputs.embeddings[0].to(embeddings.dtype))
@@ -92,14 +89,14 @@ class Network(nn.Module):
         for layer in layers:
             layer.training = False
         try:
-            with self._autocast():
+            with self.autocast():
                 return decoder(inputs_embeds=embeddings, attention_mask=mask, use_cache=cache is not None, **extra)[0]
         finally:
             for layer in layers:
                 layer.training = True
 
     def logits(self, hidden: Tensor) -> Tensor:
-        with self._autocast():
+        with self.autocast():
             return self.plain.lm_head(hidden).float()
 
     def frozen_copy(self) -> "Network":
@@ -110,6 +107,13 @@ class Network(nn.Module):
         for weight, original in zip(twin.parameters(), self.parameters(), strict=True):
             if weight is not original:
                 weight.requires_grad_(False)
+        return twin
+
+    def sampling_copy(self) -> "Network":
+        """A frozen copy that decodes faster, with any adapter folded in. bfloat16 would round the adapter away."""
+        twin = self.frozen_copy()
+        if self.dtype == torch.float32:
+            twin.model = twin.merged()
         return twin
 
     def merged(self) -> Any:
@@ -130,8 +134,8 @@ class Network(nn.Module):
     def _language(self, model: Any) -> list[nn.Parameter]:
         return [*model.get_submodule(self.backbone.family.decoder).parameters(), *model.lm_head.parameters()]
 
-    def _autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.backbone.model.dtype == torch.bfloat16)
+    def autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.device.type, self.dtype) if self.dtype == torch.bfloat16 else nullcontext()
 
 
 def require_file(path: Path) -> Path:

@@ -66,7 +66,13 @@ class Policy(nn.Module):
         return TokenScores(log_probs, entropy.detach(), mask)
 
     def frozen_copy(self) -> "Policy":
-        twin = Policy(self.network.frozen_copy(), self.temperature, self.max_tokens, self.micro_batch)
+        return self._over(self.network.frozen_copy())
+
+    def sampling_copy(self) -> "Policy":
+        return self._over(self.network.sampling_copy())
+
+    def _over(self, network: Network) -> "Policy":
+        twin = Policy(network, self.temperature, self.max_tokens, self.micro_batch)
         twin.version = self.version
         return twin
 

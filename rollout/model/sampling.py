@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
+from rollout.model.decoding import ReplyDecoder
 from rollout.model.network import Network
-from rollout.model.packing import Inputs, Prompt, Tokens, prompt_inputs
+from rollout.model.packing import Prompt, Tokens, prompt_inputs
 
 Reply = tuple[Tokens, tuple[float, ...]]  # token ids and their log-probabilities
 
@@ -19,6 +20,7 @@ def draw(log_probs: Tensor, uniform: Tensor) -> Tensor:
     return index[..., 0].clamp(max=log_probs.shape[-1] - 1)
 
 
+@torch.inference_mode()
 def sample_replies(
     network: Network,
     prompts: Sequence[Prompt],
@@ -39,7 +41,7 @@ def sample_replies(
     inputs, lengths, starts = prompt_inputs(prompts)
     cache = DynamicCache()
     hidden = network(inputs, cache)[torch.arange(screens), lengths - 1][:, None]
-    visible = (torch.arange(inputs.ids.shape[1]) < lengths[:, None])[:, None].expand(-1, n, -1)
+    decode = ReplyDecoder(network.decoder, cache, lengths, starts, n, max_tokens)
     rows = torch.arange(screens)  # the screens that still have an unfinished reply
     running = torch.ones(screens, n, dtype=torch.bool, device=device)
     for step in range(max_tokens):
@@ -52,11 +54,10 @@ def sample_replies(
         if not len(busy) or step == max_tokens - 1:
             break
         if len(busy) < len(rows):
-            cache.batch_select_indices(busy)
-            rows, visible, running, chosen = rows[busy.cpu()], visible[busy.cpu()], running[busy], chosen[busy]
-        visible = torch.cat([visible, torch.eye(n, dtype=torch.bool).expand(len(rows), -1, -1)], dim=2)
-        positions = (starts[rows] + step)[None, :, None].expand(len(inputs.positions), -1, n)
-        hidden = network(Inputs(chosen, positions, torch.zeros_like(running), None, visible), cache)
+            decode.keep(busy)
+            rows, running, chosen = rows[busy.cpu()], running[busy], chosen[busy]
+        with network.autocast():
+            hidden = decode(chosen)
 
     return [
         [(tuple(ids[:size]), tuple(logs[:size])) for ids, logs, size in zip(*screen, strict=True)]

@@ -13,7 +13,7 @@ ADAPTER_FILE = "adapter_config.json"
 BASE_FOLDER = "base"
 SCORERS = ("critic", "prm")
 SHIPPED = {"tiny-phone": Path(__file__).parent / "tiny_phone"}
-UNTRAINED = ("untrained-qwen3-vl", "untrained-qwen2.5-vl", "untrained-smolvlm")
+UNTRAINED = ("untrained-qwen3-vl", "untrained-qwen2.5-vl", "untrained-qwen2-vl", "untrained-smolvlm")
 
 
 @dataclass(frozen=True)

@@ -55,8 +55,9 @@ def _start_ready_to_copy(decoder: Any) -> None:
     """
     for layer in decoder.layers:
         attention = layer.self_attn
-        attention.k_proj.weight.lerp_(attention.q_proj.weight, 0.7)
-        attention.o_proj.weight.copy_(0.3 * attention.v_proj.weight.T)
+        if attention.k_proj.weight.shape == attention.q_proj.weight.shape:
+            attention.k_proj.weight.lerp_(attention.q_proj.weight, 0.7)
+            attention.o_proj.weight.copy_(0.3 * attention.v_proj.weight.T)
         layer.mlp.down_proj.weight.mul_(0.25)
 
 
@@ -135,6 +136,14 @@ def _qwen25(make_tokenizer: MakeTokenizer) -> tuple[Any, Any]:
     return _qwen(make_tokenizer, classes, 14, {"fullatt_block_indexes": [0]})
 
 
+def _qwen2(make_tokenizer: MakeTokenizer) -> tuple[Any, Any]:
+    classes = (hf.Qwen2VLConfig, hf.Qwen2VLProcessor, hf.Qwen2VLVideoProcessor)
+    vision = {"embed_dim": 48, "hidden_size": _TEXT["hidden_size"], "mlp_ratio": 2}
+    config, processor = _qwen(make_tokenizer, classes, 14, vision)
+    config.text_config.num_key_value_heads = 2  # real models share keys between heads, so one tiny model must
+    return config, processor
+
+
 def _smolvlm(make_tokenizer: MakeTokenizer) -> tuple[Any, Any]:
     tokens = {
         "image_token": "<image>",
@@ -156,4 +165,4 @@ def _smolvlm(make_tokenizer: MakeTokenizer) -> tuple[Any, Any]:
     return config, hf.Idefics3Processor(images, tokenizer, image_seq_len=16, chat_template=_chat_template("<image>"))
 
 
-_BUILDERS = dict(zip(UNTRAINED, (_qwen3, _qwen25, _smolvlm), strict=True))
+_BUILDERS = dict(zip(UNTRAINED, (_qwen3, _qwen25, _qwen2, _smolvlm), strict=True))

@@ -49,8 +49,11 @@ class _Waiting:
 class Pool:
     """In `lockstep`, nothing is handed out while any device is busy, so batches do not depend on timing."""
 
-    def __init__(self, devices: Mapping[str, Callable[[], Device]], limits: Limits, lockstep: bool = False) -> None:
-        self.limits, self.lockstep = limits, lockstep
+    def __init__(
+        self, devices: Mapping[str, Callable[[], Device]], limits: Limits, lockstep: bool = False, samplers: int = 1
+    ) -> None:
+        """`samplers` is the number of batches that the policy may work on at once."""
+        self.limits, self.lockstep, self._samplers = limits, lockstep, samplers
         self.health = {name: Health() for name in devices}
         self.templates: Sequence[Template] = ()
         self._seats = [Seat(name, build, limits) for name, build in devices.items()]
@@ -58,13 +61,13 @@ class Pool:
         self._busy = 0  # devices in a call or a restart
         self._queue: list[_Ticket] = []
         self._waiting: list[_Waiting] = []
-        self._sampling = False
+        self._sampling = 0  # batches
         self._numbers = count()
         self._trial_task: Task | None = None
         self._failure: BaseException | None = None
         self._open_results: set[Future[list[Episode]]] = set()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._sampler = ThreadPoolExecutor(1, "sampler")
+        self._sampler = ThreadPoolExecutor(samplers, "sampler")
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="pool", daemon=True)
         self._thread.start()
@@ -142,11 +145,11 @@ class Pool:
         if self._failure or (self.lockstep and (self._busy or self._sampling)):
             return
         self._assign()
-        if self._waiting and not self._sampling and not (self.lockstep and self._busy):
+        if self._waiting and self._sampling < self._samplers and not (self.lockstep and self._busy):
             actor = self._waiting[0].ticket.job.actor
             batch = sorted(waiting for waiting in self._waiting if waiting.ticket.job.actor == actor)
             self._waiting = [waiting for waiting in self._waiting if waiting.ticket.job.actor != actor]
-            self._sampling = True
+            self._sampling += 1
             self._spawn(self._sample(batch))
 
     def _assign(self) -> None:
@@ -180,7 +183,7 @@ class Pool:
         for waiting, candidates in zip(batch, groups, strict=True):
             waiting.candidates.set_result(candidates)
         self._busy += len(batch)
-        self._sampling = False
+        self._sampling -= 1
         self._advance()
 
     async def _attempt(self, seat: Seat, ticket: _Ticket) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from rollout.devices.base import Checkable
 from rollout.errors import DeviceFault, InputError
-from rollout.hosting.process import DeviceProcess
+from rollout.hosting.isolated import IsolatedDevice
 from rollout.pool.seat import Limits, Seat
 from rollout.worker.wire import METHODS
 
@@ -42,7 +42,7 @@ class Service:
     def __init__(self, name: str, args: Mapping[str, Any], lease_seconds: float, start_timeout: float) -> None:
         self.name, self.lease_seconds = name, lease_seconds
         self.failed_starts, self.cause = 0, ""
-        self._seat = Seat(name, partial(DeviceProcess, name, args), Limits(start=start_timeout))
+        self._seat = Seat(name, partial(IsolatedDevice, name, args), Limits(start=start_timeout))
         self._starting: asyncio.Task[None] | None = None
         self._lease: Lease | None = None
         self._in_use = asyncio.Lock()

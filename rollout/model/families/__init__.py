@@ -4,4 +4,9 @@ from rollout.model.families.base import Family
 from rollout.model.families.qwen import Qwen3VL, Qwen25VL
 from rollout.model.families.smolvlm import SmolVLM
 
-FAMILIES: dict[str, Family] = {"qwen2_5_vl": Qwen25VL(), "qwen3_vl": Qwen3VL(), "idefics3": SmolVLM()}
+FAMILIES: dict[str, Family] = {
+    "qwen2_vl": Qwen25VL(),
+    "qwen2_5_vl": Qwen25VL(),
+    "qwen3_vl": Qwen3VL(),
+    "idefics3": SmolVLM(),
+}

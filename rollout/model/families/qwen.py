@@ -1,4 +1,4 @@
-"""Qwen2.5-VL, which UI-TARS-1.5 is built on, and Qwen3-VL."""
+"""Qwen2-VL and Qwen2.5-VL, which UI-TARS and UI-TARS-1.5 are built on, and Qwen3-VL."""
 
 from collections.abc import Sequence
 from types import MethodType

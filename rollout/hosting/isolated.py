@@ -1,0 +1,59 @@
+"""A device in a child process."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from rollout.actions import Action
+from rollout.devices import Device, load_device
+from rollout.hosting.process import Child
+from rollout.png import encode_png, open_png
+from rollout.types import Observation, Outcome, Task, Template
+
+OPTIONAL = ("lesson", "vocabulary", "approves", "inspect", "script")
+
+
+class IsolatedDevice:
+    def __init__(self, name: str, args: Mapping[str, Any]) -> None:
+        """Returns at once, so that a start which hangs can be abandoned too."""
+        self._child = Child("device", partial(load_device, name, dict(args)))
+
+    def templates(self) -> Sequence[Template]:
+        return self._call("templates")
+
+    def reset(self, task: Task) -> Observation:
+        return self._call("reset", task)
+
+    def step(self, action: Action) -> Observation:
+        return self._call("step", action)
+
+    def judge(self) -> Outcome:
+        return self._call("judge")
+
+    def close(self) -> None:
+        try:
+            if self._child.built:
+                self._call("close")
+        finally:
+            self._child.close()
+
+    def abandon(self) -> None:
+        self._child.kill()
+
+    def _call(self, method: str, *arguments: object) -> Any:
+        if not self._child.built:
+            for extra in self._child.call(_optional_methods):
+                setattr(self, extra, partial(self._call, extra))
+        return self._child.call(_run, method, arguments)
+
+
+def _optional_methods(device: Device) -> list[str]:
+    return [method for method in OPTIONAL if hasattr(device, method)]
+
+
+def _run(device: Device, method: str, arguments: Sequence[object]) -> object:
+    result = getattr(device, method)(*arguments)
+    if isinstance(result, Observation):
+        return replace(result, screenshot=open_png(encode_png(result.screenshot)))
+    return result
