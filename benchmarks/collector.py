@@ -89,7 +89,9 @@ def measure_speed(episodes: int, seed: int) -> dict[str, Any]:
             "speed": sum(min(seconds, end - begun) for begun, seconds, _ in waits if begun < end) / (end - started),
             "speed_to_the_last_episode": sum(seconds for _, seconds, _ in waits) / (ended - started),
             "steps_per_second": sum(episode.device_steps for episode in played) / (ended - started),
-            "policy_wait_ms": 1000 * sum(e.seconds["sampling"] for e in played) / sum(len(e.steps) for e in played),
+            "policy_wait_ms": 1000
+            * sum(e.seconds["waiting"] + e.seconds["sampling"] for e in played)
+            / sum(len(e.steps) for e in played),
         }
 
     modes = {

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 from rollout.types import Episode
 
-PHASES = ("reset", "step", "judge", "sampling", "scoring", "update")
+DEVICE_PHASES = ("reset", "step", "judge")
+PHASES = (*DEVICE_PHASES, "waiting", "sampling", "scoring", "update")
 
 
 class Stopwatch:

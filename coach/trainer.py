@@ -23,7 +23,7 @@ from coach.runs import Run
 from coach.samplers import Samplers
 from coach.schema import SSMA, Recipe
 from coach.tasks import TaskSet
-from coach.timing import phase_seconds, shares
+from coach.timing import DEVICE_PHASES, phase_seconds, shares
 from prm import ProcessRewardModel
 from rollout.errors import DeviceFault
 from rollout.pool import Pool
@@ -143,7 +143,7 @@ class Trainer:
         for episode in episodes:
             progress.device_steps += episode.device_steps
             progress.device_resets += 1
-            progress.device_seconds += sum(value for phase, value in episode.seconds.items() if phase != "sampling")
+            progress.device_seconds += sum(episode.seconds.get(phase, 0) for phase in DEVICE_PHASES)
             progress.candidates += sum(len(step.candidates) for step in episode.steps)
         for tries in played:
             progress.faults_in_a_row = 0 if tries[-1].outcome else progress.faults_in_a_row + 1

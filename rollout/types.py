@@ -139,7 +139,7 @@ class Episode:
     fault: str = ""
     refusals: tuple[str, ...] = ()  # why the device turned down an action, each time that it did
     device: str = field(default="", compare=False)
-    seconds: dict[str, float] = field(default_factory=dict, compare=False)  # in reset, step, judge and sampling
+    seconds: dict[str, float] = field(default_factory=dict, compare=False)  # by phase, such as "reset"
 
     @property
     def success(self) -> bool:

@@ -30,6 +30,7 @@ class Turn:
 
 
 Actor = Callable[[Sequence[Turn]], Sequence[tuple[Candidate, ...]]]  # the first candidate is executed
+Choice = tuple[tuple[Candidate, ...], float]  # and the seconds that sampling their batch took
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class _Seen:
     refused: str
 
 
-async def play(seat: Seat, job: Job, choose: Callable[[Turn], Awaitable[tuple[Candidate, ...]]]) -> Episode:
+async def play(seat: Seat, job: Job, choose: Callable[[Turn], Awaitable[Choice]]) -> Episode:
     """A device that fails ends the episode as faulted, with no outcome."""
     steps: list[Step] = []
     refusals: list[str] = []
@@ -69,7 +70,10 @@ async def play(seat: Seat, job: Job, choose: Callable[[Turn], Awaitable[tuple[Ca
         state = State(seen.instruction, seen.screen)
         while len(steps) < job.max_steps:
             turn = Turn(state, derive_seed(job.seed, job.task, len(steps)), seat.ask)
-            steps.append(Step(state, await timed("sampling", choose(turn))))
+            candidates, sampling = await timed("waiting", choose(turn))
+            seconds["waiting"] -= sampling
+            seconds["sampling"] += sampling
+            steps.append(Step(state, candidates))
             if action := steps[-1].chosen.action:  # an invalid reply uses up a step and leaves the device alone
                 seen = await timed("step", seat.call("step", partial(_step, action)))
                 refusals += filter(None, [seen.refused])
@@ -86,8 +90,8 @@ async def play(seat: Seat, job: Job, choose: Callable[[Turn], Awaitable[tuple[Ca
 async def replay(seat: Seat, task: Task, actions: Sequence[Action]) -> Episode:
     """An episode of fixed actions, to see whether the device works."""
 
-    async def choose(turn: Turn) -> tuple[Candidate, ...]:
-        return (Candidate("", actions[len(turn.state.history)]),)
+    async def choose(turn: Turn) -> Choice:
+        return (Candidate("", actions[len(turn.state.history)]),), 0.0
 
     return await play(seat, Job(task, len(actions), lambda turns: [], 0), choose)
 

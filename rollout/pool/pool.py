@@ -8,6 +8,7 @@ import asyncio
 import heapq
 import logging
 import threading
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,9 +21,9 @@ from rollout.actions import Finish
 from rollout.devices.base import Device
 from rollout.errors import DeviceFault, InputError
 from rollout.pool.health import STRIKES, Health
-from rollout.pool.play import Job, Turn, play, replay
+from rollout.pool.play import Choice, Job, Turn, play, replay
 from rollout.pool.seat import Limits, Seat
-from rollout.types import Candidate, Episode, Task, Template
+from rollout.types import Episode, Task, Template
 
 T = TypeVar("T")
 
@@ -43,7 +44,7 @@ class _Ticket:
 class _Waiting:
     ticket: _Ticket
     turn: Turn = field(compare=False)
-    candidates: asyncio.Future[tuple[Candidate, ...]] = field(compare=False)
+    choice: asyncio.Future[Choice] = field(compare=False)
 
 
 class Pool:
@@ -171,17 +172,17 @@ class Pool:
         fewest = min(in_service, default=0) if tries else 0
         return {name for name, number in tries.items() if number > fewest}
 
-    async def _choose(self, ticket: _Ticket, turn: Turn) -> tuple[Candidate, ...]:
+    async def _choose(self, ticket: _Ticket, turn: Turn) -> Choice:
         self._waiting.append(waiting := _Waiting(ticket, turn, self._loop.create_future()))
         self._busy -= 1
         self._advance()
-        return await waiting.candidates
+        return await waiting.choice
 
     async def _sample(self, batch: Sequence[_Waiting]) -> None:
-        turns = [waiting.turn for waiting in batch]
+        turns, started = [waiting.turn for waiting in batch], time.perf_counter()
         groups = await self._loop.run_in_executor(self._sampler, batch[0].ticket.job.actor, turns)
         for waiting, candidates in zip(batch, groups, strict=True):
-            waiting.candidates.set_result(candidates)
+            waiting.choice.set_result((candidates, time.perf_counter() - started))
         self._busy += len(batch)
         self._sampling -= 1
         self._advance()

@@ -18,14 +18,15 @@ from rollout.documents import Document
 from rollout.errors import DeviceFault, InputError
 from rollout.worker.server import build_app, is_loopback
 from rollout.worker.service import Service
-from rollout.worker.wire import DEFAULT_PORT, TOKEN_VARIABLE
+from rollout.worker.wire import DEFAULT_PORT, TOKEN_VARIABLE, read_token
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_intermixed_args(argv)
     logging.basicConfig(format="%(asctime)s %(message)s")
-    token = os.environ.pop(TOKEN_VARIABLE, "").strip()  # AndroidWorld logs its whole environment
     try:
+        token = read_token()
+        os.environ.pop(TOKEN_VARIABLE, None)  # AndroidWorld logs its whole environment
         if not token and not is_loopback(arguments.host):
             raise InputError(
                 f"--host {arguments.host}: would let anyone on the network drive the device. "

@@ -1,6 +1,5 @@
 """A worker's device, as a trainer sees it."""
 
-import os
 import secrets
 import threading
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ from rollout.devices import BUILT_IN
 from rollout.devices.base import Finding, Script
 from rollout.errors import DeviceFault, InputError
 from rollout.types import Observation, Outcome, Task, Template
-from rollout.worker.wire import METHODS, PREFIX, TOKEN_VARIABLE
+from rollout.worker.wire import METHODS, PREFIX, read_token
 
 CONTROL_SECONDS = 4  # to connect, and for requests that do not touch the device
 CALL_SECONDS = 3600  # the pool's own deadlines come first
@@ -32,7 +31,7 @@ class RemoteDevice:
     def __init__(self, url: str, device: str = "") -> None:
         """The first call takes the lease. `device` is the built-in that the worker must be serving, if any."""
         self._url, self._device = url.rstrip("/"), device
-        token = os.environ.get(TOKEN_VARIABLE, "").strip()
+        token = read_token()
         self._http = urllib3.PoolManager(maxsize=2, headers={"Authorization": f"Bearer {token}"} if token else {})
         self._lease, self._leased, self._number = secrets.token_hex(16), False, 0
         self._closed = threading.Event()

@@ -1,6 +1,7 @@
 """What a worker and a trainer say to each other: JSON, with screenshots as PNG in base64."""
 
 import base64
+import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -9,12 +10,20 @@ from pydantic import TypeAdapter
 
 from rollout.actions import action_from_json, action_to_json
 from rollout.devices.base import Finding, Script
+from rollout.errors import InputError
 from rollout.png import encode_png, open_png
 from rollout.types import Observation, Outcome, Task, Template
 
 PREFIX = "/v1"
 DEFAULT_PORT = 7100
 TOKEN_VARIABLE = "COACH_WORKER_TOKEN"
+
+
+def read_token() -> str:
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if not (token.isascii() and token.isprintable()):  # or the HTTP library's error would quote it
+        raise InputError(f"{TOKEN_VARIABLE}: must be printable ASCII. Make one with: openssl rand -hex 16")
+    return token
 
 
 @dataclass(frozen=True)
