@@ -56,8 +56,7 @@ def main() -> None:
         environment = {"HOME": home, "OPENAI_API_KEY": "unused"}
         worker = stack.enter_context(Worker(*served, python=arguments.python, env=environment))
         device = stack.enter_context(closing(RemoteDevice(worker.url)))
-        templates, script = device.templates(), device.script()
-        assert script
+        templates, (script,) = device.templates(), device.scripts()
         rule_judged = [template.name for template in templates if template.split == "train"]
         untouched = {name: score(device, Task(name, 0), (Finish(),)) for name in rule_judged}
         figures = {

@@ -72,7 +72,7 @@ def main() -> None:
             *(f"model.name={SHIPPED / 'tiny-ui-tars.yaml'}", "model.threads=1", *SIZES, *devices),
             *("tasks.train_steps=6", "budget.iterations=14", "eval.episodes=0", *arguments.overrides),
         ]
-        checked = json.loads(coach("check", RECIPE, *devices, "--json"))
+        checked = json.loads(coach("check", RECIPE, *devices, "--templates", "0", "--json"))
         coach("train", RECIPE, *overrides, "--out", str(run))
 
         store = EpisodeStore(run / "episodes")

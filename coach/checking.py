@@ -17,14 +17,19 @@ from rollout.worker.client import NO_ANSWER
 
 TIMED_STEPS = 3
 
+_NO_SCRIPT = Finding("scripted task", None, "the device has no task with a known solution")
 
-def check_devices(recipe: Recipe) -> dict[str, Any]:
+
+def check_devices(recipe: Recipe, most_templates: int) -> dict[str, Any]:
+    """The recipe's first `most_templates` are shared out among the devices, to be started and judged once each."""
     with build_pool(recipe.device, copies=1) as pool:
         failed = pool.start()
         findings = {name: [Finding("boot", False, cause)] for name, cause in failed.items()}
         if pool.templates:
-            task = TaskSet(recipe.tasks, pool.templates).for_training(recipe.seed, 1, 1)[0]
-            findings |= pool.on_each(lambda seat: _examine(seat, task))
+            tasks = TaskSet(recipe.tasks, pool.templates)
+            wanted = [Task(name, 0) for name in dict.fromkeys([*tasks.train, *tasks.eval])]
+            untried = wanted[:most_templates][::-1]
+            findings |= pool.on_each(lambda seat: _examine(seat, wanted, untried))
     report = {
         "passed": all(finding.passed is not False for own in findings.values() for finding in own),
         "devices": {name: list(map(asdict, findings[name])) for name in pool.health},
@@ -43,22 +48,29 @@ def describe_checks(report: dict[str, Any]) -> str:
     return "\n".join(filter(None, [*lines, report.get("fix"), end]))
 
 
-async def _examine(seat: Seat, fallback: Task) -> list[Finding]:
-    findings = [Finding("boot", True, f"{len(seat.templates)} templates")]
+async def _examine(seat: Seat, wanted: Sequence[Task], untried: list[Task]) -> list[Finding]:
+    findings = [Finding("boot", True, f"templates on offer: {len(seat.templates)}")]
     try:
         findings += await seat.call("reset", lambda device: device.inspect() if isinstance(device, Checkable) else [])
-        script = await seat.call("reset", lambda device: device.script() if isinstance(device, Checkable) else None)
-        findings.append(await _score_script(seat, script))
-        timed = await _run(seat, script.task if script else fallback, [*[Home()] * (TIMED_STEPS - 1), Finish()])
+        scripts = await seat.call("reset", lambda device: device.scripts() if isinstance(device, Checkable) else [])
+        findings += [await _score_script(seat, script) for script in scripts] or [_NO_SCRIPT]
+        timed = await _run(seat, scripts[0].task if scripts else wanted[0], [*[Home()] * (TIMED_STEPS - 1), Finish()])
     except (DeviceFault, InputError) as error:
         return [*findings, Finding("episode", False, str(error))]
     reset, step, judge = timed.seconds["reset"], timed.seconds["step"] / timed.device_steps, timed.seconds["judge"]
-    return [*findings, Finding("latency", True, f"reset {reset:.2f} s, step {step:.2f} s, judge {judge:.2f} s")]
+    findings.append(Finding("latency", True, f"reset {reset:.2f} s, step {step:.2f} s, judge {judge:.2f} s"))
+
+    worked = 0
+    while untried:
+        episode = await replay(seat, untried.pop(), [Finish()])
+        worked += episode.outcome is not None
+        if episode.outcome is None:
+            findings.append(Finding("template", False, f"{episode.task.template}: {episode.fault}"))
+    detail = f"{worked} of the recipe's {len(wanted)} were started and judged here"
+    return findings + [Finding("templates", True, detail)] * bool(worked)
 
 
-async def _score_script(seat: Seat, script: Script | None) -> Finding:
-    if script is None:
-        return Finding("scripted task", None, "the device has no task with a known solution")
+async def _score_script(seat: Seat, script: Script) -> Finding:
     episodes = [await _run(seat, script.task, actions) for actions in ([Finish()], script.actions)]
     before, after = (episode.outcome.score for episode in episodes if episode.outcome)
     detail = f"{script.task.template} scored {before:g} untouched and {after:g} solved"

@@ -29,6 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = commands[argv[0]].parse_intermixed_args(argv[1:], argparse.Namespace(argv=argv))
     logging.basicConfig(format="%(message)s")
     logging.getLogger("coach").setLevel(logging.INFO)
+    logging.getLogger("urllib3").setLevel(logging.ERROR)  # it would announce every resend to a worker
     try:
         return arguments.command(arguments)
     except InputError as error:
@@ -45,6 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _train(arguments: argparse.Namespace) -> int:
     recipe = load_recipe(arguments.recipe, arguments.overrides)
     out = arguments.out or Path("runs", Path(arguments.recipe).stem)
+    log.info("Checking the model and the devices.")
 
     from coach.evaluation import describe_success
     from coach.launch import train_run
@@ -97,7 +99,7 @@ def _evaluate(arguments: argparse.Namespace) -> int:
 
 def _check(arguments: argparse.Namespace) -> int:
     with redirect_stdout(sys.stderr):
-        report = check_devices(load_recipe(arguments.recipe, arguments.overrides))
+        report = check_devices(load_recipe(arguments.recipe, arguments.overrides), max(0, arguments.templates))
     print(json.dumps(report) if arguments.json else describe_checks(report))
     return 0 if report["passed"] else 2
 
@@ -150,6 +152,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 
     check = commands.add_parser("check", help="try every device of a recipe before a long run")
     check.add_argument("recipe", help="a YAML file, or a shipped recipe such as androidworld")
+    check.add_argument("--templates", type=int, default=20, metavar="N", help="how many to try (default: 20)")
     check.set_defaults(command=_check)
 
     for command in (evaluate, check):

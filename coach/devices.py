@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 
 from coach.schema import Device as Section
 from coach.schema import is_worker
@@ -48,6 +48,12 @@ def report_failures(section: Section, failed: Mapping[str, str], fatal: bool) ->
     message = "\n".join(dict.fromkeys(lines))
     if fatal:
         raise InputError(message)
+    _warn_once(message)
+
+
+@cache
+def _warn_once(message: str) -> None:
+    """A run opens its devices twice: to check them, and to use them."""
     log.warning("%s\nGoing on with the other devices.", message)
 
 

@@ -198,4 +198,4 @@ def _address_problems(device: Device) -> Iterator[str]:
     if device.name in ANDROID and not device.addresses and (device.count or 1) > 1:
         yield f"{device.count} devices need {device.count} addresses. List them in device.addresses."
     if device.args and device.addresses and all(map(is_worker, device.addresses)):
-        yield "workers ignore device.args. Remove them, and give them to each worker as key=value."
+        yield "workers ignore device.args. Set device.args=null, and give them to each worker as key=value."

@@ -86,12 +86,16 @@ _KINDS = {kind.__name__: TypeAdapter(kind) for kind in get_args(Action)}
 def scroll(direction: str, width: int, height: int, start: tuple[int, int] | None = None) -> Swipe:
     """The swipe of half a screen that reveals one side: "down" moves the finger up.
 
-    Without a start it passes through the centre. With one it stops at the screen's edge.
+    Without a start it passes through the centre. With one it stops at the screen's edge, and starts further
+    back if it would cover under an eighth of the screen.
     """
     across, along = DIRECTIONS[direction]
     dx, dy = across * (width // 4), along * (height // 4)
     x, y = start or (width // 2 - dx, height // 2 - dy)
-    return Swipe(x, y, min(max(x + 2 * dx, 0), width - 1), min(max(y + 2 * dy, 0), height - 1))
+    x2, y2 = min(max(x + 2 * dx, 0), width - 1), min(max(y + 2 * dy, 0), height - 1)
+    if abs(x2 - x) + abs(y2 - y) < abs(dx + dy) // 2:
+        x, y = x2 - dx // 2, y2 - dy // 2
+    return Swipe(x, y, x2, y2)
 
 
 def revealed_side(swipe: Swipe) -> str:

@@ -302,3 +302,18 @@ def test_the_example_tasks_can_be_solved(attach):
     device.reset(Task("android_version", 0))
     device.step(Finish("13"))
     assert device.judge().success
+
+
+def test_the_check_finds_a_mistake_in_any_task(adb, tmp_path, capsys):
+    later = """
+  - {name: typo, instruction: Go, setup: svcc wifi enable, check: {answer: a}}
+  - {name: solved, instruction: Go, check: {answer: a}, solution: "finished(content='a')"}
+  - {name: unsolved, instruction: Go, check: {answer: a}, solution: "finished(content='b')"}
+"""
+    (tmp_path / "tasks.yaml").write_text(TASKS + later)
+    with daemon(Android((360, 800))) as serial:
+        args = {"tasks": str(tmp_path / "tasks.yaml"), "server": adb, "settle_seconds": 0}
+        assert coach(["check", "adb", f"device.addresses={serial}", f"device.args={args}"]) == 2
+    said = capsys.readouterr().out
+    assert said.count("FAILED") == 2 and "3 of the recipe's 4" in said
+    assert "unsolved scored 0 untouched and 0 solved" in said and 'svcc wifi enable" exited with 127' in said

@@ -1,4 +1,5 @@
 import math
+import re
 import threading
 from dataclasses import replace
 
@@ -68,6 +69,9 @@ def test_stored_episodes_come_back_whole(tmp_path):
     assert loaded[0].steps[2].state.earlier_screens == tuple(step.state.screen for step in episodes[0].steps[:2])
     assert loaded[0].steps[0].chosen.log_probs == (-0.5, -1.5)
     index = tmp_path / "000003.jsonl"
+    optional = r', "(refusals|device|seconds|solved_at_reset|enter)": (\[\]|"d\d"|{[^}]*}|false)'
+    index.write_text(re.sub(optional, "", index.read_text()))
+    assert store.read(3) == episodes and "seconds" not in index.read_text()
     index.write_text(index.read_text().replace('{"version": 1', '{"version": 2'))
     with pytest.raises(InputError, match="format version 2"):
         store.read(3)

@@ -95,6 +95,7 @@ def test_every_spelling_of_a_point(key, quote, point):
         ("Action: long_press(start_box='(1,2)', time='2500')", LongPress(1, 2, 2.5)),
         ("Action: scroll(direction='left')", Swipe(250, 500, 750, 500)),
         ("Action: scroll(start_box='[]', direction='Up')", Swipe(500, 250, 500, 750)),
+        ("Action: scroll(start_box='(300,0)', direction='down')", Swipe(300, 125, 300, 0)),
         ("Action: type(text='hi', start_box='(3,4)')", Type("hi")),
         ("Action: type(content='  point=3\n')", Type("  point=3", enter=True)),
         ("Action: type(content='it's Al's')", Type("it's Al's")),
@@ -151,6 +152,7 @@ def test_qwen_replies(text, action):
                 *("press_back()\nAction: nothing after all", "__import__('os').system('true')", "wait(time='inf')"),
             )
         ),
+        ("ui-tars", "Action: click(start_box='(0.5,0.9)')"),
         ("ui-tars", "Thought: I could press_back()"),
         ("qwen3-vl", "Action: click(start_box='(1,2)')"),
         ("qwen3-vl", tool(action="click", coordinate=[500])),

@@ -57,6 +57,8 @@ def test_a_file_as_people_save_it_reads_the_same(tmp_path, saved):
         (CLEAN.replace("steps: 10", "steps: ten"), "4: max_steps is 'ten'"),
         (CLEAN.replace("    instruction: Set it to {level}\n", ""), '2: "instruction" is missing'),
         (CLEAN.replace("to {level}", "to {lvl}"), "{lvl}, which no case gives"),
+        (CLEAN.replace('"{level}"', '"{levle}"'), '{levle}, which no case gives. Did you mean "level"'),
+        (CLEAN.replace("cat level", "awk '{print}' {levl}"), "{levl}, which no case gives"),
         (CLEAN.replace("{level: on}", "{other: on}"), "same names"),
         (CLEAN.replace('"{level}"', "{level}"), "8: equals is .*Quote text"),
         (CLEAN.replace("shell:", "answer:"), "6: equals, contains and matches test a shell"),

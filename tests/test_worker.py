@@ -52,8 +52,8 @@ def test_a_served_device_behaves_as_it_does_in_process(worker):
     phone = Phone()
     with closing(RemoteDevice(worker.url)) as remote:
         check_device(remote)
-        script = remote.script()
-        assert script == phone.script() and remote.templates() == phone.templates()
+        (script,) = remote.scripts()
+        assert [script] == phone.scripts() and remote.templates() == phone.templates()
         for method, argument in [("reset", script.task), *(("step", action) for action in script.actions)]:
             far, near = (getattr(device, method)(argument) for device in (remote, phone))
             assert (far.instruction, far.screenshot.tobytes()) == (near.instruction, near.screenshot.tobytes())

@@ -90,8 +90,8 @@ class Checkable(Protocol):
     def inspect(self) -> Sequence[Finding]:
         """The device's own checks before a long run."""
 
-    def script(self) -> Script | None:
-        """A task that scores 0 as it starts, and how to make it score 1."""
+    def scripts(self) -> Sequence[Script]:
+        """Tasks that score 0 as they start, and how to make them score 1."""
 
 
 def check_device(device: Device, task: Task | None = None) -> Observation:

@@ -33,6 +33,8 @@ class Frame:
         """Two numbers are a point, and four are a box that stands for its centre."""
         if len(numbers) not in (2, 4):
             raise ValueError(f"a point needs 2 or 4 numbers, not {len(numbers)}")
+        if all(0 <= number <= 1 for number in numbers) and any(number % 1 for number in numbers):
+            raise ValueError(f"{list(numbers)} are fractions, but the screen measures {self.seen[0]}x{self.seen[1]}")
         point = [sum(numbers[axis::2]) * 2 / len(numbers) for axis in (0, 1)]
         if not all(0 <= value <= OVERSHOOT * side for value, side in zip(point, self.seen, strict=True)):
             raise ValueError(f"({point[0]:g}, {point[1]:g}) is off a screen of {self.seen[0]}x{self.seen[1]}")

@@ -5,31 +5,19 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from rollout.actions import Action
 from rollout.devices import Device, load_device
 from rollout.hosting.process import Child
+from rollout.hosting.proxy import Proxy
 from rollout.png import encode_png, open_png
-from rollout.types import Observation, Outcome, Task, Template
+from rollout.types import Observation
 
-OPTIONAL = ("lesson", "vocabulary", "approves", "inspect", "script")
+OPTIONAL = ("lesson", "vocabulary", "approves", "inspect", "scripts")
 
 
-class IsolatedDevice:
+class IsolatedDevice(Proxy):
     def __init__(self, name: str, args: Mapping[str, Any]) -> None:
         """Returns at once, so that a start which hangs can be abandoned too."""
         self._child = Child("device", partial(load_device, name, dict(args)))
-
-    def templates(self) -> Sequence[Template]:
-        return self._call("templates")
-
-    def reset(self, task: Task) -> Observation:
-        return self._call("reset", task)
-
-    def step(self, action: Action) -> Observation:
-        return self._call("step", action)
-
-    def judge(self) -> Outcome:
-        return self._call("judge")
 
     def close(self) -> None:
         try:

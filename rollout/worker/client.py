@@ -1,5 +1,6 @@
 """A worker's device, as a trainer sees it."""
 
+import logging
 import secrets
 import threading
 from collections.abc import Sequence
@@ -8,17 +9,18 @@ from typing import Any
 
 import urllib3
 
-from rollout.actions import Action
 from rollout.devices import BUILT_IN
 from rollout.devices.base import Finding, Script
 from rollout.errors import DeviceFault, InputError
-from rollout.types import Observation, Outcome, Task, Template
+from rollout.hosting.proxy import Proxy
 from rollout.worker.wire import METHODS, PREFIX, read_token
 
 CONTROL_SECONDS = 4  # to connect, and for requests that do not touch the device
 CALL_SECONDS = 3600  # the pool's own deadlines come first
 RESENDS = 2
 NO_ANSWER = "no worker answers"
+
+log = logging.getLogger(__name__)
 
 
 class _Held(DeviceFault):
@@ -27,7 +29,7 @@ class _Held(DeviceFault):
         self.retry_after = retry_after
 
 
-class RemoteDevice:
+class RemoteDevice(Proxy):
     def __init__(self, url: str, device: str = "") -> None:
         """The first call takes the lease. `device` is the built-in that the worker must be serving, if any."""
         self._url, self._device = url.rstrip("/"), device
@@ -36,23 +38,11 @@ class RemoteDevice:
         self._lease, self._leased, self._number = secrets.token_hex(16), False, 0
         self._closed = threading.Event()
 
-    def templates(self) -> Sequence[Template]:
-        return self._call("templates")
-
-    def reset(self, task: Task) -> Observation:
-        return self._call("reset", task)
-
-    def step(self, action: Action) -> Observation:
-        return self._call("step", action)
-
-    def judge(self) -> Outcome:
-        return self._call("judge")
-
     def inspect(self) -> Sequence[Finding]:
         return self._call("inspect")
 
-    def script(self) -> Script | None:
-        return self._call("script")
+    def scripts(self) -> Sequence[Script]:
+        return self._call("scripts")
 
     def close(self) -> None:
         """Gives up the lease, which also stops a call that is stuck."""
@@ -65,18 +55,19 @@ class RemoteDevice:
 
     abandon = close
 
-    def _call(self, method: str, argument: object = None) -> Any:
+    def _call(self, method: str, *arguments: object) -> Any:
         if not self._leased:
             self._acquire()
         takes, gives = METHODS[method]
         self._number += 1
-        request = {"number": self._number, "argument": takes and takes.dump(argument)}
+        request = {"number": self._number, "argument": takes and takes.dump(*arguments)}
         return gives.load(self._post(method, request, CALL_SECONDS))
 
     def _acquire(self) -> None:
         try:
             granted = self._post("acquire", resends=0)
         except _Held as held:  # perhaps by a trainer that was killed, so wait once for its lease to run out
+            log.warning("%s is leased. Waiting %.0f seconds in case its trainer has died.", self._url, held.retry_after)
             if self._closed.wait(held.retry_after + 0.1):
                 raise
             granted = self._post("acquire")

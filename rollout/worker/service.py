@@ -17,8 +17,6 @@ from rollout.worker.wire import METHODS
 
 log = logging.getLogger(__name__)
 
-_WITHOUT_CHECKS: dict[str, Any] = {"inspect": [], "script": None}
-
 
 class Conflict(Exception):
     """The request does not fit the state of the lease."""
@@ -54,7 +52,7 @@ class Service:
     def acquire(self, key: str) -> dict[str, Any]:
         if self._lease is None or self._lease.key != key:
             if (remaining := self._remaining()) > 0:
-                raise Conflict("another trainer holds this device", remaining)
+                raise Conflict("another trainer holds this device. Stop it, or use another worker", remaining)
             self._end_lease()
             self._lease = Lease(key)
         return self.renew(key)
@@ -137,8 +135,8 @@ class Service:
 
 def _work(method: str, arguments: list[Any]) -> Callable[[Any], Any]:
     def run(device: Any) -> Any:
-        if method in _WITHOUT_CHECKS and not isinstance(device, Checkable):
-            return _WITHOUT_CHECKS[method]
+        if method in ("inspect", "scripts") and not isinstance(device, Checkable):
+            return []
         return METHODS[method][1].dump(getattr(device, method)(*arguments))
 
     return run

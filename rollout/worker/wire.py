@@ -48,9 +48,9 @@ def _load_observation(record: dict[str, Any]) -> Observation:
 
 _TASK = Codec(asdict, TypeAdapter(Task).validate_python)
 _OBSERVATION = Codec(_dump_observation, _load_observation)
-_SCRIPT = Codec(
-    lambda script: script and {"task": asdict(script.task), "actions": list(map(action_to_json, script.actions))},
-    lambda record: record and Script(_TASK.load(record["task"]), tuple(map(action_from_json, record["actions"]))),
+_SCRIPTS = Codec(
+    lambda scripts: [[asdict(script.task), *map(action_to_json, script.actions)] for script in scripts],
+    lambda rows: [Script(_TASK.load(task), tuple(map(action_from_json, actions))) for task, *actions in rows],
 )
 
 # Each method's argument, if it takes one, and its result.
@@ -60,5 +60,5 @@ METHODS: dict[str, tuple[Codec | None, Codec]] = {
     "step": (Codec(action_to_json, action_from_json), _OBSERVATION),
     "judge": (None, Codec(asdict, TypeAdapter(Outcome).validate_python)),
     "inspect": (None, _records(Finding)),
-    "script": (None, _SCRIPT),
+    "scripts": (None, _SCRIPTS),
 }

@@ -69,12 +69,13 @@ class AdbPhone(Handset):
         finally:
             super().close()
 
-    def script(self) -> Script | None:
-        if (entry := next((entry for entry in self._entries.values() if entry.solution), None)) is None:
-            return None
-        size = self.link.screenshot().size
-        actions = [parse("ui-tars", fill(line, entry.values(0)), *size) for line in entry.solution]
-        return Script(Task(entry.name, 0), (*actions, *([] if isinstance(actions[-1], Finish) else [Finish()])))
+    def scripts(self) -> Sequence[Script]:
+        size, scripts = self.link.screenshot().size, []
+        for entry in self._entries.values():
+            if actions := [parse("ui-tars", fill(line, entry.values(0)), *size) for line in entry.solution]:
+                ending = [] if isinstance(actions[-1], Finish) else [Finish()]
+                scripts.append(Script(Task(entry.name, 0), (*actions, *ending)))
+        return scripts
 
     def _current(self) -> TaskEntry:
         if self._entry is None:

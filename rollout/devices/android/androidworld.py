@@ -5,6 +5,7 @@ Its tasks use the global `random` and fixed temporary files, so each emulator ne
 
 import hashlib
 import json
+import logging
 import re
 import shlex
 import shutil
@@ -32,6 +33,8 @@ TEST_INSTANCES = 10  # per template
 COMMAND_SECONDS = 30
 
 _SEEDED_LATE = ("MarkorDeleteAllNotes", "MarkorDeleteNewestNote")  # they draw their data as they initialise
+
+log = logging.getLogger(__name__)
 
 
 class AndroidWorld:
@@ -136,10 +139,10 @@ class AndroidWorld:
             self._controls.check_taps(self._labels),
         ]
 
-    def script(self) -> Script:
+    def scripts(self) -> Sequence[Script]:
         tasks = (Task("OpenAppTaskEval", seed) for seed in range(100))
         task = next(task for task in tasks if self._instantiate(task).params["app_name"] == "settings")  # no pop-ups
-        return Script(task, (OpenApp("settings"), Finish()))
+        return [Script(task, (OpenApp("settings"), Finish()))]
 
     def _instantiate(self, task: Task) -> Any:
         return self._upstream.suite_utils._instantiate_task(self._classes[task.template], seed=task.seed, env=self._env)
@@ -257,6 +260,7 @@ def _find_adb(given: str | None) -> str:
 
 
 def _wait_for_boot(adb: str, serial: str, seconds: float) -> None:
+    log.warning("Waiting up to %g seconds for %s to boot.", seconds, serial)
     deadline, said = time.monotonic() + seconds, "no answer"
     while time.monotonic() < deadline:
         with suppress(subprocess.TimeoutExpired):

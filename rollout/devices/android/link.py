@@ -1,5 +1,6 @@
 """One device behind an adb server. Every call has a time limit and reports how it failed."""
 
+import logging
 import re
 import shlex
 import socket
@@ -18,6 +19,8 @@ from rollout.png import open_png
 DUMP_FILE = "/data/local/tmp/android-coach.xml"
 DUMP_TRIES = 3
 POLL_SECONDS = 0.5
+
+log = logging.getLogger(__name__)
 
 
 class NoDump(DeviceFault):
@@ -73,7 +76,7 @@ class Link:
 
     def wait_for_boot(self, seconds: float) -> None:
         """Being listed only means that adbd answers."""
-        deadline, cause = time.monotonic() + seconds, "it is still booting"
+        deadline, announced = time.monotonic() + seconds, False
         while True:
             try:
                 with self._reporting("get-features"):
@@ -91,6 +94,9 @@ class Link:
                 cause = str(error)
             if time.monotonic() > deadline:
                 raise DeviceFault(f"{self.serial} did not boot in {seconds:g} seconds: {cause}. See: adb devices")
+            if not announced:
+                log.warning("Waiting up to %g seconds for %s: %s", seconds, self.serial, cause)
+                announced = True
             time.sleep(POLL_SECONDS)
 
     def become_root(self, boot_seconds: float) -> None:

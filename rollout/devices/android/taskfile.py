@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -15,7 +16,7 @@ from rollout.formats import parse
 
 VERSION = 1
 
-_BLANK = re.compile(r"(?<!\$)\{(\w+)\}")
+_BLANK = re.compile(r"(?<!\$)\{([^\W\d]\w*)\}")
 _SHELL_PART = re.compile(r"""\\.|'[^']*+'|"(?:[^"\\]|\\.)*+"|[^\\'"]++|.""", re.S)
 _AS_LIST = BeforeValidator(lambda value: value if isinstance(value, list) else [value] if value else [])
 _OR_EMPTY = BeforeValidator(lambda value: value or {})
@@ -85,8 +86,16 @@ class TaskEntry(_Entry):
         for case in self.cases:
             if case.keys() != self.cases[0].keys():
                 raise ValueError(f"every case needs the same names as the first: {', '.join(self.cases[0])}")
-        for name in set(_BLANK.findall(self.instruction)) - self.values(0).keys():
-            raise ValueError(f"the instruction has {{{name}}}, which no case gives. Add it under cases")
+        known = self.values(0)
+        tests = [
+            text for c in self.check for text in (c.equals, c.contains, c.matches, c.answer, *(c.ui or {}).values())
+        ]
+        commands = [*self.setup, *self.teardown, *(check.shell for check in self.check)]
+        # A command has braces of its own, so there only a near miss is taken for a mistake.
+        near_misses = [name for name in _blanks(commands) if get_close_matches(name, known, cutoff=0.75)]
+        for name in [*_blanks([self.instruction, *tests, *self.solution]), *near_misses]:
+            if name not in known:
+                raise ValueError(f"it uses {{{name}}}, which no case gives. {suggest(name, known)}")
         for line in self.solution:
             try:
                 parse("ui-tars", fill(line, self.values(0)), 1000, 1000)
@@ -154,6 +163,10 @@ def fill_command(command: str, values: Mapping[str, str]) -> str:
         return fill(part[0], values, lambda value: quote + shlex.quote(value) + quote)
 
     return _SHELL_PART.sub(fill_part, command)
+
+
+def _blanks(texts: Iterable[str | None]) -> list[str]:
+    return [name for text in texts for name in _BLANK.findall(text or "")]
 
 
 def _explain(problem: Mapping[str, Any]) -> str:

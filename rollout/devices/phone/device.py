@@ -120,13 +120,13 @@ class Phone:
             hits += twin.snapshot()["app"] == icon.word
         return [Finding("tap accuracy", hits == len(icons), f"{hits} of {len(icons)} taps opened the right app")]
 
-    def script(self) -> Script:
+    def scripts(self) -> Sequence[Script]:
         task = Task("shop.add_to_cart", 0)
         state, actions = boot(task), []
         while not state["finished"]:
             actions.append(solver.lesson(state, self._size, False).moves[0].action)
             apply(state, actions[-1], self._size)
-        return Script(task, tuple(actions))
+        return [Script(task, tuple(actions))]
 
     def _happens(self, event: str) -> bool:
         rate = self._rates[event]

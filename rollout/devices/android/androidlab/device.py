@@ -90,18 +90,18 @@ class AndroidLab(Handset):
         self._scratch.cleanup()
         super().close()
 
-    def script(self) -> Script | None:
+    def scripts(self) -> Sequence[Script]:
         """Turns on airplane mode. The places to tap are found by going there once."""
         if "setting_0" not in self._tasks:
-            return None
+            return []
         task, taps = Task("setting_0", 0), []
         self.reset(task)
         for text in ("Network & internet", "Airplane mode"):
             if (label := next((label for label in self._labels() if label.text == text), None)) is None:
-                return None
+                return []
             taps.append(Tap(label.x, label.y))
             self.controls.perform(taps[-1])
-        return Script(task, (*taps, Home(), Finish()))
+        return [Script(task, (*taps, Home(), Finish()))]
 
     def _record(self, seen: Observation, task: LabTask) -> Observation:
         self._now = Moment(seen.screenshot, self._tree(task), self._query(task) if task.query else "")
