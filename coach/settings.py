@@ -22,11 +22,11 @@ class Setting:
 
 
 def read_file(path: Path) -> list[Setting]:
-    reader = _Reader(str(path), path.parent, numbered=True)
+    reader = Reader(str(path), path.parent, numbered=True)
     root = reader.read(path)
     if not isinstance(root, yaml.MappingNode):
         raise InputError(f'{path}:1: holds no settings. Write lines of "key: value", such as "extends: phone".')
-    return _refuse_repeats(list(reader.flatten((), root, 1)))
+    return refuse_repeats(list(reader.flatten((), root, 1)))
 
 
 def read_override(text: str) -> list[Setting]:
@@ -35,12 +35,12 @@ def read_override(text: str) -> list[Setting]:
         raise InputError(f'override "{text}": is not of the form key.path=value. Write it like actor.lr=1e-5.')
     if not value.strip():
         raise InputError(f'override "{text}": has no value. Write one after "=", or null for the default.')
-    reader = _Reader(f'override "{text[:80]}"', Path.cwd(), numbered=False)
+    reader = Reader(f'override "{text[:80]}"', Path.cwd(), numbered=False)
     root = reader.compose(value) or yaml.ScalarNode("tag:yaml.org,2002:str", value)
-    return _refuse_repeats(list(reader.flatten(_extend((), key), root, 1)))
+    return refuse_repeats(list(reader.flatten(extend_key((), key), root, 1)))
 
 
-class _Reader(Document):
+class Reader(Document):
     def __init__(self, name: str, folder: Path, numbered: bool) -> None:
         super().__init__(name, numbered)
         self.folder = folder
@@ -49,7 +49,7 @@ class _Reader(Document):
         self.count(node, len(key), line)
         if isinstance(node, yaml.MappingNode) and len(key) < 3 and (node.value or key[1:] != ("args",)):
             for name, child in self.entries(node):
-                yield from self.flatten(_extend(key, name.value), child, name.start_mark.line + 1)
+                yield from self.flatten(extend_key(key, name.value), child, name.start_mark.line + 1)
         elif node.value == "" and node.tag.endswith("null"):
             is_section = key[1:] == ("args",) or (len(key) == 1 and key[0] not in ("extends", "seed", "version"))
             if not is_section:  # a section whose keys are all commented out changes nothing
@@ -58,14 +58,14 @@ class _Reader(Document):
             yield Setting(key, self.value(node, "args" in key, len(key), line), self.place(line), self.folder)
 
 
-def _extend(key: Key, name: str) -> Key:
+def extend_key(key: Key, name: str) -> Key:
     """Dots nest. Case and hyphens do not matter, except in a plug-in's own arguments."""
     for part in name.strip().split("."):
         key = (*key, part if "args" in key else plain_key(part))
     return key
 
 
-def _refuse_repeats(settings: list[Setting]) -> list[Setting]:
+def refuse_repeats(settings: list[Setting]) -> list[Setting]:
     first: dict[Key, Setting] = {}
     for setting in settings:
         if (earlier := first.setdefault(setting.key, setting)) is not setting:

@@ -1,0 +1,59 @@
+"""Estimates the time that a study has left."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import ceil
+from statistics import fmean
+
+from coach.studies.resources import Resources, at_once
+from coach.studies.trials import Position, Trial
+
+
+@dataclass
+class Track:
+    """A run as the runner has seen it."""
+
+    trial: Trial
+    state: str  # waiting, running, finished, failed or stopped
+    position: Position = field(default_factory=Position)
+    gained: int = 0  # iterations under this runner
+    seconds: float = 0  # on the clock for those, which unlike the metrics counts start-up and evaluation
+
+
+def seconds_left(tracks: Sequence[Track], total: Resources) -> float | None:
+    """None until some run has done an iteration."""
+    arms = defaultdict(list)
+    for track in tracks:
+        arms[track.trial.arm].append(track)
+    overall, longest, queued = _pace(tracks), 0.0, 0.0
+    for siblings in arms.values():
+        if (pace := _pace(siblings) or overall) is None:
+            return None
+        limit = _limit(siblings)
+        ends = [track.position.iteration for track in siblings if track.state == "finished"]
+        for track in (track for track in siblings if track.state in ("waiting", "running")):
+            # A run may stop early. The finished ones that got further than it has say when.
+            done = track.position.iteration
+            end = min(limit, fmean([end for end in ends if end > done] or [limit]))
+            left = max(end - done, 1) * pace  # the final test is still to come, at the least
+            longest, queued = max(longest, left), queued + left / at_once(track.trial.need, total)
+    return max(longest, queued)
+
+
+def _limit(siblings: Sequence[Track]) -> int:
+    """The iteration at which the arm's budget runs out."""
+    budget = siblings[0].trial.recipe.budget
+    steps = sum(track.position.device_steps for track in siblings)
+    if budget.device_steps is None or not steps:
+        return budget.iterations
+    iterations = sum(track.position.iteration for track in siblings)
+    return min(budget.iterations, ceil(budget.device_steps * iterations / steps))
+
+
+def _pace(tracks: Sequence[Track]) -> float | None:
+    """Seconds per iteration."""
+    if gained := sum(track.gained for track in tracks):
+        return sum(track.seconds for track in tracks if track.gained) / gained
+    iterations = sum(track.position.iteration for track in tracks)
+    return sum(track.position.seconds for track in tracks) / iterations if iterations else None

@@ -1,0 +1,34 @@
+"""Stands between the runner and one trainer, so that the trainer cannot outlive the runner.
+
+Usage: guard.py CORE,CORE COMMAND... A byte on standard input asks the trainer to save and stop. The end of the input,
+which comes however the runner dies, kills it. Only the standard library is imported, so this starts at once.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+
+def main(cores: str, *command: str) -> int:
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, map(int, cores.split(",")))  # all that the trainer starts inherits it
+    signal.signal(signal.SIGTERM, lambda *_: None)  # a scheduler signals every process, and the trainer needs time
+    trainer = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+
+    def listen() -> None:
+        while os.read(0, 1):
+            trainer.terminate()
+        if sys.platform == "win32":
+            trainer.kill()
+        else:
+            os.killpg(0, signal.SIGKILL)  # with whatever it started, such as a browser
+
+    threading.Thread(target=listen, daemon=True).start()
+    status = trainer.wait()
+    return status if status >= 0 else 128 - status
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,113 @@
+"""Works through a study's queue."""
+
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from coach.runs import LOCK_FILE
+from coach.studies.children import Child
+from coach.studies.plan import Plan
+from coach.studies.progress import Progress
+from coach.studies.resources import allot
+from coach.studies.trials import Trial
+from rollout.errors import InputError
+
+STUDY_LOCK_FILE = ".study.lock"
+POLL_SECONDS = 0.1
+DYING_SECONDS = 2  # for the trainers of a runner that has just been killed
+
+
+@dataclass
+class Result:
+    finished: list[Trial] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+    signals: list[int] = field(default_factory=list)
+
+
+@contextmanager
+def claim(out: Path) -> Iterator[None]:
+    """Makes this process the only one that trains under `out`."""
+    with ExitStack() as stack:
+        try:
+            out.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(out / STUDY_LOCK_FILE).acquire(timeout=0))
+        except Timeout as error:
+            raise InputError(f"--out {out}: another study is running there. Wait for it, or choose another.") from error
+        except OSError as error:
+            raise InputError(f"--out {out}: cannot be created: {error.strerror}. Choose another.") from error
+        for lock in out.glob(f"*/seed-*/{LOCK_FILE}"):  # one started by hand, or one whose guard was killed too
+            try:
+                with FileLock(lock, timeout=DYING_SECONDS):
+                    pass
+            except Timeout as error:
+                raise InputError(f"{lock.parent}: a trainer is still running there. Stop it, or wait.") from error
+        yield
+
+
+def run_queue(plan: Plan) -> Result:
+    progress, result = Progress(plan), Result()
+    children: list[Child] = []
+    if skipped := progress.having("finished"):
+        progress.say(f"Skipping {len(skipped)} of {len(plan.trials)} runs, which are finished.")
+    with _noting_signals(result.signals):
+        try:
+            _work(plan, progress, children, result)
+        finally:
+            for child in children:
+                child.close()
+            progress.clear()
+    result.finished = progress.having("finished")
+    return result
+
+
+def _work(plan: Plan, progress: Progress, children: list[Child], result: Result) -> None:
+    stopping, changed = False, True
+    while len(result.signals) < 2:
+        if result.signals and not stopping:
+            stopping = True
+            progress.say("Stopping once the runs have saved. Press Ctrl-C again to stop at once.")
+            for child in children:
+                child.ask_to_stop()
+        if changed and not stopping:
+            waiting, held = progress.having("waiting"), [(child.trial.need, child.share) for child in children]
+            for index, share in allot([trial.need for trial in waiting], plan.resources, held):
+                children.append(Child(waiting[index], share))
+                progress.started(waiting[index], share)
+        if not children:
+            return
+        time.sleep(POLL_SECONDS)
+        ended = [child for child in children if child.poll() is not None]
+        for child in ended:
+            child.close()
+            children.remove(child)
+            progress.ended(child.trial, _judge(child, result))
+        changed = bool(ended)
+        progress.tick()
+
+
+def _judge(child: Child, result: Result) -> str:
+    trial, status = child.trial, child.poll()
+    if status == 0 and trial.finished():
+        return "finished"
+    if result.signals and status in (128 + signal.SIGINT, 128 + signal.SIGTERM):
+        return "stopped"
+    heading = f"{trial.name} failed with exit status {status}. The end of {trial.log_file}:"
+    result.failures.append("\n    ".join([heading, *(child.last_lines() or ["(nothing)"])]))
+    return "failed"
+
+
+@contextmanager
+def _noting_signals(signals: list[int]) -> Iterator[None]:
+    """The handlers raise nothing, so no child is ever started and then lost sight of."""
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    previous = {number: signal.signal(number, lambda got, _: signals.append(got)) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
