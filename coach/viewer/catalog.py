@@ -1,0 +1,157 @@
+"""Reads a run one iteration at a time, while a trainer may be adding, replacing and deleting iterations."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from coach.runs import RECIPE_FILE, Run
+from coach.scores import SCORES_FILE, StepScores, read_scores
+from coach.viewer.details import describe_episode
+from coach.viewer.filters import Filters
+from coach.viewer.rows import Row, read_row
+from rollout.errors import InputError, describe, suggest
+from rollout.types import Episode
+
+_DIGEST = re.compile(r"[0-9a-f]{32}")
+
+
+class Gone(InputError):
+    """The run does not hold this, or no longer does."""
+
+
+class Catalog:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.store = folder, Run(folder).episodes
+        self._read = lru_cache(maxsize=4)(self._read_iteration)
+
+    @classmethod
+    def of(cls, folder: Path) -> "Catalog":
+        """Takes a run without checkpoints too, since they are what one leaves behind when copying it."""
+        catalog = cls(folder)
+        if catalog.iterations():
+            return catalog
+        if Run(folder).recipe_file.is_file():
+            raise InputError(
+                f"{folder}: has kept no episodes. Let it finish an iteration, or train with a larger "
+                "storage.episodes_gb."
+            )
+        if not folder.exists():
+            raise InputError(f"{folder}: there is no such folder. Give the --out folder of a training run.")
+        if inside := sorted([*folder.glob(f"*/{RECIPE_FILE}"), *folder.glob(f"*/seed-*/{RECIPE_FILE}")]):
+            kind = "a study" if all(path.parent.name.startswith("seed-") for path in inside) else "a folder of runs"
+            raise InputError(f"{folder}: is {kind}, not one run. Name one of its runs, such as {inside[0].parent}.")
+        if around := [parent for parent in folder.absolute().parents if Run(parent).exists()]:
+            raise InputError(f"{folder}: is a part of a run. Name the run itself: {around[0]}.")
+        raise InputError(f"{folder}: is not a run: it has no episodes/. Give the --out folder of a training run.")
+
+    @property
+    def name(self) -> str:
+        """A study's runs are all called seed-N, so they go by their arm too."""
+        folder = self.folder.resolve()
+        return f"{folder.parent.name}/{folder.name}" if folder.name.startswith("seed-") else folder.name
+
+    def iterations(self) -> list[int]:
+        """Newest first. Unlike `batches`, `begun` passes over stray files such as "000003 copy.jsonl"."""
+        return [iteration for iteration in reversed(self.store.begun()) if self._file(iteration).is_file()]
+
+    def stamp(self, iteration: int) -> str:
+        """Changes when an iteration is played again after a resume, or its scores arrive."""
+        return "/".join(map(_stamp, (self._file(iteration), self.store.beside(iteration, SCORES_FILE))))
+
+    def rows(self, iteration: int) -> list[Row]:
+        rows, path = [], self._file(iteration)
+        with self._reading(iteration, path):
+            lines = path.read_bytes().splitlines()
+        for line, text in enumerate(lines):
+            with self._reading(iteration, f"{path}:{line + 1}"):
+                rows.append(read_row(text, iteration, line, path))
+        return rows
+
+    def select(self, filters: Filters) -> Iterator[Row]:
+        """The matching episodes, newest iteration first. Raises if there are none."""
+        kept, tasks, found = self.iterations(), set(), False
+        for iteration in filter(filters.has_iteration, kept):
+            with suppress(Gone):
+                for row in self.rows(iteration):
+                    tasks.add(row.task)
+                    if filters.has_task(row.task) and filters.has_outcome(row.outcome):
+                        found = True
+                        yield row
+        if found:
+            return
+        if not kept or not filters.given():
+            raise InputError(f"{self.folder}: has kept no episodes. Let it finish an iteration.")
+        fix = "Leave a filter out."
+        if not any(map(filters.has_iteration, kept)):
+            fix = f"The run has kept iterations {kept[-1]} to {kept[0]}: choose among those."
+        elif tasks and not any(map(filters.has_task, tasks)):
+            fix = suggest(filters.task, tasks)
+        raise InputError(f"{self.folder}: no episode matches {filters}. {fix}")
+
+    def episode(self, iteration: int, line: int) -> dict[str, Any]:
+        episodes, scores = self._read(iteration, self.stamp(iteration))
+        if line >= len(episodes):
+            raise Gone(f"{self._file(iteration)}: has no episode {line}. Choose one from the list.")
+        place = f"{self._file(iteration)}:{line + 1}"
+        with self._reading(iteration, place):
+            return describe_episode(episodes[line], scores.get(line, []))
+
+    def screenshot(self, iteration: int, digest: str) -> bytes:
+        """Neither a made-up digest nor a link reaches a file outside the run's episodes."""
+        path = self.store.beside(iteration, f"{digest}.png")
+        if not _DIGEST.fullmatch(digest) or not Path(os.path.realpath(path)).is_relative_to(self._root()):
+            raise Gone(f"{path}: is not one of the run's screenshots. Restore the run from a copy.")
+        with self._reading(iteration, path):
+            return path.read_bytes()
+
+    def _root(self) -> Path:
+        return self.store.folder.resolve()
+
+    def _file(self, iteration: int) -> Path:
+        return self.store.folder / f"{iteration:06d}.jsonl"
+
+    def _read_iteration(self, iteration: int, stamp: str) -> tuple[list[Episode], dict[int, list[StepScores]]]:
+        """`stamp` is only the cache's key."""
+        with self._reading(iteration, self._file(iteration)):
+            episodes = self.store.read(iteration)
+        with self._reading(iteration, self.store.beside(iteration, SCORES_FILE)):
+            scores = read_scores(self.store, iteration)
+            for scored in (scored for steps in scores.values() for step in steps for scored in step):
+                _check_numbers(scored.count, scored.q, scored.prm, scored.advantage)
+        return episodes, scores
+
+    @contextmanager
+    def _reading(self, iteration: int, place: object) -> Iterator[None]:
+        """Tells an iteration that the trainer has just deleted from one that is damaged."""
+        try:
+            yield
+        except (InputError, OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+            if not self._file(iteration).exists():
+                raise Gone(
+                    f"{self.folder}: does not keep iteration {iteration}. Old ones are deleted past "
+                    "storage.episodes_gb. Choose a later one."
+                ) from error
+            if isinstance(error, InputError):
+                raise
+            cause = error.strerror if isinstance(error, OSError) else describe(error).splitlines()[0]
+            raise InputError(
+                f"{place}: cannot be read: {cause}. Restore it from a copy, or choose other --iterations."
+            ) from error
+
+
+def _stamp(path: Path) -> str:
+    try:
+        status = path.stat()
+    except OSError:
+        return ""
+    return f"{status.st_mtime_ns:x}-{status.st_size:x}"
+
+
+def _check_numbers(*numbers: object) -> None:
+    for number in numbers:
+        if number is not None and not isinstance(number, int | float):
+            raise TypeError(f"{number!r:.40} is not a number")

@@ -1,0 +1,71 @@
+"""An episode joined with its scores, as the page draws it."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from coach.scores import Scored, StepScores
+from coach.viewer.rows import verdict
+from rollout.actions import action_to_json
+from rollout.types import Episode, Step
+
+
+def describe_episode(episode: Episode, scores: Sequence[StepScores]) -> dict[str, Any]:
+    outcome = episode.outcome
+    return {
+        "task": episode.task.template,
+        "seed": str(episode.task.seed),  # JavaScript would round a large one
+        "device": episode.device,
+        "end": episode.end,
+        "outcome": verdict(outcome),
+        "score": _finite(outcome.score) if outcome else None,
+        "side_effects": outcome.side_effects if outcome else (),
+        "solved_at_reset": bool(outcome and outcome.solved_at_reset),
+        "fault": episode.fault,
+        "refusals": episode.refusals,
+        "steps": [_step(step, scores[i] if i < len(scores) else []) for i, step in enumerate(episode.steps)],
+    }
+
+
+def _step(step: Step, scores: StepScores) -> dict[str, Any]:
+    """The scored candidates, best first, and then those of the episode's own that the update did not score."""
+    if all(number is None for scored in scores for number in (scored.q, scored.prm, scored.advantage)):
+        scores = []  # the update passed over this screen
+    played = Counter(candidate.text for candidate in step.candidates)
+    drawn = Counter({scored.text: scored.count for scored in scores})
+    actions = {candidate.text: candidate.action for candidate in step.candidates}
+    unscored = [Scored(text, actions[text], n, None, None, None) for text, n in played.most_common() if not drawn[text]]
+    return {
+        "instruction": step.state.instruction,
+        "screen": step.state.screen.digest,
+        "size": step.state.screen.size,
+        "redrawn": bool(scores) and drawn != played,
+        "candidates": [
+            *(_candidate(scored, step, drawn.total(), True) for scored in sorted(scores, key=_rank)),
+            *(_candidate(scored, step, played.total(), False) for scored in unscored),
+        ],
+    }
+
+
+def _candidate(candidate: Scored, step: Step, draws: int, scored: bool) -> dict[str, Any]:
+    return {
+        "text": candidate.text,
+        "action": candidate.action and action_to_json(candidate.action),
+        "count": candidate.count,
+        "draws": draws,
+        "scored": scored,
+        "ran": candidate.text == step.chosen.text,
+        "q": _finite(candidate.q),
+        "prm": _finite(candidate.prm),
+        "advantage": _finite(candidate.advantage),
+    }
+
+
+def _rank(scored: Scored) -> tuple[float, int]:
+    return math.inf if scored.advantage is None else -scored.advantage, -scored.count
+
+
+def _finite(number: float | None) -> float | None:
+    """A browser's JSON has no NaN."""
+    return number if number is not None and math.isfinite(number) else None
