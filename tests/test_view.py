@@ -393,6 +393,14 @@ def test_a_long_list_is_drawn_in_part_and_the_page_says_what_it_left_out(tab, ru
         assert "the newest 500 of 606 episodes: 106 left out by --limit 500" in page.text_content("#notices")
 
 
+def test_a_link_to_an_old_episode_stays_in_view_as_newer_ones_are_listed(tab, run):
+    EpisodeStore(run / "episodes").write(4, [episode("shop.buy")] * 100)
+    with serving(run) as url, visiting(tab, f"{url}#episode=1.0") as page:
+        page.locator("#count", has_text="106 episodes").wait_for()
+        assert page.locator('.row[aria-current="true"] .id').all_text_contents() == ["1.0"]
+        page.goto("about:blank")
+
+
 def test_the_page_follows_a_run_that_is_training(tab, run):
     store = EpisodeStore(run / "episodes")
     with serving(run) as url, visiting(tab, f"{url}#episode=1.0") as page:

@@ -5,7 +5,7 @@ const THUMBNAIL_HEIGHT = 92;
 const MIN_SCREEN_HEIGHT = 380;
 const MAX_ZOOM = 4;
 const TABLE_WIDTH = 490;
-const ROOM_FOR_BOTH = TABLE_WIDTH + 270; // narrower than this, the table goes under the screenshot
+const MIN_SCREEN_WIDTH = { portrait: 270, landscape: 520 }; // with less beside the table, the table goes below
 
 function describeAction(action) {
   if (!action) return "Invalid reply";
@@ -78,12 +78,12 @@ class EpisodeView {
     strip.scrollLeft = clamp(strip.scrollLeft, offsetLeft + offsetWidth - strip.clientWidth, offsetLeft);
 
     const section = byId("step");
-    const [width, height] = this.#fit(step.size, section);
+    const [width, height, beside] = this.#fit(step.size, section);
     const stage = html("div", { class: "stage", style: { margin: `${MARGIN}px` } });
     stage.append(this.#screenshot(step, width, height), drawMarks(step, width, height));
     section.dataset.step = number;
     section.classList.remove("picking");
-    section.classList.toggle("beside", section.clientWidth - 2 * MARGIN > ROOM_FOR_BOTH);
+    section.classList.toggle("beside", beside);
     section.replaceChildren(stage, this.#candidates(step, `Step ${number} of ${steps.length}`));
   }
 
@@ -92,8 +92,9 @@ class EpisodeView {
     const across = section.clientWidth - 2 * MARGIN;
     const top = section.getBoundingClientRect().top + document.querySelector("main").scrollTop + scrollY;
     const down = Math.max(MIN_SCREEN_HEIGHT, innerHeight - top - 2 * MARGIN - 14);
-    const scale = Math.min((across > ROOM_FOR_BOTH ? across - TABLE_WIDTH : across) / width, down / height, MAX_ZOOM);
-    return [Math.round(width * scale), Math.round(height * scale)];
+    const beside = across - TABLE_WIDTH >= MIN_SCREEN_WIDTH[width > height ? "landscape" : "portrait"];
+    const scale = Math.min((beside ? across - TABLE_WIDTH : across) / width, down / height, MAX_ZOOM);
+    return [Math.round(width * scale), Math.round(height * scale), beside];
   }
 
   #events({ fault, side_effects, refusals, solved_at_reset }) {
@@ -123,7 +124,6 @@ class EpisodeView {
 
   #screenshot(step, width, height, attributes = {}) {
     const image = html("img", { width, height, alt: "The screen before this step", ...attributes });
-    image.classList.toggle("enlarged", width >= 2 * step.size[0]);
     const missing = () => (image.alt &&= "The screenshot is missing or damaged. Restore the run from a copy.");
     image.addEventListener("error", missing);
     this.source.screenshot(this.iteration, step.screen).then((url) => (image.src = url), missing);

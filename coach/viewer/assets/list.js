@@ -20,11 +20,12 @@ class EpisodeList {
     // A new iteration arrives at the top, and must not push away what is being read.
     const scrolled = this.#box.scrollTop;
     const top = scrolled > 0 && this.rows[Math.floor(scrolled / ROW_HEIGHT)];
-    const moved = selected !== this.#selected;
+    const offset = this.indexOf(selected) * ROW_HEIGHT - scrolled;
+    const follow = selected !== this.#selected || this.#waiting || (offset >= 0 && offset < this.#box.clientHeight);
     [this.rows, this.#selected] = [rows, selected];
     byId("rows").style.height = `${rows.length * ROW_HEIGHT}px`;
-    if (top) this.#box.scrollTop = Math.max(0, this.indexOf(episodeId(top)) * ROW_HEIGHT + (scrolled % ROW_HEIGHT));
-    if (moved || this.#waiting) this.#reveal();
+    if (top) this.#box.scrollTop = this.indexOf(episodeId(top)) * ROW_HEIGHT + (scrolled % ROW_HEIGHT);
+    if (follow) this.#reveal();
     this.#draw();
   }
 
