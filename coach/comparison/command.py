@@ -1,0 +1,110 @@
+"""The compare command. numpy and the rest are imported only once it runs, as every command loads this file."""
+
+import argparse
+import json
+import os
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import ValidationError
+
+from coach.comparison.options import Options
+from rollout.errors import InputError, refusal
+
+if TYPE_CHECKING:
+    from coach.comparison.analysis import Comparison
+
+FILES = {"html": "write a self-contained page", "csv": "write the curves' points", "pdf": "write the curves as charts"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run, or a folder that holds runs")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    for kind, purpose in FILES.items():
+        parser.add_argument(f"--{kind}", type=Path, metavar="FILE", help=purpose)
+    parser.add_argument("--target", metavar="X", help="validation success to reach (default: the runs' budget.success)")
+    parser.add_argument(
+        "--label-steps", metavar="N", help="also charge N device steps to arms that use pretraining labels"
+    )
+    parser.add_argument("--latency", metavar="S", help="seconds per device step in the projection (default: 2)")
+    parser.add_argument("--devices", metavar="N", help="devices side by side in the projection (default: 1)")
+    parser.add_argument("--subject", metavar="ARM", help="the arm to set against the baselines (default: the ssma arm)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    options = _read_options(arguments)
+    files = {kind: path for kind in FILES if (path := getattr(arguments, kind))}
+    if len({os.path.abspath(path) for path in files.values()}) < len(files):
+        raise InputError(f"--{', --'.join(files)}: two of them name the same file. Give each its own.")
+
+    from coach.comparison.analysis import compare
+    from coach.comparison.wording import render_text
+
+    comparison = compare(arguments.runs, options, _command(arguments.argv[1:]))
+    _write(comparison, files)
+    print(json.dumps(comparison.figures) if arguments.json else render_text(comparison.figures))
+    for path in files.values():
+        print(f"Wrote {path}.", file=sys.stderr)
+    return 0
+
+
+def report(runs: Sequence[Path], folder: Path, options: Options) -> str:
+    """Writes comparison.json, .html, .csv and .pdf into `folder`, and returns the table."""
+    from coach.comparison.analysis import compare
+    from coach.comparison.wording import render_text
+
+    paths = [Path(os.path.relpath(path)) for path in runs]  # the files get committed
+    flags = [f"{_flag(name)}={value}" for name, value in options.model_dump(exclude_defaults=True).items()]
+    comparison = compare(paths, options, _command([*map(str, paths), *flags]))
+    _write(comparison, {kind: folder / f"comparison.{kind}" for kind in ("json", *FILES)})
+    return render_text(comparison.figures)
+
+
+def _read_options(arguments: argparse.Namespace) -> Options:
+    given = {name: value for name in Options.model_fields if (value := getattr(arguments, name)) is not None}
+    if given.get("target", "").endswith("%"):
+        with suppress(ValueError):  # the model refuses it below
+            given["target"] = round(float(given["target"][:-1]) / 100, 10)
+    try:
+        return Options.model_validate(given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0])
+        fix = " Give a share such as 0.8, or a percentage such as 80%." if name == "target" else ""
+        raise InputError(refusal([_flag(name)], {**problem, "input": getattr(arguments, name)}) + fix) from error
+
+
+def _write(comparison: "Comparison", files: Mapping[str, Path]) -> None:
+    if not files:
+        return
+    from coach.comparison.charts import build_charts
+    from coach.comparison.exports import render_csv, render_pdf
+    from coach.comparison.page import render_page
+
+    charts = build_charts(comparison)
+    renderers = {
+        "json": lambda: f"{json.dumps(comparison.figures, indent=2)}\n".encode(),
+        "html": lambda: render_page(comparison.figures, charts).encode(errors="replace"),
+        "csv": lambda: render_csv(charts).encode(),
+        "pdf": lambda: render_pdf(charts),
+    }
+    for kind, path in files.items():
+        content = renderers[kind]()
+        try:
+            if not path.parent.exists():
+                path.parent.mkdir(parents=True)
+            path.write_bytes(content)
+        except OSError as error:
+            raise InputError(f"{path}: cannot be written: {error.strerror}. Choose another place.") from error
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _command(words: Sequence[str]) -> str:
+    return shlex.join(["python", "-m", "coach.compare", *words])

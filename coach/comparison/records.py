@@ -1,0 +1,187 @@
+"""Finds run folders, and reads what a comparison needs from each, even while it trains."""
+
+import json
+import math
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from coach.comparison.curves import Curve
+from coach.comparison.settings import Settings, flatten_recipe
+from coach.provenance import read_provenance
+from coach.runs import RECIPE_FILE, Run
+from rollout.errors import InputError
+from rollout.store import check_version, read_versioned
+
+SUCCESS = "eval/success"
+METRICS_FILE = "metrics.jsonl"
+READS_VERSION = 1  # of recipes, metrics and summaries
+
+Row = dict[str, float]
+
+
+class Result(BaseModel):
+    success: float | None
+    episodes: int
+    interval: list[float] | None = None
+
+
+class Test(Result):
+    templates: dict[str, Result] = {}
+
+
+class Summary(BaseModel):
+    finished: bool = False
+    iteration: int | None = None
+    start: dict[str, Test] | None = None
+    end: Test | None = None
+
+
+@dataclass(frozen=True)
+class Record:
+    folder: Path  # as the user reached it
+    settings: Settings
+    rows: list[Row]
+    summary: Summary
+    provenance: list[dict[str, Any]]
+    came_with_critic: bool | None
+
+    @property
+    def seed(self) -> int:
+        return self.settings["seed"]
+
+    @cached_property
+    def validations(self) -> list[Row]:
+        return [row for row in self.rows if SUCCESS in row]
+
+    @property
+    def start_test(self) -> Test | None:
+        return (self.summary.start or {}).get(self.settings["eval.decoding"])
+
+    def reaching(self, target: float) -> Row | None:
+        return next((row for row in self.validations if row[SUCCESS] >= target), None)
+
+    def curve(self, metric: str = SUCCESS, axis: str = "device_steps") -> Curve:
+        rows = [row for row in self.rows if metric in row]
+        return Curve(*(np.array([row[key] for row in rows], dtype=float) for key in (axis, metric)))
+
+
+def read_records(paths: Sequence[Path]) -> tuple[list[Record], list[str]]:
+    """The runs at or under the paths, each once, and warnings about what was left out."""
+    folders: dict[Path, Path] = {}
+    for path in paths:
+        for folder in _find_runs(path):
+            folders.setdefault(folder.resolve(), folder)
+    warnings: list[str] = []
+    records = [_read_record(folder, warnings) for folder in folders.values()]
+    usable = [record for record in records if record.validations]
+    for record in records:
+        if not record.validations:
+            off = not record.settings["eval.episodes"]
+            fix = "Train it again with eval.episodes above 0" if off else "Let it train first"
+            if record.folder in paths or not usable:
+                raise InputError(f"{record.folder}: has no validations, so there is no curve to compare. {fix}.")
+            warnings.append(f"{record.folder} has no validations, and is left out. {fix}.")
+    return usable, warnings
+
+
+def _find_runs(path: Path) -> list[Path]:
+    if not os.path.isdir(path):
+        cause = "is not a folder" if os.path.exists(path) else "there is no such folder"
+        raise InputError(f"{path}: {cause}. Name a folder given to --out, or one that holds such folders.")
+    try:
+        found = list(_walk(path, set()))
+    except OSError as error:
+        raise InputError(f"{error.filename}: cannot be read: {error.strerror}. Name the runs one by one.") from error
+    if not found:
+        raise InputError(
+            f"{path}: is not a run, and holds none. Name a folder with {RECIPE_FILE} and {METRICS_FILE}, or its parent."
+        )
+    return found
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    if folder.resolve() in seen:  # links may run in a circle
+        return
+    seen.add(folder.resolve())
+    run = Run(folder)
+    if run.exists() or (run.recipe_file.is_file() and (folder / METRICS_FILE).is_file()):
+        yield folder
+        return
+    for child in sorted(folder.iterdir()):
+        if child.is_dir() and not child.name.startswith("."):
+            yield from _walk(child, seen)
+
+
+def _read_record(folder: Path, warnings: list[str]) -> Record:
+    run = Run(folder)
+    rows, provenance = _read_rows(folder / METRICS_FILE, warnings), read_provenance(run)
+    summary = _read_summary(run.summary_file)
+    if rows and summary.iteration is not None and summary.iteration < rows[-1].get("iteration", 0):
+        summary = Summary(start=summary.start)  # the run was resumed since, so its test is of older weights
+    if provenance:
+        critic = provenance[0]["model"].get("critic")
+    else:
+        critic = (run.own_model / "critic").is_dir() if run.own_model.is_dir() else None
+    return Record(folder, _read_settings(run.recipe_file), rows, summary, provenance, critic)
+
+
+def _read_settings(path: Path) -> Settings:
+    """Not through `load_recipe`: a run stays comparable where its plug-ins and models are absent."""
+    try:
+        recipe = yaml.safe_load(path.read_bytes())
+        settings = flatten_recipe(json.loads(json.dumps(recipe, default=str)))
+    except (OSError, yaml.YAMLError, ValueError, TypeError) as error:
+        cause = " ".join(str(error).split())
+        raise InputError(f"{path}: cannot be read as a recipe: {cause}. Restore it from a copy.") from error
+    check_version(settings, READS_VERSION, path)
+    return settings
+
+
+def _read_summary(path: Path) -> Summary:
+    if not path.exists():
+        return Summary()
+    try:
+        return Summary.model_validate(read_versioned(path, READS_VERSION))
+    except ValidationError as error:
+        key = ".".join(map(str, error.errors()[0]["loc"]))
+        raise InputError(f"{path}: {key} is damaged. Restore the file from a copy, or delete it.") from error
+
+
+def _read_rows(path: Path, warnings: list[str]) -> list[Row]:
+    try:
+        lines = path.read_bytes().rstrip().splitlines() if path.exists() else []
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}. Check its permissions.") from error
+    rows: list[Row] = []
+    for number, line in enumerate(lines, 1):
+        place = f"{path}:{number}"
+        try:
+            record = json.loads(line)
+        except ValueError as error:
+            if number < len(lines):
+                raise InputError(f"{place}: is not JSON. Delete the line, or restore the file from a copy.") from error
+            warnings.append(f"{place} is incomplete, and is left out. The run may still be training.")
+            break
+        check_version(record, READS_VERSION, Path(place))
+        row = {key: value for key, value in record.items() if isinstance(value, int | float) and math.isfinite(value)}
+        if problem := _row_problem(row, rows[-1] if rows else {}):
+            raise InputError(f"{place}: {problem}. Delete the line, or restore the file from a copy.")
+        rows.append(row)
+    return rows
+
+
+def _row_problem(row: Row, previous: Row) -> str | None:
+    for counter in ("device_steps", "seconds"):
+        if counter not in row:
+            return f"has no number for {counter}"
+        if row[counter] < previous.get(counter, 0):
+            return f"{counter} is a running total, but falls to {row[counter]}"
+    return None if 0 <= row.get(SUCCESS, 0) <= 1 else f"{SUCCESS} is {row[SUCCESS]}, not a share from 0 to 1"
