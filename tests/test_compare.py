@@ -131,6 +131,7 @@ def test_runs_that_fall_short_give_bounds(compare, capsys):
         ([900] * 3, {"start": 0.9}, None, "before training"),
         ([900] * 3, {"eval": {"episodes": 50}}, None, "eval.episodes"),
         ([900] * 3, {"eval": {"decoding": "sampled"}}, None, "eval.decoding"),
+        ([900] * 3, {"eval": {"best_of": 4}}, None, "eval.best_of"),
         ([900] * 3, {"tasks": {"train": ["shop.*"]}}, None, "tasks.eval"),
         ([900] * 3, {"tasks": {"max_steps": 5}}, None, "tasks.max_steps"),
         ([900] * 3, {"format": {"args": {"history": 0}}}, None, "format.args.history"),

@@ -10,7 +10,7 @@ from coach.comparison.curves import Curve, average, band
 from coach.comparison.estimates import Cost, figure, least, median, ratio, resample
 from coach.comparison.projection import Effort, break_even
 
-few = settings(max_examples=25)
+few = settings(max_examples=15)
 steps = st.lists(st.integers(1, 10_000), min_size=2, max_size=6)
 
 

@@ -77,7 +77,8 @@ def fairness_warnings(lineup: Lineup, target: float) -> list[str]:
         if changes := ["{} is {:.120} against {:.120}".format(key, *show(key, pair)) for key in differing(pair)]:
             warnings.append(f"{arm.name} and {subject.name} have different evaluation sets: {'; '.join(changes)}.")
     if few := [f"{arm.name} has {len(arm.runs)}" for arm in lineup.arms if len(arm.runs) < MIN_SEEDS]:
-        warnings.append(f"Too few seeds: {', '.join(few)}. An arm needs {MIN_SEEDS} to win or lose.")
+        which = "no arm has enough" if len(few) == len(lineup.arms) > 2 else ", ".join(few)
+        warnings.append(f"Too few seeds: {which}. An arm needs {MIN_SEEDS} to win or lose.")
     reaching = {arm.name: [run.reaching(target) for run in arm.runs] for arm in lineup.arms}
     if early := [name for name, rows in reaching.items() if any(row and not row["device_steps"] for row in rows)]:
         warnings.append(f"Runs of {', '.join(early)} met the target before training. Choose a higher --target.")
