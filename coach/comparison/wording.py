@@ -153,7 +153,7 @@ def render_text(figures: Json) -> str:
     lines = [verdict(figures)]
     if figures["baseline"]:
         lines = [
-            f"{title}: {_inline(value)}, {outcome['baseline']} over {figures['subject']}. {verdict(outcome)}"
+            f"{title}: {_inline(value)}, {outcome['baseline']} divided by {figures['subject']}. {verdict(outcome)}"
             for title, value, outcome in headlines(figures)
         ]
     blocks.append(_wrap(*lines, describe_break_even(figures)))
