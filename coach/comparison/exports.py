@@ -51,7 +51,7 @@ def _draw(chart: Chart) -> "Figure":
     from matplotlib.ticker import PercentFormatter
 
     figure = Figure(figsize=(7.5, 4.2))
-    figure.subplots_adjust(left=0.09, right=0.74, top=0.92, bottom=0.19)
+    figure.subplots_adjust(left=0.12, right=0.75, top=0.92, bottom=0.19)
     axes, (size, label), lines = figure.subplots(), chart.x_unit, []
     for series in chart.series:
         band, tint, whole = series.band, colour(series.index), series.measured
@@ -67,7 +67,7 @@ def _draw(chart: Chart) -> "Figure":
     axes.grid(alpha=0.2)
     names = [f"{textwrap.fill(series.arm, 24)} ({len(series.runs)})" for series in chart.series]
     axes.legend(lines, names, title="Arm (seeds)", loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
-    figure.text(0.09, 0.03, f"Means over seeds, with 95% bootstrap intervals. {HELD_NOTE}", fontsize=7, color="#555")
+    figure.text(0.12, 0.03, f"Means over seeds, with 95% bootstrap intervals. {HELD_NOTE}", fontsize=7, color="#555")
     return figure
 
 
