@@ -82,7 +82,7 @@ def compared(folder, monkeypatch):
         calls.append([run.relative_to(out).as_posix() for run in runs])
         return "the table"
 
-    monkeypatch.setattr("coach.comparison.command.report", report, raising=False)
+    monkeypatch.setattr("coach.comparison.command.report", report)
     return calls
 
 
