@@ -54,9 +54,11 @@ def build_agent(recipe: Recipe, model: str, policy_only: bool = False) -> Agent:
         role: Scorer(
             backbone, role, recipe.critic.tuning, recipe.critic.rank, derive_seed(recipe.seed, role), micro_batch
         )
-        for role in trains
+        for role in (("critic",) if recipe.eval.best_of > 1 else trains)
         if role != "actor"
     }
+    if "critic" in scorers:
+        scorers["critic"].action_only = recipe.critic.action_only
     if recipe.uses_learned_prm and not policy_only:
         if "prm" not in saved:
             raise InputError(missing_prm(recipe.model.name))

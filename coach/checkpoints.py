@@ -13,11 +13,11 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from coach.engine import Learner
+from coach.runs import STATE_FILE, list_checkpoints
 from rollout.errors import InputError
 from rollout.store import read_versioned
 
 CHECKPOINT_VERSION = 1
-STATE_FILE = "state.json"
 
 
 @dataclass
@@ -30,16 +30,13 @@ class Progress:
     device_resets: int = 0
     device_seconds: float = 0.0
     candidates: int = 0
+    fresh_candidates: int = 0  # sampled outside collection
     phase_seconds: dict[str, float] = field(default_factory=dict)
     faults: dict[str, int] = field(default_factory=dict)  # by device, in evaluation too
     faults_in_a_row: int = 0
     best_iteration: int | None = None
     best_success: float | None = None
     start: dict[str, Any] | None = None  # the test results before training, by decoding
-
-
-def list_checkpoints(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("[0-9]*") if path.name.isdigit())
 
 
 def save_checkpoint(folder: Path, progress: Progress, learners: Mapping[str, Learner], keep: int) -> None:

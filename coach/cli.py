@@ -12,8 +12,11 @@ from pathlib import Path
 from types import FrameType
 
 from coach.checking import check_devices, describe_checks
+from coach.comparison import command as compare
 from coach.recipe import dump_recipe, load_recipe
+from coach.studies import command as study
 from coach.tasks import describe_overlap
+from coach.viewer import command as view
 from rollout.errors import DeviceFault, InputError
 
 log = logging.getLogger(__name__)
@@ -137,7 +140,7 @@ def _command_line(arguments: argparse.Namespace) -> str:
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     parser = argparse.ArgumentParser(prog="coach", description="Train GUI agents with online RL.")
-    commands = parser.add_subparsers(required=True, metavar="{train,evaluate,check,export}")
+    commands = parser.add_subparsers(required=True, metavar="{train,evaluate,check,export,study,compare,view}")
 
     train = commands.add_parser("train", help="train from a recipe, or resume")
     train.add_argument("recipe", help="a YAML file, or a shipped recipe such as phone")
@@ -166,4 +169,13 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     export.add_argument("--merge", action="store_true", help="fold the adapter into the weights")
     export.add_argument("--scorers", action="store_true", help="add the critic and the learned PRM")
     export.set_defaults(command=_export)
+
+    for name, module, purpose in (
+        ("study", study, "train several recipes on several seeds, and compare them"),
+        ("compare", compare, "compare runs by success per device step"),
+        ("view", view, "browse a run's episodes and their scored candidates"),
+    ):
+        command = commands.add_parser(name, help=purpose)
+        module.add_arguments(command)
+        command.set_defaults(command=module.run)
     return parser, commands.choices

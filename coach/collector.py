@@ -1,10 +1,12 @@
 """Gets each iteration its episodes. Asynchronously, later iterations are already being played."""
 
+import math
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import partial
+from itertools import product
 
-from coach.schema import Recipe
+from coach.schema import GRPO, Recipe
 from coach.tasks import TaskSet
 from rollout.pool import Actor, Job, Pool
 from rollout.seeds import derive_seed
@@ -37,18 +39,23 @@ class Collector:
         return [result.result() for result in results]
 
     def _begin(self, iteration: int) -> list[Future[Tries]]:
-        options, seed = self.recipe.collection, derive_seed(self.recipe.seed, "play")
+        options, algorithm = self.recipe.collection, self.recipe.algorithm
+        group = algorithm.group if isinstance(algorithm, GRPO) else 1
+        tasks = self.tasks.for_training(self.recipe.seed, iteration, math.ceil(options.episodes / group))
+        # The episodes of one task need seeds of their own, or they would all be the same.
+        seeds = [derive_seed(self.recipe.seed, "play", *([member] if member else [])) for member in range(group)]
+        slots = list(product(tasks, seeds))
         kept = {} if options.lockstep else self.store.kept(iteration)
         jobs = {
             slot: Job(
                 *(task, self.tasks.train_steps[task.template], self.actor, seed),
                 keep=None if options.lockstep else partial(self.store.keep, iteration, slot),
             )
-            for slot, task in enumerate(self.tasks.for_training(self.recipe.seed, iteration, options.episodes))
+            for slot, (task, seed) in enumerate(slots)
             if slot not in kept
         }
         results = dict(zip(jobs, self.pool.submit(list(jobs.values())), strict=True))
         for slot, tries in kept.items():
             results[slot] = Future()
             results[slot].set_result(tries)
-        return [results[slot] for slot in range(options.episodes)]
+        return [results[slot] for slot in range(len(slots))]

@@ -2,30 +2,34 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 from scipy.stats import binomtest
+from torch import Tensor
 
+from coach.agent import Agent
 from coach.tasks import Split, TaskSet
-from rollout.model.policy import Policy
 from rollout.pool import Job, Pool, Turn
-from rollout.types import Candidate, Episode, Screen, State
+from rollout.types import Candidate, Episode, Group
 
 Report = dict[str, Any]
 
-_BLANK = State("", Screen("", (0, 0), b""))
-
 
 def evaluate_policy(
-    policy: Policy, pool: Pool, tasks: TaskSet, split: Split, episodes: int, decoding: str, seed: int
+    agent: Agent, pool: Pool, tasks: TaskSet, split: Split, episodes: int, decoding: str, seed: int, best_of: int = 1
 ) -> Report:
+    """With `best_of` above 1, the critic picks among that many samples, whatever the decoding."""
+    policy = agent.policy.for_evaluation()
     alone = threading.Lock()  # a pool may ask for several batches at once
 
     def act(turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
+        states, seeds = [turn.state for turn in turns], [turn.seed for turn in turns]
         with alone:
-            return policy.sample([turn.state for turn in turns], 1, [turn.seed for turn in turns], decoding == "greedy")
+            if best_of == 1:
+                return policy.sample(states, 1, seeds, decoding == "greedy")
+            groups = list(map(Group, states, policy.sample(states, best_of, seeds)))
+            return list(map(_highest, groups, agent.scorers["critic"].score(groups)))
 
     chosen = tasks.for_evaluation(split, episodes)
     played = pool.collect([Job(task, tasks.max_steps[task.template], act, seed, _without_screens) for task in chosen])
@@ -33,7 +37,7 @@ def evaluate_policy(
     templates = {name: [episode for episode in last if episode.task.template == name] for name in tasks.eval}
     return {
         "split": split,
-        "decoding": decoding,
+        "decoding": decoding if best_of == 1 else f"best of {best_of}",
         **_success(last),
         "device_steps": sum(episode.device_steps for tries in played for episode in tries),
         "retries": sum(len(tries) - 1 for tries in played),
@@ -50,9 +54,15 @@ def describe_success(report: Report) -> str:
     return f"{report['success']:.1%} of {report['episodes']} episodes (95% interval {low:.0%} to {high:.0%}){faults}"
 
 
+def _highest(group: Group, q: Tensor) -> tuple[Candidate]:
+    ranks = [
+        (candidate.action is not None, value) for candidate, value in zip(group.candidates, q.tolist(), strict=True)
+    ]
+    return (group.candidates[ranks.index(max(ranks))],)
+
+
 def _without_screens(tries: list[Episode]) -> list[Episode]:
-    """A report needs none, and a benchmark's would fill the memory."""
-    return [replace(episode, steps=tuple(replace(step, state=_BLANK) for step in episode.steps)) for episode in tries]
+    return [episode.without_screens() for episode in tries]
 
 
 def _success(episodes: Sequence[Episode]) -> Report:

@@ -13,6 +13,7 @@ from coach.devices import open_pool
 from coach.evaluation import Report, evaluate_policy
 from coach.exporting import open_checkpoint
 from coach.preflight import check_evaluation, preflight, try_devices
+from coach.provenance import record_provenance
 from coach.recipe import SUFFIXES, find_recipe, load_recipe
 from coach.runs import Run, find_checkpoint
 from coach.samplers import start_samplers
@@ -47,6 +48,7 @@ def train_run(recipe: Recipe, out: Path, should_stop: Callable[[], bool] = lambd
                 place_model(recipe, start, partial(_vocabulary, pool), run.own_model)
             samplers = stack.enter_context(start_samplers(recipe, run.model(recipe)))
             agent = build_agent(recipe, run.model(recipe))
+            record_provenance(run, run.model(recipe))  # after loading, which fetches a hub model
             if recipe.uses_learned_prm:
                 prm = LearnedPRM(agent.scorers["prm"])
             if checkpoint := run.latest():
@@ -81,8 +83,10 @@ def evaluate_target(target: str, overrides: Sequence[str] = (), split: Split = "
             scratch = Run(Path(stack.enter_context(tempfile.TemporaryDirectory())))
             place_model(recipe, recipe.model.name, partial(_vocabulary, pool), scratch.own_model)
             agent = build_agent(recipe, scratch.model(recipe), policy_only=True)
+            if recipe.eval.best_of > 1 and "critic" not in agent.backbone.source.saved:
+                raise InputError(f"eval.best_of: {recipe.model.name} comes with no critic. Evaluate a run instead.")
         report = evaluate_policy(
-            agent.policy, pool, tasks, split, recipe.eval.episodes, recipe.eval.decoding, recipe.seed
+            agent, pool, tasks, split, recipe.eval.episodes, recipe.eval.decoding, recipe.seed, recipe.eval.best_of
         )
     return report | {
         "model": recipe.model.name,

@@ -27,6 +27,20 @@ def leave_one_out(scores: Tensor) -> Tensor:
     return (scores[:, :, None] - scores[:, None, :]).sum(dim=2).detach() / (scores.shape[1] - 1)
 
 
+def centre(values: Tensor) -> Tensor:
+    """Each value minus the mean of the whole batch. An unknown (NaN) value becomes 0."""
+    return (values - values.nanmean()).nan_to_num().detach()
+
+
+def group_relative(outcomes: Tensor, groups: Tensor, epsilon: float = 1e-6) -> Tensor:
+    """GRPO: each of E outcomes, standardised among those with its group number. [E], [E] -> [E]."""
+    if outcomes.ndim != 1 or outcomes.shape != groups.shape:
+        raise ValueError(f"need [E] twice, got {tuple(outcomes.shape)}, {tuple(groups.shape)}")
+    sizes = groups.bincount()
+    deviations = outcomes - (groups.bincount(outcomes) / sizes)[groups]
+    return deviations / ((groups.bincount(deviations.square()) / sizes)[groups].sqrt() + epsilon)
+
+
 def scale_to_unit(advantages: Tensor, floor: float = 0.02) -> Tensor:
     """Divides by the root mean square of the whole batch. The floor keeps noise from being blown up."""
     return advantages / advantages.square().mean().sqrt().clamp(min=floor)
@@ -54,3 +68,11 @@ def kl_estimate(log_probs: Tensor, reference_log_probs: Tensor) -> Tensor:
     """Per sampled token, an estimate of KL(policy, reference) that is never negative. [C, T] twice -> [C, T]."""
     log_ratio = (reference_log_probs - log_probs).clamp(max=_LOG_RATIO_LIMIT)
     return log_ratio.exp() - log_ratio - 1
+
+
+def squared_log_ratio(log_probs: Tensor, reference_log_probs: Tensor) -> Tensor:
+    """A penalty whose mean gradient over sampled tokens is that of KL(policy, reference). [C, T] twice -> [C, T].
+
+    The gradient of `kl_estimate` is at most 1 for a token that has become likelier, however rare it was.
+    """
+    return 0.5 * (log_probs - reference_log_probs).square()

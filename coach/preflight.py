@@ -127,7 +127,8 @@ def _leaves_prm(recipe: Recipe) -> bool:
 
 
 def _trial(recipe: Recipe, task: Task, teaches: bool, device: Device) -> State:
-    needs = {"sft": (Teacher, "demonstrations"), "prm": (Labeller, "step labels")}.get(recipe.algorithm.name)
+    labels = (Labeller, "step labels")
+    needs = {"sft": (Teacher, "demonstrations"), "prm": labels, "filtered": labels}.get(recipe.algorithm.name)
     if teaches and needs and not isinstance(device, needs[0]):
         raise InputError(
             f"algorithm.name: {recipe.algorithm.name} needs {needs[1]}, which the device {recipe.device.name} "

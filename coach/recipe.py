@@ -26,10 +26,12 @@ _HERE = Path(__file__).parent
 SHIPPED = _HERE / "recipes" if (_HERE / "recipes").is_dir() else _HERE.parent / "recipes"  # a wheel, or a checkout
 
 
-def load_recipe(recipe: str | Path, overrides: Sequence[str] = ()) -> Recipe:
-    """`recipe` is a file or the name of a shipped recipe. Each override is "key.path=value"."""
+def load_recipe(recipe: str | Path, overrides: Sequence[str | list[Setting]] = ()) -> Recipe:
+    """`recipe` is a file or the name of a shipped recipe. An override is "key.path=value", or a layer under those."""
     layers = _layers(find_recipe(str(recipe), Path()), ())
-    layers.append(list({s.key: s for text in overrides for s in read_override(text)}.values()))
+    layers += [layer for layer in overrides if not isinstance(layer, str)]
+    typed = [text for text in overrides if isinstance(text, str)]
+    layers.append(list({s.key: s for text in typed for s in read_override(text)}.values()))
     settings: dict[Key, Setting] = {}
     for layer in layers:
         settings = _overlay(settings, [_normalise(setting) for setting in layer])
@@ -157,12 +159,12 @@ def _explain(problem: Any, settings: Mapping[Key, Setting], tree: dict[str, Any]
 def _likely_key(key: Key, tree: dict[str, Any]) -> str:
     algorithm = tree["algorithm"].get("name") if isinstance(tree["algorithm"], dict) else None
     active = [k for k, section in _keys() if k[0] != "algorithm" or section is ALGORITHM_SECTIONS.get(str(algorithm))]
-    if elsewhere := [".".join(k) for k in [*active, ("seed",)] if k[-1] == key[-1]]:
-        return f"It belongs in another section: {' or '.join(elsewhere)}."
     if owners := [
         name for name, s in ALGORITHM_SECTIONS.items() if key[0] == "algorithm" and key[-1] in s.model_fields
     ]:
         return f"It is for algorithm.name {' or '.join(owners)}. Remove it, or change the algorithm."
+    if elsewhere := [".".join(k) for k in [*active, ("seed",)] if k[-1] == key[-1]]:
+        return f"It belongs in another section: {' or '.join(elsewhere)}."
     siblings = [k[1] for k in active if k[0] == key[0]] if len(key) > 1 else [*Recipe.model_fields, "extends"]
     hint = f" The plug-in's own options go under {key[0]}.args." if "args" in siblings else ""
     return suggest(key[-1], siblings) + hint
@@ -174,12 +176,24 @@ def _conflicts(recipe: Recipe) -> Iterator[tuple[Key, str]]:
             yield ("algorithm", "train_vision"), "an adapter cannot hold the vision tower. Set actor.tuning=full."
         if recipe.algorithm.caption_weight and not recipe.algorithm.train_vision:
             yield ("algorithm", "caption_weight"), "captions teach the vision tower. Set algorithm.train_vision=true."
-    if not recipe.collection.lockstep and not isinstance(recipe.algorithm, SSMA):
+    if not recipe.collection.lockstep and not recipe.is_rl:
         yield ("collection", "mode"), f"{recipe.algorithm.name} runs only in lockstep. Set collection.mode=lockstep."
+    if isinstance(recipe.algorithm, SSMA):
+        yield from _ssma_conflicts(recipe.algorithm, recipe.prm.name)
+    for key, wanted in ((("audit", "screens"), recipe.audit.screens), (("eval", "best_of"), recipe.eval.best_of > 1)):
+        if wanted and not recipe.has_q:
+            yield key, f"{'.'.join(key)} needs a Q-critic, which only ssma has. Remove it, or use ssma with its critic."
+    if recipe.budget.success and not recipe.eval.episodes:
+        yield ("budget", "success"), "budget.success is measured by validation. Set eval.episodes above 0."
     key = ("device", "addresses" if recipe.device.addresses else "count")
     yield from ((key, problem) for problem in _address_problems(recipe.device))
     if recipe.prm.args and recipe.prm.name in ("none", "learned"):
         yield ("prm", "args"), f'prm.name is "{recipe.prm.name}", which takes no args. Remove them, or name a plug-in.'
+
+
+def _ssma_conflicts(options: SSMA, prm: str) -> Iterator[tuple[Key, str]]:
+    if not options.critic and (prm == "none" or not options.prm_weight):
+        yield ("algorithm", "critic"), "nothing would score candidates. Set prm.name and algorithm.prm_weight."
 
 
 def _address_problems(device: Device) -> Iterator[str]:

@@ -14,9 +14,12 @@ class Replay:
         self.store, self.window, self.usable = store, window, usable
         self._loaded: dict[int, Sequence[Episode]] = {}
 
+    def recent(self, before: int) -> list[Episode]:
+        """The usable episodes of the iterations before this one."""
+        batches = range(max(1, before - self.window), before)
+        self._loaded = {batch: self._loaded.get(batch) or self.store.read(batch) for batch in batches}
+        return [episode for episodes in self._loaded.values() for episode in episodes if self.usable(episode)]
+
     def sample(self, count: int, before: int, seed: int) -> list[Episode]:
-        """Up to `count` usable episodes, from the iterations before this one."""
-        recent = range(max(1, before - self.window), before)
-        self._loaded = {batch: self._loaded.get(batch) or self.store.read(batch) for batch in recent}
-        usable = [episode for episodes in self._loaded.values() for episode in episodes if self.usable(episode)]
-        return Random(seed).sample(usable, min(count, len(usable)))
+        recent = self.recent(before)
+        return Random(seed).sample(recent, min(count, len(recent)))

@@ -9,13 +9,12 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from coach.checkpoints import STATE_FILE, list_checkpoints
 from coach.recipe import dump_recipe, load_recipe
 from coach.schema import RESUMABLE, Recipe
 from rollout.errors import InputError
 from rollout.store import EpisodeStore, write_text
 
-RECIPE_FILE, LOCK_FILE = "recipe.yaml", ".lock"
+RECIPE_FILE, LOCK_FILE, STATE_FILE = "recipe.yaml", ".lock", "state.json"
 
 
 @dataclass(frozen=True)
@@ -97,6 +96,10 @@ class Run:
             if latest := self.latest():
                 fix += f" To start the new run from these weights, add model.name={latest}"
             raise InputError("\n".join([f"--out {self.folder}: holds a run with other settings.", *changes, fix]))
+
+
+def list_checkpoints(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("[0-9]*") if path.name.isdigit())
 
 
 def find_checkpoint(path: Path) -> tuple[Run, Path] | None:

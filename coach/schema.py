@@ -98,7 +98,6 @@ class Collection(Section):
 
 
 class SSMA(Section):
-    trains: ClassVar = ("actor", "critic")
     name: Literal["ssma"] = Field("ssma", description="Online RL with N candidates per screen.")
     candidates: int = Field(4, ge=1, le=1024, description="Candidates per screen. The first is executed.")
     prm_weight: float = Field(0.2, ge=0, description="A candidate's score is Q plus this times its PRM reward.")
@@ -113,6 +112,34 @@ class SSMA(Section):
     resample: bool = Field(False, description="Draw the N candidates after the episodes, as the paper does.")
     replay: int = Field(0, ge=0, description="Old episodes added to each iteration, with fresh candidates.")
     replay_window: Count = Field(10, description="How many past iterations they come from.")
+    rounds: int = Field(1, ge=1, le=1000, description="Times per iteration that the actor gets fresh candidates.")
+    contested_only: bool = Field(False, description="Skip screens whose candidates are all the same reply.")
+    settled: float | None = Field(
+        None, gt=0, le=1, description="Adaptive N: a first candidate at least this likely gets no rivals."
+    )
+    baseline: Annotated[Literal["screen", "batch"], AnyCase] = Field(
+        "screen", description="Compare a candidate with the others on its `screen`, or with the whole `batch`."
+    )
+    critic: bool = Field(True, description="Without one, the PRM alone scores candidates.")
+
+    @property
+    def trains(self) -> tuple[str, ...]:
+        return ("actor", "critic") if self.critic else ("actor",)
+
+
+class PPO(Section):
+    trains: ClassVar = ("actor", "critic")
+    name: Literal["ppo"] = Field(description="One action per screen, against a learnt value of the screen.")
+    prm_weight: float = Field(0.5, ge=0, description="Weight of the PRM's reward, less its mean, in the advantage.")
+    gamma: Share = Field(0.95, description="Discount per step.")
+    trace: Share = Field(0.8, description="GAE's lambda.")
+
+
+class GRPO(Section):
+    trains: ClassVar = ("actor",)
+    name: Literal["grpo"] = Field(description="One action per screen, against other episodes of the same task.")
+    group: int = Field(8, ge=2, le=1024, description="Episodes per task. An iteration rounds up to whole groups.")
+    prm_weight: float = Field(2.0, ge=0, description="Weight of the PRM's reward, less its mean, in the advantage.")
 
 
 class SFT(Section):
@@ -125,12 +152,21 @@ class SFT(Section):
     train_vision: bool = Field(False, description="Train the vision tower too. Needs `actor.tuning: full`.")
 
 
-class Labels(Section):
-    trains: ClassVar = ("prm", "critic")
-    name: Literal["prm"] = Field(description="Trains a PRM, and pretrains the critic, on the device's step labels.")
+class Labelling(Section):
+    name: str
     candidates: int = Field(4, ge=1, le=1024, description="Samples labelled per screen, beside one random action.")
     labels: Count = Field(5000, description="The most labelled actions to train on per iteration.")
     held_out: float = Field(0.2, ge=0, lt=1, description="Share of episodes kept back to measure accuracy.")
+
+
+class Labels(Labelling):
+    trains: ClassVar = ("prm", "critic")
+    name: Literal["prm"] = Field(description="Trains a PRM, and pretrains the critic, on the device's step labels.")
+
+
+class Filtered(Labelling):
+    trains: ClassVar = ("actor",)
+    name: Literal["filtered"] = Field(description="Supervised training on the approved actions among those labels.")
 
 
 class Learning(Section):
@@ -149,23 +185,39 @@ class Actor(Learning):
     clip: float = Field(0.2, gt=0, description="PPO's clip on each token's probability ratio.")
     dual_clip: float = Field(3.0, gt=1, description="The largest ratio that counts under a negative advantage.")
     kl: float = Field(0, ge=0, description="Weight of the pull towards the starting policy.")
+    kl_form: Annotated[Literal["k3", "k2"], AnyCase] = Field(
+        "k3", description="`k3` mostly keeps old actions alive. `k2` also holds back ones that were rare."
+    )
     importance_cap: float = Field(2.0, ge=1, description="In `async`, the most that a stale token's weight can be.")
 
 
 class Critic(Learning):
     warmup: int = Field(0, ge=0, description="Iterations in which only the critic learns.")
     value_clip: float = Field(0.5, gt=0, description="How far Q may usefully move in one iteration.")
+    action_only: bool = Field(False, description="Q reads a candidate's action, without its thought.")
 
 
 class Budget(Section):
     iterations: int = Field(100, ge=0, description="Training stops after this many.")
     device_steps: int | None = Field(None, ge=0, description="Or after the iteration that reaches this many.")
+    success: float | None = Field(None, gt=0, le=1, description="Or after the validation that reaches this success.")
 
 
 class Eval(Section):
     episodes: int = Field(200, ge=0, le=100_000, description="For each validation and test. 0 turns them off.")
     every: Count = Field(10, description="Iterations between validations.")
     decoding: Annotated[Literal["greedy", "sampled"], AnyCase] = Field("greedy", description="`greedy` or `sampled`.")
+    best_of: int = Field(1, ge=1, le=1024, description="Above 1: sample this many, and execute the highest Q.")
+    tests: Annotated[Literal["both", "end", "none"], AnyCase] = Field(
+        "both", description="Test before and after training (`both`), only at the `end`, or `none`."
+    )
+
+
+class Audit(Section):
+    screens: int = Field(0, ge=0, le=10_000, description="Screens to fork in each audit of the critic. 0 is no audit.")
+    every: Count = Field(10, description="Iterations between audits.")
+    candidates: int = Field(8, ge=2, le=1024, description="Samples per screen. Each distinct action is executed.")
+    rollouts: int = Field(4, ge=1, le=1024, description="Episodes played on from each action.")
 
 
 class Storage(Section):
@@ -182,28 +234,46 @@ class Recipe(Section):
     device: Device = Device.model_validate({})
     tasks: Tasks = Tasks.model_validate({})
     collection: Collection = Collection.model_validate({})
-    algorithm: SSMA | SFT | Labels = Field(SSMA.model_validate({}), discriminator="name")
+    algorithm: SSMA | PPO | GRPO | SFT | Labels | Filtered = Field(SSMA.model_validate({}), discriminator="name")
     prm: PRM = PRM.model_validate({})
     actor: Actor = Actor.model_validate({})
     critic: Critic = Critic.model_validate({})
     budget: Budget = Budget.model_validate({})
     eval: Eval = Eval.model_validate({})
+    audit: Audit = Audit.model_validate({})
     storage: Storage = Storage.model_validate({})
+
+    @property
+    def is_rl(self) -> bool:
+        return isinstance(self.algorithm, SSMA | PPO | GRPO)
+
+    @property
+    def has_q(self) -> bool:
+        return isinstance(self.algorithm, SSMA) and self.algorithm.critic
 
     @property
     def uses_learned_prm(self) -> bool:
         """Whether candidates are scored by the PRM that comes with the model."""
-        return self.prm.name == "learned" and isinstance(self.algorithm, SSMA)
+        return self.prm.name == "learned" and self.is_rl
 
 
-ALGORITHM_SECTIONS: dict[str, type[Section]] = {"ssma": SSMA, "sft": SFT, "prm": Labels}
+ALGORITHM_SECTIONS: dict[str, type[Section]] = {
+    "ssma": SSMA,
+    "ppo": PPO,
+    "grpo": GRPO,
+    "sft": SFT,
+    "prm": Labels,
+    "filtered": Filtered,
+}
 
 # What may differ when a run resumes.
 RESUMABLE = (
+    "audit",
     "budget",
     "storage",
     "collection.sampler_processes",
     "eval.every",
+    "eval.tests",
     *(f"device.{key}" for key in Device.model_fields if key not in Plugin.model_fields),
     "model.device",
     "model.gradient_checkpointing",

@@ -1,11 +1,13 @@
 """The loop around every algorithm: collection, budget, evaluation, checkpoints and logging."""
 
 import json
+import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from tqdm import tqdm
@@ -13,6 +15,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from coach.agent import Agent
 from coach.algorithms import build_algorithm
+from coach.audit import CriticAudit
 from coach.checkpoints import Progress, load_optimizers, load_weights, read_progress, save_checkpoint
 from coach.collector import Collector, Tries
 from coach.engine import Metrics
@@ -22,6 +25,7 @@ from coach.replay import Replay
 from coach.runs import Run
 from coach.samplers import Samplers
 from coach.schema import SSMA, Recipe
+from coach.scores import write_scores
 from coach.tasks import TaskSet
 from coach.timing import DEVICE_PHASES, phase_seconds, shares
 from prm import ProcessRewardModel
@@ -32,6 +36,8 @@ from rollout.types import Episode
 
 SUMMARY_VERSION = 1
 MAX_FAULTS_IN_A_ROW = 32
+
+log = logging.getLogger(__name__)
 
 
 class Trainer:
@@ -52,8 +58,17 @@ class Trainer:
         self.algorithm = build_algorithm(recipe, agent, prm, self.replay)  # first: it may copy the starting policy
         self.collector = Collector(recipe, pool, self.tasks, run.episodes, self.algorithm.act)
         self.evaluate = partial(
-            evaluate_policy, agent.policy, pool, self.tasks, episodes=recipe.eval.episodes, seed=recipe.seed
+            evaluate_policy, agent, pool, self.tasks, episodes=recipe.eval.episodes, seed=recipe.seed
         )
+        self.measure = partial(self.evaluate, decoding=recipe.eval.decoding, best_of=recipe.eval.best_of)
+        self.audit = None
+        if isinstance(options, SSMA) and recipe.audit.screens:
+            self.audit = CriticAudit(recipe, options, agent, prm, pool, self.tasks)
+        if recipe.critic.warmup and recipe.is_rl and "critic" in agent.learners:
+            log.info(
+                "The critic warms up alone: candidates are scored, and the actor learns, from iteration %d.",
+                recipe.critic.warmup + 1,
+            )
         self.progress, self.saved = Progress(), -1
         if checkpoint := run.latest():
             self.progress = read_progress(checkpoint)
@@ -77,8 +92,8 @@ class Trainer:
         try:
             self._loop(should_stop)
             self._save()
-            tests = self._spent() and self.recipe.eval.episodes
-            end = self.evaluate("test", decoding=self.recipe.eval.decoding) if tests else None
+            tests = self._spent() and self.recipe.eval.episodes and self.recipe.eval.tests != "none"
+            end = self.measure("test") if tests else None
         except DeviceFault:
             if self.saved >= 0:
                 self._save()
@@ -99,6 +114,8 @@ class Trainer:
                 try:
                     if progress.iteration % recipe.eval.every == 0 or self._spent():
                         metrics |= self._validate()
+                    if self.audit and (progress.iteration % recipe.audit.every == 0 or self._spent()):
+                        metrics |= self.audit()
                 finally:  # the update is done even if the devices go during validation
                     metrics_log.write(metrics)
                 due = progress.iteration % recipe.storage.checkpoint_every == 0
@@ -120,12 +137,18 @@ class Trainer:
         episodes = [episode for tries in played for episode in tries]
         self._store(episodes)
         metrics = episode_metrics(episodes, self.agent.policy.version)
+        credited = {line: episode for line, episode in enumerate(episodes) if self._earns_credit(episode)}
         with self.agent.stopwatch.phase("update"):
-            metrics |= self.algorithm.update(list(filter(self._earns_credit, episodes)), progress.iteration)
+            update = self.algorithm.update(list(credited.values()), progress.iteration)
+        if update.scores and progress.iteration in self.stored:
+            steps = iter(update.scores)
+            by_line = {line: list(islice(steps, len(episode.steps))) for line, episode in credited.items()}
+            write_scores(self.run.episodes, progress.iteration, by_line)
 
         progress.seconds += time.perf_counter() - started
+        progress.fresh_candidates += update.fresh_candidates
         self._count(played, episodes)
-        return self._counters() | metrics
+        return self._counters() | metrics | update.metrics
 
     def _publish(self) -> None:
         """Sampling that overlaps an update needs weights of its own, or it would read half-written ones."""
@@ -152,17 +175,17 @@ class Trainer:
             progress.phase_seconds[phase] = progress.phase_seconds.get(phase, 0) + seconds
 
     def _measure_start(self) -> Metrics:
-        if self.recipe.eval.episodes:
+        if self.recipe.eval.episodes and self.recipe.eval.tests == "both":
             # Both decodings, so that a policy which merely sharpens shows no gain.
             self.progress.start = {
                 decoding: self.evaluate("test", decoding=decoding) for decoding in ("greedy", "sampled")
             }
-        return self._counters() | self._validate()
+        return self._counters() | self._validate() | (self.audit() if self.audit else {})
 
     def _validate(self) -> Metrics:
         if not self.recipe.eval.episodes:
             return {}
-        report, progress = self.evaluate("validation", decoding=self.recipe.eval.decoding), self.progress
+        report, progress = self.measure("validation"), self.progress
         metrics = {
             f"eval/{name}": report[name] for name in ("success", "episodes", "faults") if report[name] is not None
         }
@@ -174,6 +197,7 @@ class Trainer:
         names = ("iteration", "seconds", "device_steps", "device_resets", "device_seconds", "candidates")
         return (
             {name: getattr(self.progress, name) for name in names}
+            | {"candidates/fresh": self.progress.fresh_candidates}
             | {f"seconds/{phase}": seconds for phase, seconds in self.progress.phase_seconds.items()}
             | {f"faults/{device}": count for device, count in self._faults().items()}
             | {"pool/in_service": sum(not health.quarantined for health in self.pool.health.values())}
@@ -185,7 +209,8 @@ class Trainer:
     def _spent(self) -> bool:
         budget, progress = self.recipe.budget, self.progress
         out_of_steps = budget.device_steps is not None and progress.device_steps >= budget.device_steps
-        return progress.iteration >= budget.iterations or out_of_steps
+        on_target = budget.success is not None and (progress.best_success or 0) >= budget.success
+        return progress.iteration >= budget.iterations or out_of_steps or on_target
 
     def _store(self, episodes: Sequence[Episode]) -> None:
         if self.recipe.storage.episodes_gb or self.replay.window or not self.recipe.collection.lockstep:

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from coach.engine import Learner, Metrics
-from coach.objectives import clipped_policy_loss, kl_estimate, truncated_importance
+from coach.objectives import clipped_policy_loss, kl_estimate, squared_log_ratio, truncated_importance
 from coach.schema import Actor, Recipe
-from critic.losses import clipped_value_loss
+from critic.losses import clipped_value_loss, explained_variance
 from rollout.model.packing import Tokens
 from rollout.model.policy import Policy
 from rollout.model.scorer import Scorer
@@ -79,12 +79,13 @@ def actor_loss(policy: Policy, recipe: Actor, items: Sequence[ActorItem]) -> tup
 
     token_loss, clipped = clipped_policy_loss(scores.log_probs, old, advantages, recipe.clip, recipe.dual_clip)
     kl = (kl_estimate(scores.log_probs, reference) * weights).sum()
+    pull = kl if recipe.kl_form == "k3" else (squared_log_ratio(scores.log_probs, reference) * weights).sum()
     metrics = {
         "kl": kl.item(),
         "entropy": (scores.entropy * weights).sum().item(),
         "clip_fraction": (clipped * weights / scores.mask.sum(dim=1, keepdim=True)).sum().item(),
     }
-    return (token_loss * weights).sum() + recipe.kl * kl, metrics
+    return (token_loss * weights).sum() + recipe.kl * pull, metrics
 
 
 def critic_loss(critic: Scorer, clip: float, items: Sequence[CriticItem]) -> tuple[Tensor, Metrics]:
@@ -92,6 +93,18 @@ def critic_loss(critic: Scorer, clip: float, items: Sequence[CriticItem]) -> tup
     targets = q.new_tensor([target for item in items for target in item.targets])
     old_q = q.new_tensor([value for item in items for value in item.old_q])
     return clipped_value_loss(q, old_q, targets, clip).sum(), {}
+
+
+def update_critic(
+    learner: Learner, critic: Scorer, groups: Sequence[Group], targets: Tensor, old_q: Tensor, clip: float, seed: int
+) -> Metrics:
+    """Each group has one candidate. `targets` and `old_q` are [B]."""
+    known = targets.isfinite()  # an unscored step is left out, not counted as a bad one
+    items = [CriticItem(groups[i], [float(targets[i])], [float(old_q[i])]) for i in known.nonzero()[:, 0].tolist()]
+    metrics = {"critic/q_mean": float(old_q.mean())}
+    if items:
+        metrics["critic/explained_variance"] = explained_variance(old_q[known], targets[known])
+    return metrics | learner.fit(items, partial(critic_loss, critic, clip), seed)
 
 
 def update_actor(

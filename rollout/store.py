@@ -83,6 +83,10 @@ class EpisodeStore:
         for path in self._screens(batch).glob("[0-9]*.jsonl"):
             path.unlink()
 
+    def beside(self, batch: int, name: str) -> Path:
+        """The place for notes on a batch. They are deleted with it."""
+        return self._screens(batch) / name
+
     def size(self, batch: int) -> int:
         return sum(path.stat().st_size for path in (self._index(batch), *self._screens(batch).glob("*.png")))
 

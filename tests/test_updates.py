@@ -121,3 +121,20 @@ def test_stale_candidates_are_weighted_by_how_much_likelier_they_have_become(mak
     assert plain.abs().max() > 0.01
     for ratio, weight in ((1, 1), (0.5, 0.5), (9, 2)):
         torch.testing.assert_close(gradient(ratio, 2.0), weight * plain, rtol=1e-3, atol=1e-3)
+
+
+def test_the_k2_pull_has_the_gradient_of_the_true_kl():
+    policy, reference = TablePolicy(), TablePolicy()
+    reference.logits.data = reference.logits.data.flip(1)
+    log_probs, anchor = policy(None, [REPLIES]).log_probs, reference(None, [REPLIES]).log_probs.detach()
+    first, first_anchor = log_probs[:3, 0], anchor[:3, 0]  # the three possible first tokens
+    (exact,) = torch.autograd.grad((first.exp() * (first - first_anchor)).sum(), policy.logits)
+
+    recipe = ACTOR.model_copy(update={"kl": 1.0, "kl_form": "k2"})
+    learner, mean = Learner("actor", policy, recipe, 1), torch.zeros_like(exact)
+    for token, probability in enumerate(first.exp().tolist()):
+        items = actor_items(policy, reference, [Group(None, (Candidate("", None, (token,)),))], torch.zeros(1, 1))
+        learner.accumulate(items, partial(actor_loss, policy, recipe))
+        mean += probability * policy.logits.grad
+    assert exact.abs().max() > 0.01
+    assert_close(mean, exact)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from coach.agent import Agent
+from coach.algorithms.base import Update
 from coach.engine import Metrics
 from coach.schema import SFT, Recipe
 from rollout.actions import Tap
@@ -43,9 +44,9 @@ class Imitation:
     def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
         return [(self._demonstrate(turn),) for turn in turns]
 
-    def update(self, episodes: Sequence[Episode], iteration: int) -> Metrics:
+    def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
         demonstrations, self.demonstrations = self.demonstrations, []
-        return self.learner.fit(demonstrations, self._loss, derive_seed(self.seed, iteration))
+        return Update(self.learner.fit(demonstrations, self._loss, derive_seed(self.seed, iteration)))
 
     def _demonstrate(self, turn: Turn) -> Candidate:
         """Records what the screen teaches, and returns the move to play. A slip is played but never taught."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from PIL import Image
 
@@ -68,6 +68,15 @@ class Teacher(Protocol):
 class Labeller(Teacher, Protocol):
     def approves(self, action: Action) -> bool:
         """Whether the action brings the task closer to done and harms nothing."""
+
+
+@runtime_checkable
+class Forkable(Protocol):
+    def snapshot(self) -> Any:
+        """All that decides how the episode goes on."""
+
+    def restore(self, snapshot: Any) -> None:
+        """Goes back to a snapshot, which may be another device's. The same task has just been reset."""
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,12 @@ class Policy(nn.Module):
     def sampling_copy(self) -> "Policy":
         return self._over(self.network.sampling_copy())
 
+    def for_evaluation(self) -> "Policy":
+        """On a CPU, folding an adapter in saves a quarter of the time, and memory is to spare."""
+        network = self.network
+        folds = network.has_adapter and network.device.type == "cpu" and network.dtype == torch.float32
+        return self.sampling_copy() if folds else self
+
     def _over(self, network: Network) -> "Policy":
         twin = Policy(network, self.temperature, self.max_tokens, self.micro_batch)
         twin.version = self.version

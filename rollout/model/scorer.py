@@ -7,9 +7,10 @@ import torch
 from safetensors.torch import load_model, save_model
 from torch import Tensor, nn
 
+from rollout.devices.base import Move
 from rollout.model.backbone import Backbone
 from rollout.model.network import Network, Tuning, require_file
-from rollout.model.packing import pack
+from rollout.model.packing import Tokens, pack
 from rollout.types import Group
 
 HEAD_FILE = "head.safetensors"
@@ -23,6 +24,7 @@ class Scorer(nn.Module):
         super().__init__()
         saved = backbone.source.saved.get(role)
         self.backbone, self.micro_batch = backbone, micro_batch
+        self.action_only = False  # whether a candidate's thought is hidden
         self.network = Network(backbone, tuning, rank, seed, saved)
         self.head = nn.Linear(self.network.decoder.config.hidden_size, 1, device=self.network.device)
         self.head.requires_grad_(tuning != "frozen").bias.data.zero_()
@@ -37,7 +39,7 @@ class Scorer(nn.Module):
 
         Equal candidates are computed once.
         """
-        replies = [[self.backbone.reply_tokens(candidate) for candidate in group.candidates] for group in groups]
+        replies = list(map(self._replies, groups))
         slots: dict[object, int] = {}
         index = [slots.setdefault((row, reply), len(slots)) for row, group in enumerate(replies) for reply in group]
         packed = pack(
@@ -53,8 +55,22 @@ class Scorer(nn.Module):
     @torch.no_grad()
     def score(self, groups: Sequence[Group]) -> list[Tensor]:
         """Each group's values, on the CPU."""
-        values = [self(groups[start : start + self.micro_batch]) for start in range(0, len(groups), self.micro_batch)]
-        return list(torch.cat(values).cpu().split([len(group.candidates) for group in groups])) if groups else []
+        # Groups of like size go together, or most of a pass would be padding.
+        order = sorted(range(len(groups)), key=lambda row: sum(map(len, set(self._replies(groups[row])))))
+        values: dict[int, Tensor] = {}
+        for start in range(0, len(order), self.micro_batch):
+            rows = order[start : start + self.micro_batch]
+            flat = self([groups[row] for row in rows]).cpu()
+            values |= zip(rows, flat.split([len(groups[row].candidates) for row in rows]), strict=True)
+        return [values[row] for row in range(len(groups))]
 
     def save_head(self, folder: Path) -> None:
         save_model(self.head, str(folder / HEAD_FILE))
+
+    def _replies(self, group: Group) -> list[Tokens]:
+        return [
+            self.backbone.write_reply(Move("", candidate.action), group.state).tokens
+            if self.action_only and candidate.action
+            else self.backbone.reply_tokens(candidate)
+            for candidate in group.candidates
+        ]

@@ -34,12 +34,25 @@ Choice = tuple[tuple[Candidate, ...], float]  # and the seconds that sampling th
 
 
 @dataclass(frozen=True)
+class Fork:
+    """The middle of an episode, and the candidate to try there."""
+
+    snapshot: object
+    state: State
+    candidate: Candidate
+
+
+@dataclass(frozen=True)
 class Job:
     task: Task
     max_steps: int
     actor: Actor
     seed: int
     keep: Callable[[list[Episode]], list[Episode]] | None = None  # stores the job's episodes as soon as it ends
+    fork: Fork | None = None  # where to start. The steps before it count towards max_steps
+
+    def turn_seed(self, step: int) -> int:
+        return derive_seed(self.seed, self.task, step)
 
 
 @dataclass(frozen=True)
@@ -68,11 +81,17 @@ async def play(seat: Seat, job: Job, choose: Callable[[Turn], Awaitable[Choice]]
     try:
         seen = await timed("reset", seat.call("reset", lambda device: _see(device.reset(job.task))))
         state = State(seen.instruction, seen.screen)
-        while len(steps) < job.max_steps:
-            turn = Turn(state, derive_seed(job.seed, job.task, len(steps)), seat.ask)
-            candidates, sampling = await timed("waiting", choose(turn))
-            seconds["waiting"] -= sampling
-            seconds["sampling"] += sampling
+        if fork := job.fork:
+            await timed("reset", seat.call("reset", lambda device: device.restore(fork.snapshot)))
+            state = fork.state
+        while len(state.history) < job.max_steps:
+            if fork and not steps:
+                candidates: tuple[Candidate, ...] = (fork.candidate,)
+            else:
+                turn = Turn(state, job.turn_seed(len(state.history)), seat.ask)
+                candidates, sampling = await timed("waiting", choose(turn))
+                seconds["waiting"] -= sampling
+                seconds["sampling"] += sampling
             steps.append(Step(state, candidates))
             if action := steps[-1].chosen.action:  # an invalid reply uses up a step and leaves the device alone
                 seen = await timed("step", seat.call("step", partial(_step, action)))

@@ -1,0 +1,90 @@
+"""The baselines, PPO and GRPO: one action per screen, executed and learnt from."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from coach.agent import Agent
+from coach.algorithms.base import Update, prm_metrics
+from coach.engine import Metrics
+from coach.objectives import centre, group_relative, scale_to_unit
+from coach.schema import GRPO, PPO, Recipe
+from coach.scores import score_step
+from coach.updates import update_actor, update_critic
+from critic.targets import bootstrapped_returns
+from prm import ProcessRewardModel
+from prm.scoring import score_candidates
+from rollout.pool import Turn
+from rollout.seeds import derive_seed
+from rollout.types import Candidate, Episode, Group, Step
+
+_NO_ACTION = Candidate("", None)  # a critic that is shown no action gives the screen's value
+
+
+class _SingleAction:
+    def __init__(self, recipe: Recipe, options: PPO | GRPO, agent: Agent, prm: ProcessRewardModel | None) -> None:
+        self.recipe, self.agent, self.timed = recipe, agent, agent.stopwatch.phase
+        self.prm, self.prm_weight = prm, options.prm_weight
+        self.reference = agent.policy.frozen_copy()
+
+    def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
+        return self.agent.sampler.sample([turn.state for turn in turns], 1, [turn.seed for turn in turns])
+
+    def _improve(self, steps: Sequence[Step], advantages: Tensor, metrics: Metrics, seed: int) -> Update:
+        """Adds the PRM's verdicts to the advantages, [B], and updates the actor."""
+        valid = torch.tensor([step.chosen.action is not None for step in steps])
+        rewards = torch.full_like(advantages, math.nan)
+        if self.prm and self.prm_weight:
+            with self.timed("scoring"):
+                rewards = torch.tensor(score_candidates(self.prm, steps))[:, 0]
+            metrics |= prm_metrics(rewards[valid])
+        advantages = advantages + self.prm_weight * centre(rewards)
+        advantages = torch.where(valid, advantages, advantages.clamp(max=0))  # a wasted step is never encouraged
+        metrics["actor/advantage"] = float(advantages.abs().mean())
+        scores = [
+            score_step(step.candidates, [math.nan], [reward], [advantage])
+            for step, reward, advantage in zip(steps, rewards.tolist(), advantages.tolist(), strict=True)
+        ]
+        actor, scaled = self.agent.learners["actor"], scale_to_unit(advantages)[:, None]
+        metrics |= update_actor(actor, self.agent.policy, self.reference, steps, scaled, self.recipe, seed)
+        return Update(metrics, scores)
+
+
+class ProximalPolicy(_SingleAction):
+    def __init__(self, recipe: Recipe, options: PPO, agent: Agent, prm: ProcessRewardModel | None) -> None:
+        super().__init__(recipe, options, agent, prm)
+        self.options, self.critic = options, agent.scorers["critic"]
+
+    def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
+        if not episodes:
+            return Update({})
+        steps, seed = [step for episode in episodes for step in episode.steps], derive_seed(self.recipe.seed, iteration)
+        screens = [Group(step.state, (_NO_ACTION,)) for step in steps]
+        with self.timed("scoring"):
+            old_values = torch.cat(self.critic.score(screens))
+        values = old_values.clamp(0, 1)  # no return is outside
+        bootstrap = partial(bootstrapped_returns, gamma=self.options.gamma, trace=self.options.trace)
+        by_episode = values.split([len(episode.steps) for episode in episodes])
+        returns = torch.cat(list(map(bootstrap, by_episode, [float(episode.success) for episode in episodes])))
+
+        learner, clip = self.agent.learners["critic"], self.recipe.critic.value_clip
+        metrics = update_critic(learner, self.critic, screens, returns, old_values, clip, seed)
+        if iteration <= self.recipe.critic.warmup:
+            return Update(metrics)
+        return self._improve(steps, centre(returns - values), metrics, seed)  # the lambda-return less V is GAE
+
+
+class GroupRelative(_SingleAction):
+    def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
+        if not episodes:
+            return Update({})
+        tasks = {task: number for number, task in enumerate(dict.fromkeys(episode.task for episode in episodes))}
+        outcomes = torch.tensor([float(episode.success) for episode in episodes])
+        by_episode = group_relative(outcomes, torch.tensor([tasks[episode.task] for episode in episodes]))
+        advantages = by_episode.repeat_interleave(torch.tensor([len(episode.steps) for episode in episodes]))
+        steps = [step for episode in episodes for step in episode.steps]
+        metrics = {"actor/tied_episodes": float((by_episode == 0).float().mean())}
+        return self._improve(steps, advantages, metrics, derive_seed(self.recipe.seed, iteration))

@@ -1,0 +1,146 @@
+"""Checks the critic's ranking of actions that never ran, by forking screens and running them all.
+
+Audit episodes are neither stored nor counted as training, and their seeds are their own.
+"""
+
+import logging
+import math
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from random import Random
+from statistics import fmean
+
+import torch
+from torch import Tensor
+
+from coach.agent import Agent
+from coach.engine import Metrics
+from coach.objectives import candidate_scores
+from coach.schema import SSMA, Recipe
+from coach.tasks import TaskSet
+from critic.diagnostics import rank_correlation, regret
+from prm import ProcessRewardModel
+from prm.scoring import score_candidates
+from rollout.devices.base import Device, Forkable
+from rollout.model.policy import Policy
+from rollout.pool import Fork, Job, Pool, Turn
+from rollout.seeds import derive_seed
+from rollout.types import Candidate, Episode, Group, Task
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """A screen on which the policy would take different actions."""
+
+    task: Task
+    snapshot: object
+    group: Group  # one candidate for each distinct action
+    shares: tuple[float, ...]  # of the draws
+
+
+class CriticAudit:
+    def __init__(
+        self, recipe: Recipe, options: SSMA, agent: Agent, prm: ProcessRewardModel | None, pool: Pool, tasks: TaskSet
+    ) -> None:
+        self.recipe, self.options, self.agent, self.pool, self.tasks = recipe, options, agent, pool, tasks
+        self.prm = prm if options.prm_weight else None
+        self.seed = derive_seed(recipe.seed, "audit")
+        self._alone = threading.Lock()  # a pool may ask for several batches at once
+        self.can_fork = all(pool.on_each(lambda seat: seat.call("start", _can_fork)).values())
+        if not self.can_fork:
+            log.warning("This device cannot snapshot, so the critic is checked only on executed actions.")
+
+    def __call__(self) -> Metrics:
+        if not self.can_fork:
+            return {}
+        policy = self.agent.policy.for_evaluation()
+        choices, scouted = self._find_choices(policy)
+        true_values, forked = self._roll_out(policy, choices)
+        metrics: Metrics = {"audit/device_steps": sum(episode.device_steps for episode in (*scouted, *forked))}
+        known = [row for row, values in enumerate(true_values) if values.isfinite().all()]
+        groups = [choices[row].group for row in known]
+        q = self.agent.scorers["critic"].score(groups)
+        rewards = score_candidates(self.prm, groups) if self.prm else [[0.0] * len(each) for each in q]
+        rows = [self._compare(choices[row], true_values[row], q[i], rewards[i]) for i, row in enumerate(known)]
+        for name in rows[0] if rows else ():
+            if values := [row[name] for row in rows if math.isfinite(row[name])]:
+                metrics[f"audit/{name}"] = fmean(values)
+        return metrics | {"audit/screens": len(rows)}
+
+    def _find_choices(self, policy: Policy) -> tuple[list[_Choice], list[Episode]]:
+        """Plays validation tasks, one for each screen that is wanted, and picks among their contested screens."""
+        options, snapshots = self.recipe.audit, {}
+
+        def scout(turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
+            with self._alone:
+                drawn = policy.sample([turn.state for turn in turns], options.candidates, [turn.seed for turn in turns])
+            for turn, candidates in zip(turns, drawn, strict=True):
+                if len({candidate.action for candidate in candidates} - {None}) > 1:
+                    snapshots[turn.seed] = turn.ask(lambda device: device.snapshot())
+            return drawn
+
+        tasks = self.tasks.for_evaluation("validation", options.screens)
+        jobs = [Job(task, self.tasks.max_steps[task.template], scout, self.seed) for task in tasks]
+        played = self.pool.collect(jobs)
+        choices = [
+            _choice(job.task, snapshots[job.turn_seed(index)], step)
+            for job, (*_, episode) in zip(jobs, played, strict=True)
+            for index, step in enumerate(episode.steps)
+            if episode.outcome and job.turn_seed(index) in snapshots
+        ]
+        picked = Random(self.seed).sample(choices, min(options.screens, len(choices)))
+        return picked, [episode for tries in played for episode in tries]
+
+    def _roll_out(self, policy: Policy, choices: Sequence[_Choice]) -> tuple[list[Tensor], list[Episode]]:
+        """Each action's mean discounted outcome under the policy: NaN if every rollout faulted."""
+
+        def act(turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
+            with self._alone:
+                return policy.sample([turn.state for turn in turns], 1, [turn.seed for turn in turns])
+
+        rollouts = self.recipe.audit.rollouts
+        jobs = [
+            Job(
+                *(choice.task, self.tasks.max_steps[choice.task.template], act),
+                seed=derive_seed(self.seed, rollout),  # rivals get the same luck, which steadies their difference
+                keep=lambda tries: [episode.without_screens() for episode in tries],
+                fork=Fork(choice.snapshot, choice.group.state, candidate),
+            )
+            for choice in choices
+            for candidate in choice.group.candidates
+            for rollout in range(rollouts)
+        ]
+        played = self.pool.collect(jobs)
+        returns = [
+            last.success * self.options.gamma ** (len(last.steps) - 1) if last.outcome else math.nan
+            for *_, last in played
+        ]
+        means = torch.tensor(returns).view(-1, rollouts).nanmean(dim=1)
+        sizes = [len(choice.group.candidates) for choice in choices]
+        return list(means.split(sizes)), [episode for tries in played for episode in tries]
+
+    def _compare(self, choice: _Choice, true_values: Tensor, q: Tensor, rewards: Sequence[float]) -> Metrics:
+        options, valid = self.options, torch.ones(1, len(q), dtype=torch.bool)
+        scores = candidate_scores(q[None], torch.tensor([rewards]), valid, options.prm_weight, options.invalid_score)
+        same_scale = options.returns == "outcome" or self.recipe.prm.name == "none"
+        return {
+            "rank_correlation": rank_correlation(q, true_values),
+            "regret": regret(q, true_values),
+            "score_regret": regret(scores[0], true_values),
+            "random_regret": float(true_values.max() - torch.tensor(choice.shares) @ true_values),
+            "overestimation": float((q - true_values).mean()) if same_scale else math.nan,
+        }
+
+
+def _can_fork(device: Device) -> bool:
+    return isinstance(device, Forkable)
+
+
+def _choice(task: Task, snapshot: object, group: Group) -> _Choice:
+    actions = [candidate.action for candidate in group.candidates if candidate.action]
+    distinct = {candidate.action: candidate for candidate in group.candidates if candidate.action}
+    shares = tuple(actions.count(action) / len(actions) for action in distinct)
+    return _Choice(task, snapshot, Group(group.state, tuple(distinct.values())), shares)

@@ -1,0 +1,65 @@
+"""What an update made of each candidate. Episodes never change, so this is stored beside them."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rollout.actions import Action, action_from_json, action_to_json
+from rollout.store import EpisodeStore, read_versioned, write_text
+from rollout.types import Candidate
+
+SCORES_VERSION = 1
+SCORES_FILE = "scores.json"
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A distinct candidate. A number is None where the algorithm has none, or the PRM failed."""
+
+    text: str
+    action: Action | None
+    count: int  # how often it was drawn
+    q: float | None
+    prm: float | None
+    advantage: float | None
+
+
+StepScores = list[Scored]
+
+
+def score_step(
+    candidates: Sequence[Candidate], q: Sequence[float], rewards: Sequence[float], advantages: Sequence[float]
+) -> StepScores:
+    """Takes one number of each kind per candidate, with NaN for none."""
+    counts = Counter(candidate.text for candidate in candidates)
+    distinct = {row[0].text: row for row in zip(candidates, q, rewards, advantages, strict=True)}
+    return [
+        Scored(text, candidate.action, counts[text], *(round(n, 4) if math.isfinite(n) else None for n in numbers))
+        for text, (candidate, *numbers) in distinct.items()
+    ]
+
+
+def write_scores(store: EpisodeStore, batch: int, scores: Mapping[int, Sequence[StepScores]]) -> None:
+    """`scores` is by the episode's line in its batch, from 0."""
+    episodes = {line: [list(map(_to_json, step)) for step in steps] for line, steps in scores.items()}
+    write_text(store.beside(batch, SCORES_FILE), json.dumps({"version": SCORES_VERSION, "episodes": episodes}))
+
+
+def read_scores(store: EpisodeStore, batch: int) -> dict[int, list[StepScores]]:
+    """Empty for an iteration that scored nothing, such as one in which the critic warmed up."""
+    if not (path := store.beside(batch, SCORES_FILE)).exists():
+        return {}
+    episodes = read_versioned(path, SCORES_VERSION)["episodes"]
+    return {int(line): [list(map(_from_json, step)) for step in steps] for line, steps in episodes.items()}
+
+
+def _to_json(scored: Scored) -> dict[str, Any]:
+    return vars(scored) | {"action": scored.action and action_to_json(scored.action)}
+
+
+def _from_json(record: dict[str, Any]) -> Scored:
+    fields: dict[str, Any] = record | {"action": record["action"] and action_from_json(record["action"])}
+    return Scored(**fields)
