@@ -49,7 +49,9 @@ def main() -> None:
     sizes = [f"model.max_pixels={WIDTH * HEIGHT}", f"model.micro_batch={arguments.screens}", "actor.batch=1000"]
     # Hot enough that no two candidates are equal.
     sampling = [f"collection.max_tokens={REPLY_TOKENS}", "collection.temperature=20"]
-    recipe = load_recipe("phone", [*sizes, *sampling, "actor.epochs=1", f"model.threads={arguments.threads}"])
+    recipe = load_recipe(
+        "phone", [*sizes, *sampling, "actor={tuning: lora, epochs: 1}", f"model.threads={arguments.threads}"]
+    )
     agent = build_agent(recipe, "tiny-phone")
     agent.backbone.stop_tokens = {-1}  # every reply runs to its full length
     reference, phone = agent.policy.frozen_copy(), Phone(WIDTH, HEIGHT)

@@ -59,7 +59,9 @@ def measure_speed(episodes: int, seed: int) -> dict[str, Any]:
         devices: int, count: int, lockstep: bool, processes: int = 0, at_once: int | None = None
     ) -> dict[str, float]:
         """Training keeps the queue full, so the clock stops as the last episode starts, except in waves."""
-        recipe = load_recipe("phone", ["collection.mode=async", f"collection.sampler_processes={processes}"])
+        recipe = load_recipe(
+            "phone", ["actor.tuning=lora", "collection.mode=async", f"collection.sampler_processes={processes}"]
+        )
         tasks, n = TaskSet(recipe.tasks, Phone().templates()), recipe.algorithm.candidates
         waits: list[tuple[float, float, bool]] = []
         builders = {str(number): lambda: SlowPhone(waits) for number in range(devices)}

@@ -87,7 +87,11 @@ def main() -> None:
                     "collection.episodes=20",
                     "eval.episodes=0",
                 ),
-                *("algorithm.candidates=4", "algorithm.replay=0", "critic.warmup=1", "storage.checkpoint_every=1000"),
+                *(
+                    "algorithm={candidates: 4, replay: 0, rounds: 1}",
+                    "critic.warmup=1",
+                    "storage.checkpoint_every=1000",
+                ),
                 *(f"budget.iterations={arguments.iterations}", f"seed={arguments.seed}"),
             ]
             chosen = TaskSet(load_recipe("phone", overrides).tasks, Phone().templates())

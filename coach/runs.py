@@ -15,6 +15,7 @@ from rollout.errors import InputError
 from rollout.store import EpisodeStore, write_text
 
 RECIPE_FILE, LOCK_FILE, STATE_FILE = "recipe.yaml", ".lock", "state.json"
+SUMMARY_VERSION = 1
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from coach.engine import Metrics
 from coach.evaluation import evaluate_policy
 from coach.logs import MetricsLog, episode_metrics
 from coach.replay import Replay
-from coach.runs import Run
+from coach.runs import SUMMARY_VERSION, Run
 from coach.samplers import Samplers
 from coach.schema import SSMA, Recipe
 from coach.scores import write_scores
@@ -34,7 +34,6 @@ from rollout.pool import Pool
 from rollout.store import read_versioned, write_text
 from rollout.types import Episode
 
-SUMMARY_VERSION = 1
 MAX_FAULTS_IN_A_ROW = 32
 
 log = logging.getLogger(__name__)

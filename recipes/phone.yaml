@@ -14,15 +14,18 @@ tasks:
     - travel.book_flight
     - travel.cancel_trip
     - travel.choose_seat
-collection: {episodes: 22}
+collection: {episodes: 11}
 algorithm:
   name: ssma
   candidates: 8
-  prm_weight: 0.2
+  prm_weight: 1
+  gamma: 0.99
   scale_advantages: true
-  replay: 22
+  contested_only: true
+  replay: 11
+  rounds: 10
 prm: {name: learned}
-actor: {lr: 6e-4, kl: 0.3}  # a weaker pull lets long tasks drift where the critic and PRM are wrong
-critic: {lr: 1e-3, warmup: 2}
-budget: {iterations: 20}
-eval: {episodes: 200, every: 4}
+actor: {tuning: full, lr: 2e-4, epochs: 2, batch: 32, kl: 0.15, kl_form: k2}
+critic: {lr: 1e-4, epochs: 3}  # a faster critic forgets how to rank
+budget: {iterations: 10}
+eval: {episodes: 200, every: 2}

@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 import torch
+from helpers import LIGHT
 from hypothesis import settings
 from stand_ins.adbd import adb_server
 
@@ -28,7 +29,7 @@ def untrained(tmp_path_factory):
 @pytest.fixture
 def make_agent(untrained):
     def make(*overrides, model="untrained-qwen3-vl"):
-        recipe = load_recipe("phone", ["prm.name=none", "model.device=cpu", *overrides])
+        recipe = load_recipe(LIGHT, ["prm.name=none", "model.device=cpu", *overrides])
         agent = build_agent(recipe, str(untrained.get(model, model)))
         if model in untrained:  # new adapters and heads start at zero, which would hide most mistakes
             generator = torch.Generator().manual_seed(0)

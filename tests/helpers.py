@@ -10,6 +10,7 @@ from rollout import Candidate, Screen, State, Task
 from rollout.devices.phone import Phone
 from rollout.pool import Job, Limits, Pool
 
+LIGHT = str(Path(__file__).with_name("light-phone.yaml"))
 QUICK = (
     "budget.iterations=2",
     "collection.episodes=4",
@@ -26,7 +27,7 @@ def phone_state(template="shop.buy", seed=0, **options):
     return State(first.instruction, Screen.of(first.screenshot))
 
 
-def train(out, *overrides, recipe="phone"):
+def train(out, *overrides, recipe=LIGHT):
     return train_run(load_recipe(recipe, [*QUICK, *overrides]), out)
 
 
@@ -57,7 +58,7 @@ def benchmark(name, *arguments):
 
 
 def start_training(run, *overrides):
-    command = [sys.executable, "-m", "coach.train", "phone", *QUICK, *overrides, "--out", str(run)]
+    command = [sys.executable, "-m", "coach.train", LIGHT, *QUICK, *overrides, "--out", str(run)]
     return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
 
 

@@ -6,12 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from coach.runs import Run
+from coach.runs import SUMMARY_VERSION, Run
 from coach.schema import Recipe
 from coach.studies.resources import Need
 from rollout.store import read_versioned
 
-SUMMARY_VERSION = 1  # coach.trainer's, which cannot be imported without torch
 TAIL_BYTES = 256 * 1024
 
 
