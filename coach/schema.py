@@ -133,6 +133,7 @@ class PPO(Section):
     prm_weight: float = Field(0.5, ge=0, description="Weight of the PRM's reward, less its mean, in the advantage.")
     gamma: Share = Field(0.95, description="Discount per step.")
     trace: Share = Field(0.8, description="GAE's lambda.")
+    scale_advantages: bool = Field(True, description="Divide by their root mean square over the iteration.")
 
 
 class GRPO(Section):
@@ -140,6 +141,7 @@ class GRPO(Section):
     name: Literal["grpo"] = Field(description="One action per screen, against other episodes of the same task.")
     group: int = Field(8, ge=2, le=1024, description="Episodes per task. An iteration rounds up to whole groups.")
     prm_weight: float = Field(2.0, ge=0, description="Weight of the PRM's reward, less its mean, in the advantage.")
+    scale_advantages: bool = Field(True, description="Divide by their root mean square over the iteration.")
 
 
 class SFT(Section):

@@ -23,11 +23,13 @@ collection: {mode: async, staleness: 1, episodes: 16, max_tokens: 512}
 algorithm:
   name: ssma
   candidates: 8
-  prm_weight: 0.2  # counts once there is a PRM
+  prm_weight: 1  # counts once there is a PRM
+  gamma: 0.99
   scale_advantages: true
   replay: 16
+  rounds: 1  # more save device steps, but only with a PRM or a critic that ranks well
 prm: {name: none}  # the critic alone ranks the candidates. To add a PRM, see docs/prm.md
-actor: {tuning: lora, lr: 1e-5, kl: 0.3}  # the learning rate is untested at 7B
+actor: {tuning: lora, lr: 1e-5, kl: 0.15, kl_form: k2}  # the learning rate is untested at 7B
 critic: {tuning: lora, lr: 1e-4, warmup: 5}  # and so is this one
 budget: {iterations: 100}
 eval: {episodes: 116, every: 20}

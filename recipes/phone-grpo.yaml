@@ -1,5 +1,5 @@
-# GRPO with the demo's model, tasks and PRM: the best trial of studies/tuning.yaml.
+# GRPO with the demo's model, tasks and PRM: the best trial of studies/tuning-long.yaml.
 extends: phone.yaml
 collection: {episodes: 22}
-algorithm: {name: grpo, group: 2, prm_weight: 3}
-actor: {lr: 1e-4, epochs: 8, clip: 0.5}
+algorithm: {name: grpo, group: 2, prm_weight: 3, scale_advantages: false}
+actor: {epochs: 8, clip: 0.5}

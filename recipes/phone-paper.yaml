@@ -10,7 +10,6 @@ algorithm:
   gamma: 0.95
   process_weight: 0.2
   prm_weight: 0
-  scale_advantages: false
   contested_only: false
   replay: 0
   rounds: 1

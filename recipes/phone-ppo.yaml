@@ -1,5 +1,5 @@
-# PPO with the demo's model, tasks and PRM: the best trial of studies/tuning.yaml.
+# PPO with the demo's model, tasks and PRM: the best trial of studies/tuning-long.yaml.
 extends: phone.yaml
-algorithm: {name: ppo, prm_weight: 10}
-actor: {lr: 1e-4, epochs: 8, clip: 0.5}
+algorithm: {name: ppo, prm_weight: 2, scale_advantages: false}
+actor: {epochs: 8, clip: 0.5, kl: 0.1}
 critic: {lr: 1e-3, epochs: 1}

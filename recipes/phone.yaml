@@ -20,12 +20,11 @@ algorithm:
   candidates: 8
   prm_weight: 1
   gamma: 0.99
-  scale_advantages: true
   contested_only: true
   replay: 11
-  rounds: 10
+  rounds: 8
 prm: {name: learned}
-actor: {tuning: full, lr: 2e-4, epochs: 2, batch: 32, kl: 0.15, kl_form: k2}
+actor: {tuning: full, lr: 1e-4, epochs: 4, batch: 64, kl: 0.15, kl_form: k2}
 critic: {lr: 1e-4, epochs: 3}  # a faster critic forgets how to rank
 budget: {iterations: 10}
 eval: {episodes: 200, every: 2}

@@ -27,7 +27,7 @@ _NO_ACTION = Candidate("", None)  # a critic that is shown no action gives the s
 class _SingleAction:
     def __init__(self, recipe: Recipe, options: PPO | GRPO, agent: Agent, prm: ProcessRewardModel | None) -> None:
         self.recipe, self.agent, self.timed = recipe, agent, agent.stopwatch.phase
-        self.prm, self.prm_weight = prm, options.prm_weight
+        self.prm, self.prm_weight, self.scales = prm, options.prm_weight, options.scale_advantages
         self.reference = agent.policy.frozen_copy()
 
     def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
@@ -48,8 +48,10 @@ class _SingleAction:
             score_step(step.candidates, [math.nan], [reward], [advantage])
             for step, reward, advantage in zip(steps, rewards.tolist(), advantages.tolist(), strict=True)
         ]
-        actor, scaled = self.agent.learners["actor"], scale_to_unit(advantages)[:, None]
-        metrics |= update_actor(actor, self.agent.policy, self.reference, steps, scaled, self.recipe, seed)
+        if self.scales:
+            advantages = scale_to_unit(advantages)
+        actor, policy = self.agent.learners["actor"], self.agent.policy
+        metrics |= update_actor(actor, policy, self.reference, steps, advantages[:, None], self.recipe, seed)
         return Update(metrics, scores)
 
 

@@ -1,6 +1,6 @@
 # The demo with one thing changed at a time. Runs go on past the target, as some changes show only later.
 recipe: ../phone.yaml
-seeds: [301, 302, 303]
+seeds: [401, 402, 403]
 overrides:
   budget.iterations: 4
   eval: {episodes: 55, every: 1, tests: none}
@@ -11,11 +11,11 @@ arms:
   one-round: {overrides: {algorithm.rounds: 1}}
   no-replay: {overrides: {algorithm.replay: 0}}
   all-screens: {overrides: {algorithm.contested_only: false}}
-  unscaled: {overrides: {algorithm.scale_advantages: false}}
+  scaled: {overrides: {algorithm.scale_advantages: true}}
   k3-pull: {overrides: {actor.kl_form: k3}}
   no-pull: {overrides: {actor.kl: 0}}
   paper:  # with the demo's optimizer, since the paper's learning rates are for a 7B model
     overrides:
-      algorithm: {candidates: 4, resample: true, returns: paper, gamma: 0.95, prm_weight: 0, scale_advantages: false,
-                  contested_only: false, replay: 0, rounds: 1}
+      algorithm: {candidates: 4, resample: true, returns: paper, gamma: 0.95, prm_weight: 0, contested_only: false,
+                  replay: 0, rounds: 1}
       actor.kl: 0

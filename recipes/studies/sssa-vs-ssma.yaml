@@ -1,6 +1,6 @@
-# The headline study. Each arm is its best trial in tuning.yaml, and none of these seeds was used there.
+# The headline study. Each arm is its best trial in tuning-long.yaml, and none of these seeds was used there.
 recipe: ../phone.yaml
-seeds: [301, 302, 303, 304, 305]
+seeds: [401, 402, 403, 404, 405]
 overrides:
   budget: {iterations: 100, device_steps: 750}
   eval: {episodes: 110, every: 1, tests: end}
@@ -14,9 +14,9 @@ arms:
     overrides:
       prm.name: none
       collection.episodes: 22
-      algorithm.trace: 1
-      actor: {batch: 128, clip: 0.3, kl: 0.05}
+      algorithm: {trace: 1, scale_advantages: true}
+      actor: {epochs: 12, batch: 128, kl: 0.15}
       critic.lr: 3e-4
   grpo:
     recipe: ../phone-grpo.yaml
-    overrides: {prm.name: none, actor.epochs: 4}
+    overrides: {prm.name: none, algorithm.scale_advantages: true, actor.lr: 5e-5}

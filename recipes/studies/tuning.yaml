@@ -8,19 +8,19 @@ compare: {target: 0.95, subject: ssma-1}
 arms:
   ssma-1:
     overrides:
-      algorithm: {candidates: 8, rounds: 8}
+      algorithm: {candidates: 8, rounds: 8, scale_advantages: true}
       actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.2, kl: 0.15, kl_form: k2}
   ssma-2:
     overrides:
-      algorithm: {candidates: 16, rounds: 6}
+      algorithm: {candidates: 16, rounds: 6, scale_advantages: true}
       actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.2, kl: 0.3, kl_form: k2}
   ssma-3:
     overrides:
-      algorithm: {candidates: 8, rounds: 10}
+      algorithm: {candidates: 8, rounds: 10, scale_advantages: true}
       actor: {lr: 2e-4, epochs: 2, batch: 32, clip: 0.2, kl: 0.15, kl_form: k2}
   ssma-4:
     overrides:
-      algorithm: {candidates: 8, rounds: 14}
+      algorithm: {candidates: 8, rounds: 14, scale_advantages: true}
       actor: {lr: 1.5e-4, epochs: 3, batch: 64, clip: 0.2, kl: 0.2, kl_form: k2}
   ppo-prm-1:
     overrides:
@@ -124,63 +124,63 @@ arms:
       budget: {success: 0.8, device_steps: 700}
   ssma-no-prm-1:
     overrides:
-      algorithm: {candidates: 8, rounds: 8}
+      algorithm: {candidates: 8, rounds: 8, scale_advantages: true}
       actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.2, kl: 0.15, kl_form: k2}
       critic: {lr: 1e-4, epochs: 3}
       prm.name: none
       budget: {success: 0.8, device_steps: 700}
   ssma-no-prm-2:
     overrides:
-      algorithm: {candidates: 16, rounds: 6}
+      algorithm: {candidates: 16, rounds: 6, scale_advantages: true}
       actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.2, kl: 0.3, kl_form: k2}
       critic: {lr: 3e-5, epochs: 1}
       prm.name: none
       budget: {success: 0.8, device_steps: 700}
   ssma-no-prm-3:
     overrides:
-      algorithm: {candidates: 8, rounds: 10}
+      algorithm: {candidates: 8, rounds: 10, scale_advantages: true}
       actor: {lr: 2e-4, epochs: 2, batch: 32, clip: 0.2, kl: 0.15, kl_form: k2}
       critic: {lr: 1e-4, epochs: 1}
       prm.name: none
       budget: {success: 0.8, device_steps: 700}
   ssma-no-prm-4:
     overrides:
-      algorithm: {candidates: 8, rounds: 14}
+      algorithm: {candidates: 8, rounds: 14, scale_advantages: true}
       actor: {lr: 1.5e-4, epochs: 3, batch: 64, clip: 0.2, kl: 0.2, kl_form: k2}
       critic: {lr: 3e-5, epochs: 3}
       prm.name: none
       budget: {success: 0.8, device_steps: 700}
   no-critic-1:
     overrides:
-      algorithm: {candidates: 8, rounds: 8, critic: false}
+      algorithm: {candidates: 8, rounds: 8, critic: false, scale_advantages: true}
       actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.2, kl: 0.15, kl_form: k2}
   no-critic-2:
     overrides:
-      algorithm: {candidates: 16, rounds: 6, critic: false}
+      algorithm: {candidates: 16, rounds: 6, critic: false, scale_advantages: true}
       actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.2, kl: 0.3, kl_form: k2}
   no-critic-3:
     overrides:
-      algorithm: {candidates: 8, rounds: 10, critic: false}
+      algorithm: {candidates: 8, rounds: 10, critic: false, scale_advantages: true}
       actor: {lr: 2e-4, epochs: 2, batch: 32, clip: 0.2, kl: 0.15, kl_form: k2}
   no-critic-4:
     overrides:
-      algorithm: {candidates: 8, rounds: 14, critic: false}
+      algorithm: {candidates: 8, rounds: 14, critic: false, scale_advantages: true}
       actor: {lr: 1.5e-4, epochs: 3, batch: 64, clip: 0.2, kl: 0.2, kl_form: k2}
   one-candidate-1:
     overrides:
-      algorithm: {candidates: 1, rounds: 8, baseline: screen}
+      algorithm: {candidates: 1, rounds: 8, baseline: screen, scale_advantages: true}
       actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.2, kl: 0.15, kl_form: k2}
   one-candidate-2:
     overrides:
-      algorithm: {candidates: 1, rounds: 8, baseline: batch}
+      algorithm: {candidates: 1, rounds: 8, baseline: batch, scale_advantages: true}
       actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.2, kl: 0.15, kl_form: k2}
   one-candidate-3:
     overrides:
-      algorithm: {candidates: 1, rounds: 8, baseline: batch}
+      algorithm: {candidates: 1, rounds: 8, baseline: batch, scale_advantages: true}
       actor: {lr: 2e-4, epochs: 2, batch: 32, clip: 0.2, kl: 0.15, kl_form: k2}
   one-candidate-4:
     overrides:
-      algorithm: {candidates: 1, rounds: 8, baseline: batch}
+      algorithm: {candidates: 1, rounds: 8, baseline: batch, scale_advantages: true}
       actor: {lr: 5e-5, epochs: 4, batch: 64, clip: 0.2, kl: 0.3, kl_form: k2}
   filtered-1:
     recipe: ../phone-filtered.yaml
