@@ -4,7 +4,7 @@ import threading
 
 import pytest
 import torch
-from helpers import QUICK, benchmark, phone_state, read_metrics, start_training, train, wait_for
+from helpers import LIGHT, QUICK, benchmark, phone_state, read_metrics, start_training, train, wait_for
 from stand_ins.unreliable import read_ledger
 from stand_ins.workers import MARK, TESTS, left_behind
 
@@ -59,7 +59,7 @@ def test_collection_runs_ahead_of_updates_by_at_most_the_staleness(tmp_path, mon
 
 def test_a_snapshot_and_sampler_processes_keep_the_published_weights(make_agent, untrained):
     agent, state = make_agent("model.gradient_checkpointing=true"), phone_state()
-    recipe = load_recipe("phone", ["collection.mode=async", "collection.sampler_processes=1", "model.device=cpu"])
+    recipe = load_recipe(LIGHT, ["collection.mode=async", "collection.sampler_processes=1", "model.device=cpu"])
     with start_samplers(recipe, str(untrained["untrained-qwen3-vl"])) as samplers:
         for version in (7, 8):
             agent.policy.version = version

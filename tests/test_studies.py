@@ -140,7 +140,7 @@ arms:
     trials = plan(text, "actor.batch=4", folder=folder / "sub").trials
     assert [trial.name for trial in trials] == ["a/seed-5", "b/seed-5", "a/seed-1", "b/seed-1", "a/seed-9"]
     actors = [trial.recipe.actor for trial in trials[:2]]
-    assert [(a.kl, a.rank, a.lr, a.batch) for a in actors] == [(0.7, 3, 3, 4), (0.3, 3, 2, 4)]
+    assert [(a.kl, a.rank, a.lr, a.batch) for a in actors] == [(0.7, 3, 3, 4), (0.15, 3, 2, 4)]
     typed = plan(text, "seeds=7", "compare.target=0.5", "resources.cores=1", folder=folder / "sub")
     assert [trial.name for trial in typed.trials] == ["a/seed-7", "b/seed-7"]
     assert (typed.options.target, len(typed.resources.cores)) == (0.5, 1)

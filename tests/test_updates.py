@@ -17,7 +17,7 @@ from rollout import Back, Candidate
 from rollout.model.policy import TokenScores
 from rollout.types import Group
 
-ACTOR = load_recipe("phone", ["actor.kl=0"]).actor
+ACTOR = load_recipe("phone", ["actor={kl: 0, kl_form: k3, epochs: 1}"]).actor
 
 # Every reply of a policy over the tokens 0 (the end), 1 and 2 that is cut off after two tokens.
 REPLIES = [(0,), (1, 0), (2, 0), (1, 1), (1, 2), (2, 1), (2, 2)]
