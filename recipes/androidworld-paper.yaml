@@ -19,7 +19,6 @@ algorithm:
   gamma: 0.95
   process_weight: 0.2
   prm_weight: 0
-  scale_advantages: false
   replay: 0
 actor: {tuning: full, lr: 1e-6, weight_decay: 0.01, grad_clip: 1, clip: 0.2, dual_clip: 3, kl: 0, epochs: 1}
 # The paper pretrains its critic on PRM labels. With a model that comes with such a critic, set warmup to 0.

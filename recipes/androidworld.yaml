@@ -25,7 +25,6 @@ algorithm:
   candidates: 8
   prm_weight: 1  # counts once there is a PRM
   gamma: 0.99
-  scale_advantages: true
   replay: 16
   rounds: 1  # more save device steps, but only with a PRM or a critic that ranks well
 prm: {name: none}  # the critic alone ranks the candidates. To add a PRM, see docs/prm.md

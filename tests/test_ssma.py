@@ -62,6 +62,16 @@ def test_a_single_candidate_can_be_compared_with_the_batch(tmp_path, updates):
     assert advantages.any() and abs(advantages.mean()) < 1e-5
 
 
+def test_a_failure_of_the_prm_is_not_held_against_a_single_candidate(tmp_path, updates, monkeypatch):
+    def first_fails(prm, groups):
+        return [[math.nan], *([1.0] for _ in groups[1:])]
+
+    monkeypatch.setattr(ssma, "score_candidates", first_fails)
+    train(tmp_path, *SHORT, "algorithm.candidates=1", "algorithm.baseline=batch")
+    advantages = updates[0][1]
+    assert advantages[0] == 0 and advantages[1:].any()
+
+
 def test_a_run_stops_at_its_target_and_can_skip_its_tests(tmp_path):
     easy = ("tasks.train=chat.mute_chat", "eval.episodes=4", "eval.every=1", "eval.tests=none", "budget.iterations=9")
     summary = train(tmp_path, *easy, "budget.success=0.25")

@@ -73,7 +73,11 @@ class SingleStateMultipleActions:
         q, rewards = self._judge(chosen)  # [B, N] each
         valid = torch.tensor([[candidate.action is not None for candidate in group.candidates] for group in chosen])
         scores = candidate_scores(q.nan_to_num(), rewards, valid, options.prm_weight, options.invalid_score)
-        advantages = leave_one_out(scores) if options.baseline == "screen" else centre(scores)
+        if options.baseline == "screen":
+            advantages = leave_one_out(scores)
+        else:  # beside other screens, one that the PRM failed on would look like a bad one
+            failed = rewards.isnan().any(dim=1, keepdim=True) & bool(self.prm)
+            advantages = centre(scores.masked_fill(failed, math.nan))
 
         metrics = {"actor/advantage": float(advantages.abs().mean()), "actor/screens": len(rows)}
         metrics |= prm_metrics(rewards[valid]) if self.prm else {}
