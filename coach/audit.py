@@ -16,6 +16,7 @@ from torch import Tensor
 
 from coach.agent import Agent
 from coach.engine import Metrics
+from coach.evaluation import without_screens
 from coach.objectives import candidate_scores
 from coach.schema import SSMA, Recipe
 from coach.tasks import TaskSet
@@ -106,7 +107,7 @@ class CriticAudit:
             Job(
                 *(choice.task, self.tasks.max_steps[choice.task.template], act),
                 seed=derive_seed(self.seed, rollout),  # rivals get the same luck, which steadies their difference
-                keep=lambda tries: [episode.without_screens() for episode in tries],
+                keep=without_screens,
                 fork=Fork(choice.snapshot, choice.group.state, candidate),
             )
             for choice in choices

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
@@ -11,9 +12,11 @@ from torch import Tensor
 from coach.agent import Agent
 from coach.tasks import Split, TaskSet
 from rollout.pool import Job, Pool, Turn
-from rollout.types import Candidate, Episode, Group
+from rollout.types import Candidate, Episode, Group, Screen, State
 
 Report = dict[str, Any]
+
+_BLANK = State("", Screen("", (0, 0), b""))
 
 
 def evaluate_policy(
@@ -32,7 +35,7 @@ def evaluate_policy(
             return list(map(_highest, groups, agent.scorers["critic"].score(groups)))
 
     chosen = tasks.for_evaluation(split, episodes)
-    played = pool.collect([Job(task, tasks.max_steps[task.template], act, seed, _without_screens) for task in chosen])
+    played = pool.collect([Job(task, tasks.max_steps[task.template], act, seed, without_screens) for task in chosen])
     last = [tries[-1] for tries in played]
     templates = {name: [episode for episode in last if episode.task.template == name] for name in tasks.eval}
     return {
@@ -61,8 +64,9 @@ def _highest(group: Group, q: Tensor) -> tuple[Candidate]:
     return (group.candidates[ranks.index(max(ranks))],)
 
 
-def _without_screens(tries: list[Episode]) -> list[Episode]:
-    return [episode.without_screens() for episode in tries]
+def without_screens(tries: list[Episode]) -> list[Episode]:
+    """A report needs none, and a benchmark's would fill the memory."""
+    return [replace(episode, steps=tuple(replace(step, state=_BLANK) for step in episode.steps)) for episode in tries]
 
 
 def _success(episodes: Sequence[Episode]) -> Report:

@@ -2,8 +2,6 @@
 
 import logging
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import cast
@@ -17,7 +15,7 @@ from coach.tasks import TaskSet, describe_overlap
 from prm.protocol import ProcessRewardModel, check_prm, load_prm
 from rollout.devices import ANDROID
 from rollout.devices.base import Device, Labeller, Teacher, check_device
-from rollout.errors import DeviceFault, InputError
+from rollout.errors import DeviceFault, InputError, Problems
 from rollout.formats import load_format
 from rollout.model.loading import check_model, choose_device
 from rollout.model.source import UNTRAINED
@@ -31,23 +29,9 @@ MAX_STAGES = 8
 log = logging.getLogger(__name__)
 
 
-class _Problems(list[str]):
-    @contextmanager
-    def noted(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            self.append(str(error))
-
-    def report(self, recipe: Recipe) -> None:
-        if self:
-            hint = [TRY_THE_PHONE] if recipe.device.name in ANDROID else []
-            raise InputError("\n".join([*dict.fromkeys(self), *hint]))
-
-
 def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False) -> ProcessRewardModel | None:
     """Returns the plug-in PRM, if there is one, since it may be slow to build. If `strict`, every device must work."""
-    problems, prm, state = _Problems(), None, None
+    problems, prm, state = Problems(), None, None
     with problems.noted():
         run.check(recipe)
         _check_disk(run.folder)
@@ -66,13 +50,13 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False) ->
         with problems.noted():
             prm = load_prm(recipe.prm.name, recipe.prm.args)
             check_prm(prm, state)
-    problems.report(recipe)
+    problems.report(*_hints(recipe))
     return prm
 
 
 def check_evaluation(recipe: Recipe) -> None:
     """What evaluating a recipe's starting model needs."""
-    problems, name = _Problems(), recipe.model.name
+    problems, name = Problems(), recipe.model.name
     with problems.noted():
         choose_device(recipe.model.device)
     with problems.noted():
@@ -81,7 +65,7 @@ def check_evaluation(recipe: Recipe) -> None:
     if problems:  # otherwise the devices are about to be opened anyway
         with problems.noted(), open_pool(recipe.device, copies=1):
             pass
-    problems.report(recipe)
+    problems.report(*_hints(recipe))
 
 
 def try_devices(recipe: Recipe, pool: Pool, task: Task, strict: bool = False, teaches: bool = False) -> State:
@@ -98,6 +82,10 @@ def try_devices(recipe: Recipe, pool: Pool, task: Task, strict: bool = False, te
     failed = {name: result for name, result in results.items() if isinstance(result, str)}
     report_failures(recipe.device, failed, fatal=strict or not states)
     return states[0]
+
+
+def _hints(recipe: Recipe) -> list[str]:
+    return [TRY_THE_PHONE] if recipe.device.name in ANDROID else []
 
 
 def _check_disk(folder: Path) -> None:

@@ -1,6 +1,7 @@
 """The failures that users are told about without a traceback."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any
 
@@ -11,6 +12,21 @@ class InputError(Exception):
 
 class DeviceFault(Exception):
     """The device failed. The policy is not to blame, so the episode has no outcome."""
+
+
+class Problems(list[str]):
+    """Gathers mistakes, so that they can all be mended in one go."""
+
+    @contextmanager
+    def noted(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.append(str(error))
+
+    def report(self, *hints: str) -> None:
+        if self:
+            raise InputError("\n".join([*dict.fromkeys(self), *hints]))
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

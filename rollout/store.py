@@ -64,10 +64,10 @@ class EpisodeStore:
         return sorted({int(path.stem) for path in self.folder.glob("[0-9]*") if path.stem.isdigit()})
 
     def write(self, batch: int, episodes: Sequence[Episode]) -> None:
-        self._write(self._index(batch), batch, episodes)
+        self._write(self.index(batch), batch, episodes)
 
     def read(self, batch: int) -> list[Episode]:
-        return self._read(self._index(batch), batch)
+        return self._read(self.index(batch), batch)
 
     def keep(self, batch: int, slot: int, episodes: Sequence[Episode]) -> list[Episode]:
         """Stores one task's tries before their batch is whole. They come back with their screenshots on disk."""
@@ -88,13 +88,13 @@ class EpisodeStore:
         return self._screens(batch) / name
 
     def size(self, batch: int) -> int:
-        return sum(path.stat().st_size for path in (self._index(batch), *self._screens(batch).glob("*.png")))
+        return sum(path.stat().st_size for path in (self.index(batch), *self._screens(batch).glob("*.png")))
 
     def delete(self, batch: int) -> None:
-        self._index(batch).unlink(missing_ok=True)
+        self.index(batch).unlink(missing_ok=True)
         shutil.rmtree(self._screens(batch), ignore_errors=True)
 
-    def _index(self, batch: int) -> Path:
+    def index(self, batch: int) -> Path:
         return self.folder / f"{batch:06d}.jsonl"
 
     def _screens(self, batch: int) -> Path:

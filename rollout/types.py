@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
 from typing import Literal
@@ -149,8 +149,3 @@ class Episode:
     def device_steps(self) -> int:
         """An invalid reply never reaches the device."""
         return sum(step.chosen.action is not None for step in self.steps)
-
-    def without_screens(self) -> "Episode":
-        """For reports, which need none: a benchmark's would fill the memory."""
-        blank = State("", Screen("", (0, 0), b""))
-        return replace(self, steps=tuple(replace(step, state=blank) for step in self.steps))

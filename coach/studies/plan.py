@@ -11,11 +11,11 @@ from coach.runs import Run
 from coach.schema import Recipe
 from coach.settings import Setting
 from coach.studies.resources import DEFAULT_DEVICE, KINDS, Need, Resources, identity
-from coach.studies.studyfile import Problems, StudyFile, read_study
+from coach.studies.studyfile import StudyFile, read_study
 from coach.studies.trials import Trial
 from coach.studies.values import read_need, read_options, read_resources, read_seeds
 from rollout.devices import ANDROID
-from rollout.errors import InputError, suggest
+from rollout.errors import InputError, Problems, suggest
 
 if TYPE_CHECKING:
     from coach.comparison.options import Options

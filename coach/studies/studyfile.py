@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from coach.schema import Recipe
 from coach.settings import Key, Reader, Setting, extend_key, read_override, refuse_repeats
 from coach.studies.resources import KINDS
 from rollout.documents import plain_key
-from rollout.errors import InputError, suggest
+from rollout.errors import InputError, Problems, suggest
 
 VERSION = 1
 MAX_ARMS = 100
@@ -24,21 +23,6 @@ _STUDY_KEYS = (*_ARM_KEYS, "version", "resources", "compare", "arms")
 _SECTIONS = ("resources", "per_run", "compare")
 _ARM_NAME = re.compile(r"\w([\w.+=-]{0,62}[\w+])?", re.ASCII)
 _RESERVED = re.compile(r"comparison\..*|(con|prn|aux|nul|com[0-9]|lpt[0-9])(\..*)?", re.IGNORECASE)  # ours; Windows'
-
-
-class Problems(list[str]):
-    """Gathers mistakes, so that they can all be mended in one go."""
-
-    @contextmanager
-    def noted(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            self.append(str(error))
-
-    def report(self) -> None:
-        if self:
-            raise InputError("\n".join(dict.fromkeys(self)))
 
 
 @dataclass(frozen=True)

@@ -56,14 +56,14 @@ class Catalog:
 
     def iterations(self) -> list[int]:
         """Newest first. Unlike `batches`, `begun` passes over stray files such as "000003 copy.jsonl"."""
-        return [iteration for iteration in reversed(self.store.begun()) if self._file(iteration).is_file()]
+        return [iteration for iteration in reversed(self.store.begun()) if self.store.index(iteration).is_file()]
 
     def stamp(self, iteration: int) -> str:
         """Changes when an iteration is played again after a resume, or its scores arrive."""
-        return "/".join(map(_stamp, (self._file(iteration), self.store.beside(iteration, SCORES_FILE))))
+        return "/".join(map(_stamp, (self.store.index(iteration), self.store.beside(iteration, SCORES_FILE))))
 
     def rows(self, iteration: int) -> list[Row]:
-        rows, path = [], self._file(iteration)
+        rows, path = [], self.store.index(iteration)
         with self._reading(iteration, path):
             lines = path.read_bytes().splitlines()
         for line, text in enumerate(lines):
@@ -95,8 +95,8 @@ class Catalog:
     def episode(self, iteration: int, line: int) -> dict[str, Any]:
         episodes, scores = self._read(iteration, self.stamp(iteration))
         if line >= len(episodes):
-            raise Gone(f"{self._file(iteration)}: has no episode {line}. Choose one from the list.")
-        place = f"{self._file(iteration)}:{line + 1}"
+            raise Gone(f"{self.store.index(iteration)}: has no episode {line}. Choose one from the list.")
+        place = f"{self.store.index(iteration)}:{line + 1}"
         with self._reading(iteration, place):
             return describe_episode(episodes[line], scores.get(line, []))
 
@@ -111,12 +111,9 @@ class Catalog:
     def _root(self) -> Path:
         return self.store.folder.resolve()
 
-    def _file(self, iteration: int) -> Path:
-        return self.store.folder / f"{iteration:06d}.jsonl"
-
     def _read_iteration(self, iteration: int, stamp: str) -> tuple[list[Episode], dict[int, list[StepScores]]]:
         """`stamp` is only the cache's key."""
-        with self._reading(iteration, self._file(iteration)):
+        with self._reading(iteration, self.store.index(iteration)):
             episodes = self.store.read(iteration)
         with self._reading(iteration, self.store.beside(iteration, SCORES_FILE)):
             scores = read_scores(self.store, iteration)
@@ -130,7 +127,7 @@ class Catalog:
         try:
             yield
         except (InputError, OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-            if not self._file(iteration).exists():
+            if not self.store.index(iteration).exists():
                 raise Gone(
                     f"{self.folder}: does not keep iteration {iteration}. Old ones are deleted past "
                     "storage.episodes_gb. Choose a later one."
