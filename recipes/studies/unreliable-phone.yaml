@@ -1,10 +1,12 @@
 # The phone with pop-ups and dropped taps. No arm is tuned for it, and the PRM has seen neither.
+# The target is what both baselines reached in a pilot on seeds 401 to 403.
 recipe: ../phone.yaml
-seeds: [401, 402, 403]
+seeds: [501, 502, 503]
 overrides:
   device.args: {popups: 0.05, dropped_taps: 0.1}
-  budget: {iterations: 100, device_steps: 600, success: 0.7}
-  eval: {episodes: 55, every: 1, tests: none}
+  budget: {iterations: 100, device_steps: 480}
+  eval: {episodes: 110, every: 1, tests: end}
+compare: {target: 0.6}
 arms:
   ssma: {}
   ppo-prm: {recipe: ../phone-ppo.yaml}

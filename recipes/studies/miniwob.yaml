@@ -1,0 +1,23 @@
+# MiniWoB++ with no PRM. Each arm is its best trial in tuning-miniwob.yaml. First run: python -m coach.train miniwob-start
+recipe: ../miniwob.yaml
+seeds: [501, 502, 503]
+overrides:
+  model.name: ../../runs/miniwob-start
+  budget: {iterations: 12, success: 0.7}
+  eval: {episodes: 60, every: 2, tests: none}
+  actor: {lr_warmup: 0, kl_form: k2}
+arms:
+  ssma:
+    overrides:
+      algorithm: {rounds: 3, replay: 96}
+      actor: {lr: 2e-4, epochs: 2, batch: 32, clip: 0.2, kl: 0.1}
+      critic: {warmup: 2, lr: 1e-3, epochs: 3}
+  ppo:
+    overrides:
+      algorithm.name: ppo
+      actor: {lr: 3e-4, epochs: 4, batch: 16, clip: 0.3, kl: 0.1}
+      critic: {warmup: 0, epochs: 1}
+  grpo:
+    overrides:
+      algorithm: {name: grpo, group: 4}
+      actor: {lr: 1e-4, epochs: 4, batch: 16, clip: 0.3, kl: 0.05}
