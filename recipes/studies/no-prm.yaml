@@ -1,7 +1,6 @@
-# No PRM on either side, though both critics are pretrained on its labels.
-# With --out runs/sssa-vs-ssma, the baselines are the headline study's runs.
+# No PRM on either side, though both critics are pretrained on its labels. Each arm is its best trial in tuning.
 recipe: ../phone.yaml
-seeds: [401, 402, 403, 404, 405]
+seeds: [501, 502, 503]
 overrides:
   prm.name: none
   budget: {iterations: 100, device_steps: 750}
@@ -9,8 +8,7 @@ overrides:
 compare: {target: 0.8, label_steps: 2605}
 arms:
   ssma-no-prm:
-    seeds: [401, 402, 403]
-    overrides: {critic.epochs: 1, algorithm: {rounds: 10, scale_advantages: true}, actor: {lr: 2e-4, epochs: 2, batch: 32}}
+    overrides: {algorithm.rounds: 6, actor.kl: 0.08, critic.epochs: 1}
   ppo:
     recipe: ../phone-ppo.yaml
     overrides:
