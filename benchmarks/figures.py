@@ -11,8 +11,8 @@ from report import RESULTS
 
 from coach.exporting import open_checkpoint
 from coach.objectives import candidate_scores, leave_one_out
+from coach.rewards import build_rewards
 from prm.learned import LearnedPRM
-from prm.scoring import score_candidates
 from rollout import Screen, State, Tap, Task
 from rollout.devices.phone import Phone
 from rollout.types import Group
@@ -32,7 +32,7 @@ def draw_screen(axes: Any, run: Path, task: Task, button: str) -> None:
         state = State(seen.instruction, Screen.of(phone.step(move.action).screenshot), history)
     group = Group(state, agent.policy.sample([state], recipe.algorithm.candidates, [0])[0])
     q = torch.stack(agent.scorers["critic"].score([group]))
-    rewards = torch.tensor(score_candidates(LearnedPRM(agent.scorers["prm"]), [group]))
+    rewards = torch.tensor(build_rewards(recipe, [], LearnedPRM(agent.scorers["prm"])).score([group]))
     valid = torch.tensor([[candidate.action is not None for candidate in group.candidates]])
     options = recipe.algorithm
     advantages = leave_one_out(candidate_scores(q, rewards, valid, options.prm_weight, options.invalid_score))

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from coach.engine import Learner
-from coach.schema import SFT, Recipe
+from coach.schema import SFT, OfflinePRM, Recipe
 from coach.timing import Stopwatch
 from rollout.errors import InputError
 from rollout.formats import load_format
@@ -46,13 +46,13 @@ def build_policy(recipe: Recipe, model: str, tuning: Tuning) -> Policy:
 def build_agent(recipe: Recipe, model: str, policy_only: bool = False) -> Agent:
     trains, micro_batch = () if policy_only else recipe.algorithm.trains, recipe.model.micro_batch
     policy = build_policy(recipe, model, recipe.actor.tuning if "actor" in trains else "frozen")
-    backbone, saved = policy.backbone, policy.backbone.source.saved
+    backbone, fresh = policy.backbone, isinstance(recipe.algorithm, OfflinePRM) and recipe.algorithm.fresh
     if isinstance(recipe.algorithm, SFT) and recipe.algorithm.train_vision:
         backbone.train_vision()
 
     scorers = {
         role: Scorer(
-            backbone, role, recipe.critic.tuning, recipe.critic.rank, derive_seed(recipe.seed, role), micro_batch
+            backbone, role, recipe.critic.tuning, recipe.critic.rank, derive_seed(recipe.seed, role), micro_batch, fresh
         )
         for role in (("critic",) if recipe.eval.best_of > 1 else trains)
         if role != "actor"
@@ -60,17 +60,22 @@ def build_agent(recipe: Recipe, model: str, policy_only: bool = False) -> Agent:
     if "critic" in scorers:
         scorers["critic"].action_only = recipe.critic.action_only
     if recipe.uses_learned_prm and not policy_only:
-        if "prm" not in saved:
-            raise InputError(missing_prm(recipe.model.name))
-        scorers["prm"] = Scorer(backbone, "prm", "frozen", micro_batch=micro_batch)
+        scorers["prm"] = load_prm_scorer(recipe, backbone)
 
     roles: dict[str, nn.Module] = {"actor": policy, **scorers}
     learners = {r: Learner(r, roles[r], recipe.actor if r == "actor" else recipe.critic, micro_batch) for r in trains}
     return Agent(backbone, policy, scorers, learners, policy)
 
 
+def load_prm_scorer(recipe: Recipe, backbone: Backbone) -> Scorer:
+    """The PRM that comes with the model."""
+    if "prm" not in backbone.source.saved:
+        raise InputError(missing_prm(recipe.model.name))
+    return Scorer(backbone, "prm", "frozen", micro_batch=recipe.model.micro_batch)
+
+
 def missing_prm(model: str) -> str:
-    fix = "Train one with algorithm.name=prm, or set prm.name=none."
+    fix = "Train one as docs/labels.md describes, or set prm.name=none."
     return f'prm.name: "learned" needs a PRM, and {model} has none. {fix}'
 
 

@@ -17,12 +17,12 @@ from torch import Tensor
 from coach.agent import Agent
 from coach.engine import Metrics
 from coach.evaluation import without_screens
+from coach.judging import Review, unreviewed
 from coach.objectives import candidate_scores
 from coach.schema import SSMA, Recipe
 from coach.tasks import TaskSet
 from critic.diagnostics import rank_correlation, regret
-from prm import ProcessRewardModel
-from prm.scoring import score_candidates
+from prm.scoring import Rewards
 from rollout.devices.base import Device, Forkable
 from rollout.model.policy import Policy
 from rollout.pool import Fork, Job, Pool, Turn
@@ -44,10 +44,17 @@ class _Choice:
 
 class CriticAudit:
     def __init__(
-        self, recipe: Recipe, options: SSMA, agent: Agent, prm: ProcessRewardModel | None, pool: Pool, tasks: TaskSet
+        self,
+        recipe: Recipe,
+        options: SSMA,
+        agent: Agent,
+        prm: Rewards | None,
+        pool: Pool,
+        tasks: TaskSet,
+        review: Review = unreviewed,
     ) -> None:
         self.recipe, self.options, self.agent, self.pool, self.tasks = recipe, options, agent, pool, tasks
-        self.prm = prm if options.prm_weight else None
+        self.prm, self.review = prm if options.prm_weight else None, review
         self.seed = derive_seed(recipe.seed, "audit")
         self._alone = threading.Lock()  # a pool may ask for several batches at once
         self.can_fork = all(pool.on_each(lambda seat: seat.call("start", _can_fork)).values())
@@ -64,7 +71,7 @@ class CriticAudit:
         known = [row for row, values in enumerate(true_values) if values.isfinite().all()]
         groups = [choices[row].group for row in known]
         q = self.agent.scorers["critic"].score(groups)
-        rewards = score_candidates(self.prm, groups) if self.prm else [[0.0] * len(each) for each in q]
+        rewards = self.prm.score(groups) if self.prm else [[0.0] * len(each) for each in q]
         rows = [self._compare(choices[row], true_values[row], q[i], rewards[i]) for i, row in enumerate(known)]
         for name in rows[0] if rows else ():
             if values := [row[name] for row in rows if math.isfinite(row[name])]:
@@ -107,7 +114,7 @@ class CriticAudit:
             Job(
                 *(choice.task, self.tasks.max_steps[choice.task.template], act),
                 seed=derive_seed(self.seed, rollout),  # rivals get the same luck, which steadies their difference
-                keep=without_screens,
+                keep=without_screens(self.review),
                 fork=Fork(choice.snapshot, choice.group.state, candidate),
             )
             for choice in choices

@@ -37,6 +37,8 @@ class Progress:
     best_iteration: int | None = None
     best_success: float | None = None
     start: dict[str, Any] | None = None  # the test results before training, by decoding
+    judge_usage: dict[str, float] = field(default_factory=dict)  # of LLM judges, in evaluation too
+    hacking: str | None = None  # the latest warning
 
 
 def save_checkpoint(folder: Path, progress: Progress, learners: Mapping[str, Learner], keep: int) -> None:

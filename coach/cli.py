@@ -6,17 +6,21 @@ import logging
 import shlex
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import FrameType
+from typing import Any
 
 from coach.checking import check_devices, describe_checks
 from coach.comparison import command as compare
+from coach.labelling import check_command, label_command
 from coach.recipe import dump_recipe, load_recipe
 from coach.studies import command as study
 from coach.tasks import describe_overlap
 from coach.viewer import command as view
+from prm import JudgeError
+from prm.llm.meter import describe_usage
 from rollout.errors import DeviceFault, InputError
 
 log = logging.getLogger(__name__)
@@ -38,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except InputError as error:
         print(error, file=sys.stderr)
         return 2
-    except (DeviceFault, OSError) as error:
+    except (DeviceFault, JudgeError, OSError) as error:
         print(f"Stopped: {error}. Then run the same command again.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
@@ -75,7 +79,19 @@ def _train(arguments: argparse.Namespace) -> int:
     for when, report in results:
         if report:
             print(f"  test success {when + ', ' + report['decoding'] + ':':17}{describe_success(report)}")
+    if (check := summary.get("validation")) and "auroc" in check:
+        print(
+            f"  PRM on {check['labels']} held-out labels: accuracy {check['accuracy']:.1%}, AUROC {check['auroc']:.3f}"
+        )
+    _print_notes(summary)
     return 0
+
+
+def _print_notes(report: Mapping[str, Any]) -> None:
+    if usage := report.get("judge_usage"):
+        print(f"  judges: {describe_usage(usage)}")
+    for warning in report.get("warnings", ()):
+        print(f"Warning: {warning}")
 
 
 def _evaluate(arguments: argparse.Namespace) -> int:
@@ -97,6 +113,7 @@ def _evaluate(arguments: argparse.Namespace) -> int:
             print(f"{report['solved_at_reset']} episodes were solved as they started.")
         if report["overlap"]["templates"]:
             print(describe_overlap(report["overlap"], len(report["max_steps"])))
+        _print_notes(report)
     return 0 if report["episodes"] else 1
 
 
@@ -140,7 +157,9 @@ def _command_line(arguments: argparse.Namespace) -> str:
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     parser = argparse.ArgumentParser(prog="coach", description="Train GUI agents with online RL.")
-    commands = parser.add_subparsers(required=True, metavar="{train,evaluate,check,export,study,compare,view}")
+    commands = parser.add_subparsers(
+        required=True, metavar="{train,evaluate,check,export,study,compare,view,label,check_prm}"
+    )
 
     train = commands.add_parser("train", help="train from a recipe, or resume")
     train.add_argument("recipe", help="a YAML file, or a shipped recipe such as phone")
@@ -174,6 +193,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         ("study", study, "train several recipes on several seeds, and compare them"),
         ("compare", compare, "compare runs by success per device step"),
         ("view", view, "browse a run's episodes and their scored candidates"),
+        ("label", label_command, "make a label set from runs, demonstrations or your own file"),
+        ("check_prm", check_command, "score a PRM against a label set"),
     ):
         command = commands.add_parser(name, help=purpose)
         module.add_arguments(command)

@@ -6,6 +6,7 @@ from concurrent.futures import Future, wait
 from functools import partial
 from itertools import product
 
+from coach.judging import Review
 from coach.schema import GRPO, Recipe
 from coach.tasks import TaskSet
 from rollout.pool import Actor, Job, Pool
@@ -22,7 +23,10 @@ class Collector:
     So a long episode is never dropped, none is counted twice, and staleness is bounded by not starting early.
     """
 
-    def __init__(self, recipe: Recipe, pool: Pool, tasks: TaskSet, store: EpisodeStore, actor: Actor) -> None:
+    def __init__(
+        self, recipe: Recipe, pool: Pool, tasks: TaskSet, store: EpisodeStore, actor: Actor, review: Review
+    ) -> None:
+        self.review = review
         self.recipe, self.pool, self.tasks, self.store, self.actor = recipe, pool, tasks, store, actor
         self._begun: dict[int, list[Future[Tries]]] = {}
 
@@ -49,7 +53,7 @@ class Collector:
         jobs = {
             slot: Job(
                 *(task, self.tasks.train_steps[task.template], self.actor, seed),
-                keep=None if options.lockstep else partial(self.store.keep, iteration, slot),
+                keep=self.review if options.lockstep else partial(self._keep, iteration, slot),
             )
             for slot, (task, seed) in enumerate(slots)
             if slot not in kept
@@ -59,3 +63,6 @@ class Collector:
             results[slot] = Future()
             results[slot].set_result(tries)
         return [results[slot] for slot in range(len(slots))]
+
+    def _keep(self, iteration: int, slot: int, tries: Tries) -> Tries:
+        return self.store.keep(iteration, slot, self.review(tries))

@@ -10,6 +10,7 @@ from scipy.stats import binomtest
 from torch import Tensor
 
 from coach.agent import Agent
+from coach.judging import Review, unreviewed
 from coach.tasks import Split, TaskSet
 from rollout.pool import Job, Pool, Turn
 from rollout.types import Candidate, Episode, Group, Screen, State
@@ -20,7 +21,15 @@ _BLANK = State("", Screen("", (0, 0), b""))
 
 
 def evaluate_policy(
-    agent: Agent, pool: Pool, tasks: TaskSet, split: Split, episodes: int, decoding: str, seed: int, best_of: int = 1
+    agent: Agent,
+    pool: Pool,
+    tasks: TaskSet,
+    split: Split,
+    episodes: int,
+    decoding: str,
+    seed: int,
+    best_of: int = 1,
+    review: Review = unreviewed,
 ) -> Report:
     """With `best_of` above 1, the critic picks among that many samples, whatever the decoding."""
     policy = agent.policy.for_evaluation()
@@ -34,8 +43,8 @@ def evaluate_policy(
             groups = list(map(Group, states, policy.sample(states, best_of, seeds)))
             return list(map(_highest, groups, agent.scorers["critic"].score(groups)))
 
-    chosen = tasks.for_evaluation(split, episodes)
-    played = pool.collect([Job(task, tasks.max_steps[task.template], act, seed, without_screens) for task in chosen])
+    chosen, keep = tasks.for_evaluation(split, episodes), without_screens(review)
+    played = pool.collect([Job(task, tasks.max_steps[task.template], act, seed, keep) for task in chosen])
     last = [tries[-1] for tries in played]
     templates = {name: [episode for episode in last if episode.task.template == name] for name in tasks.eval}
     return {
@@ -64,9 +73,12 @@ def _highest(group: Group, q: Tensor) -> tuple[Candidate]:
     return (group.candidates[ranks.index(max(ranks))],)
 
 
-def without_screens(tries: list[Episode]) -> list[Episode]:
-    """A report needs none, and a benchmark's would fill the memory."""
-    return [replace(episode, steps=tuple(replace(step, state=_BLANK) for step in episode.steps)) for episode in tries]
+def without_screens(review: Review) -> Review:
+    """Once an episode is judged, a report needs none, and a benchmark's would fill the memory."""
+    return lambda tries: [
+        replace(episode, steps=tuple(replace(step, state=_BLANK) for step in episode.steps), last_state=None)
+        for episode in review(tries)
+    ]
 
 
 def _success(episodes: Sequence[Episode]) -> Report:

@@ -8,20 +8,26 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from coach.agent import build_agent
+from coach.agent import Agent, build_agent
 from coach.devices import open_pool
 from coach.evaluation import Report, evaluate_policy
 from coach.exporting import open_checkpoint
+from coach.grading import self_grading_warning
+from coach.judging import open_judge, try_judge
+from coach.offline import OfflineTrainer, label_words, open_training_labels
 from coach.preflight import check_evaluation, preflight, try_devices
 from coach.provenance import record_provenance
 from coach.recipe import SUFFIXES, find_recipe, load_recipe
+from coach.rewards import build_rewards
 from coach.runs import Run, find_checkpoint
 from coach.samplers import start_samplers
-from coach.schema import Recipe
+from coach.schema import OfflinePRM, Recipe
+from coach.settings import dotted
 from coach.starting import place_model
 from coach.tasks import Split, TaskSet
 from coach.trainer import Trainer
 from prm.learned import LearnedPRM
+from prm.llm.meter import METER
 from rollout.devices.base import Device, Teacher
 from rollout.errors import InputError
 from rollout.pool import Pool
@@ -32,7 +38,7 @@ log = logging.getLogger(__name__)
 def train_run(recipe: Recipe, out: Path, should_stop: Callable[[], bool] = lambda: False) -> dict[str, Any]:
     """Trains into `out`, or resumes there, and returns the summary."""
     run = Run(out)
-    prm = preflight(recipe, run)
+    plugins = preflight(recipe, run)
     with run.claim(recipe):
         start = recipe.model.name
         if start.endswith(SUFFIXES) and not run.own_model.is_dir():
@@ -41,19 +47,29 @@ def train_run(recipe: Recipe, out: Path, should_stop: Callable[[], bool] = lambd
             if not summary["finished"]:
                 return summary
             start = str(run.start)
+            METER.reset(recipe.budget.judge_tokens, recipe.budget.judge_cost)
+        if checkpoint := run.latest():
+            log.info("Resuming from %s", checkpoint)
+        if isinstance(recipe.algorithm, OfflinePRM):
+            labels = open_training_labels(recipe.algorithm)
+            agent = _start_agent(recipe, run, start, partial(label_words, labels))
+            return OfflineTrainer(recipe, recipe.algorithm, run, agent, labels).train(should_stop)
         with ExitStack() as stack:
             options = recipe.collection
             pool = stack.enter_context(open_pool(recipe.device, options.lockstep, samplers=max(1, options.copies)))
-            if not run.own_model.is_dir():
-                place_model(recipe, start, partial(_vocabulary, pool), run.own_model)
+            agent = _start_agent(recipe, run, start, partial(_vocabulary, pool))
             samplers = stack.enter_context(start_samplers(recipe, run.model(recipe)))
-            agent = build_agent(recipe, run.model(recipe))
-            record_provenance(run, run.model(recipe))  # after loading, which fetches a hub model
-            if recipe.uses_learned_prm:
-                prm = LearnedPRM(agent.scorers["prm"])
-            if checkpoint := run.latest():
-                log.info("Resuming from %s", checkpoint)
-            return Trainer(recipe, run, agent, pool, prm, samplers).train(should_stop)
+            learned = LearnedPRM(agent.scorers["prm"]) if recipe.uses_learned_prm else None
+            rewards = build_rewards(recipe, plugins, learned) if recipe.is_rl else None
+            return Trainer(recipe, run, agent, pool, rewards, samplers).train(should_stop)
+
+
+def _start_agent(recipe: Recipe, run: Run, start: str, vocabulary: Callable[[], Sequence[str]]) -> Agent:
+    if not run.own_model.is_dir():
+        place_model(recipe, start, vocabulary, run.own_model)
+    agent = build_agent(recipe, run.model(recipe))
+    record_provenance(run, run.model(recipe))  # after loading, which fetches a hub model
+    return agent
 
 
 def evaluate_target(target: str, overrides: Sequence[str] = (), split: Split = "test") -> Report:
@@ -79,16 +95,22 @@ def evaluate_target(target: str, overrides: Sequence[str] = (), split: Split = "
         pool = stack.enter_context(open_pool(recipe.device, recipe.collection.lockstep))
         tasks = TaskSet(recipe.tasks, pool.templates)
         try_devices(recipe, pool, tasks.for_evaluation(split, 1)[0])
+        METER.reset(recipe.budget.judge_tokens, recipe.budget.judge_cost)
+        try_judge(*recipe.grading, tasks.templates(tasks.eval))
         if agent is None:
             scratch = Run(Path(stack.enter_context(tempfile.TemporaryDirectory())))
             place_model(recipe, recipe.model.name, partial(_vocabulary, pool), scratch.own_model)
             agent = build_agent(recipe, scratch.model(recipe), policy_only=True)
             if recipe.eval.best_of > 1 and "critic" not in agent.backbone.source.saved:
                 raise InputError(f"eval.best_of: {recipe.model.name} comes with no critic. Evaluate a run instead.")
+        options, grader = recipe.eval, open_judge(*recipe.grading)
         report = evaluate_policy(
-            agent, pool, tasks, split, recipe.eval.episodes, recipe.eval.decoding, recipe.seed, recipe.eval.best_of
+            agent, pool, tasks, split, options.episodes, options.decoding, recipe.seed, options.best_of, grader
         )
+    warning = checkpoint and self_grading_warning(dotted(recipe.model_dump()))
     return report | {
+        "warnings": [warning] if warning else [],
+        "judge_usage": METER.read(),
         "model": recipe.model.name,
         "checkpoint": checkpoint and str(checkpoint),
         "device": recipe.device.model_dump(),

@@ -3,12 +3,14 @@
 import json
 import logging
 import math
+from collections import deque
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
 from torch.utils.tensorboard import SummaryWriter
 
+from coach.hacking import LONGEST
 from rollout.store import write_text
 from rollout.types import Episode
 
@@ -24,10 +26,12 @@ class MetricsLog:
         self.path = folder / "metrics.jsonl"
         lines = self.path.read_text().splitlines(keepends=True) if self.path.exists() else []
         write_text(self.path, "".join(lines[:first_iteration]))
+        self.recent = deque(map(json.loads, lines[:first_iteration][-LONGEST:]), LONGEST)
         self.board = SummaryWriter(str(folder / "tensorboard"), purge_step=first_iteration)
 
     def write(self, metrics: Mapping[str, float | None]) -> None:
         row = {name: value for name, value in metrics.items() if value is not None and math.isfinite(value)}
+        self.recent.append(row)
         with self.path.open("a") as file:
             file.write(json.dumps({"version": METRICS_VERSION, **row}) + "\n")
         for name, value in row.items():

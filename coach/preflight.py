@@ -8,11 +8,15 @@ from typing import cast
 
 from coach.agent import missing_prm
 from coach.devices import TRY_THE_PHONE, open_pool, report_failures
+from coach.judging import try_judge
+from coach.offline import open_training_labels
 from coach.recipe import SUFFIXES, load_recipe
+from coach.rewards import open_plugins
 from coach.runs import Run, find_checkpoint
-from coach.schema import SFT, Recipe
+from coach.schema import SFT, OfflinePRM, Recipe
 from coach.tasks import TaskSet, describe_overlap
-from prm.protocol import ProcessRewardModel, check_prm, load_prm
+from prm.llm.meter import METER
+from prm.scoring import Part
 from rollout.devices import ANDROID
 from rollout.devices.base import Device, Labeller, Teacher, check_device
 from rollout.errors import DeviceFault, InputError, Problems
@@ -29,9 +33,10 @@ MAX_STAGES = 8
 log = logging.getLogger(__name__)
 
 
-def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False) -> ProcessRewardModel | None:
-    """Returns the plug-in PRM, if there is one, since it may be slow to build. If `strict`, every device must work."""
-    problems, prm, state = Problems(), None, None
+def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False) -> list[Part]:
+    """Returns the plug-in PRMs, since they may be slow to build. If `strict`, every device must work."""
+    problems, plugins, state = Problems(), [], None
+    METER.reset(recipe.budget.judge_tokens, recipe.budget.judge_cost)
     with problems.noted():
         run.check(recipe)
         _check_disk(run.folder)
@@ -41,17 +46,30 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False) ->
         choose_device(recipe.model.device)
     with problems.noted():
         _check_model(recipe, run, stage)
-    with problems.noted(), open_pool(recipe.device, copies=1, strict=strict) as pool:
+    with problems.noted():
+        if isinstance(recipe.algorithm, OfflinePRM):
+            open_training_labels(recipe.algorithm)
+        else:
+            state = _check_play(recipe, strict, problems)
+    if recipe.is_rl:
+        with problems.noted():
+            plugins = open_plugins(recipe, state)
+    problems.report(*_hints(recipe))
+    return plugins
+
+
+def _check_play(recipe: Recipe, strict: bool, problems: Problems) -> State:
+    with open_pool(recipe.device, copies=1, strict=strict) as pool:
         tasks = TaskSet(recipe.tasks, pool.templates)
         state = try_devices(recipe, pool, tasks.for_training(recipe.seed, 1, 1)[0], strict, teaches=True)
-        if recipe.eval.episodes and tasks.overlap()["tasks"]:
-            log.warning(describe_overlap(tasks.overlap(), len(tasks.eval)))
-    if recipe.prm.name not in ("none", "learned"):
+    with problems.noted():
+        try_judge(recipe.judge, "judge", tasks.templates(tasks.train))
+    if recipe.eval.episodes:
         with problems.noted():
-            prm = load_prm(recipe.prm.name, recipe.prm.args)
-            check_prm(prm, state)
-    problems.report(*_hints(recipe))
-    return prm
+            try_judge(*recipe.grading, tasks.templates(tasks.eval))
+        if tasks.overlap()["tasks"]:
+            log.warning(describe_overlap(tasks.overlap(), len(tasks.eval)))
+    return state
 
 
 def check_evaluation(recipe: Recipe) -> None:
@@ -85,7 +103,7 @@ def try_devices(recipe: Recipe, pool: Pool, task: Task, strict: bool = False, te
 
 
 def _hints(recipe: Recipe) -> list[str]:
-    return [TRY_THE_PHONE] if recipe.device.name in ANDROID else []
+    return [TRY_THE_PHONE] if recipe.device.name in ANDROID and not isinstance(recipe.algorithm, OfflinePRM) else []
 
 
 def _check_disk(folder: Path) -> None:
@@ -111,7 +129,7 @@ def _check_model(recipe: Recipe, run: Run, stage: int) -> None:
 
 
 def _leaves_prm(recipe: Recipe) -> bool:
-    return recipe.algorithm.name == "prm" or recipe.uses_learned_prm
+    return "prm" in recipe.algorithm.trains or recipe.uses_learned_prm
 
 
 def _trial(recipe: Recipe, task: Task, teaches: bool, device: Device) -> State:

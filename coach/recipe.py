@@ -10,9 +10,10 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from coach.schema import ALGORITHM_SECTIONS, SFT, SSMA, Device, Recipe, Section, is_worker
-from coach.settings import Key, Setting, read_file, read_override
+from coach.schema import ALGORITHM_SECTIONS, PRM, SFT, SSMA, Device, Member, Recipe, Section, is_worker
+from coach.settings import Key, Setting, dotted, is_secret, read_file, read_override
 from rollout.devices import ANDROID
+from rollout.documents import plain_key
 from rollout.errors import InputError, refusal, suggest
 from rollout.model import source
 from rollout.worker.wire import TOKEN_VARIABLE
@@ -82,7 +83,14 @@ def _layers(path: Path, children: tuple[Path, ...]) -> list[list[Setting]]:
 
 
 def _normalise(setting: Setting) -> Setting:
-    """Makes paths in names absolute, and built-in names lower case."""
+    """Makes paths absolute, and built-in names lower case."""
+    if setting.key[0] in ("prm", "judge", "grader"):
+        _refuse_secret(setting)
+    if setting.key == ("prm", "parts") and isinstance(setting.value, list):
+        return replace(setting, value=[_normalise_part(part, setting) for part in setting.value])
+    if setting.key == ("algorithm", "data"):
+        paths = setting.value if isinstance(setting.value, list) else [setting.value]
+        return replace(setting, value=[_absolute(path, setting) if isinstance(path, str) else path for path in paths])
     if setting.key[1:] != ("name",) or not isinstance(name := setting.value, str):
         return setting
     file, colon, attribute = name.rpartition(":")
@@ -93,14 +101,35 @@ def _normalise(setting: Setting) -> Setting:
         is_path = name.startswith((".", "~")) or name.endswith(SUFFIXES) or os.path.exists(path)
         return replace(setting, value=os.path.abspath(path)) if is_path else setting
     if file.endswith(".py"):
-        return replace(setting, value=f"{os.path.abspath(setting.folder / os.path.expanduser(file))}:{attribute}")
+        return replace(setting, value=f"{_absolute(file, setting)}:{attribute}")
     return setting if colon else replace(setting, value=name.lower())
+
+
+def _normalise_part(given: Any, parts: Setting) -> Any:
+    """A part may be just a name."""
+    part = {plain_key(key): value for key, value in given.items()} if isinstance(given, dict) else {"name": given}
+    if "name" in part:
+        part["name"] = _normalise(replace(parts, key=("prm", "name"), value=part["name"])).value
+    return part
+
+
+def _refuse_secret(setting: Setting) -> None:
+    """Prompts are free text, so of a value only its keys and addresses are looked at."""
+    for value in setting.value if isinstance(setting.value, list) else [setting.value]:
+        for key, each in dotted({".".join(setting.key): value}).items():
+            if is_secret(key, each if key.lower().endswith("url") else ""):
+                fix = "Put it in an environment variable. An llm judge reads $OPENAI_API_KEY, or the one in api_key_env"
+                raise InputError(f"{setting.place}: {key} holds a secret, which the run would store. {fix}.")
+
+
+def _absolute(path: str, setting: Setting) -> str:
+    return os.path.abspath(setting.folder / os.path.expanduser(path))
 
 
 def _locate_files(setting: Setting) -> Setting:
     """The Android devices' paths are relative to the recipe that holds them, like every other."""
     if setting.key in _DEVICE_PATHS and isinstance(setting.value, str):
-        return replace(setting, value=os.path.abspath(setting.folder / os.path.expanduser(setting.value)))
+        return replace(setting, value=_absolute(setting.value, setting))
     return setting
 
 
@@ -143,20 +172,24 @@ def _explain(problem: Any, settings: Mapping[Key, Setting], tree: dict[str, Any]
     key = tuple(str(part) for part in problem["loc"])
     if key[0] == "algorithm":
         key = ("algorithm", "name") if problem["type"].startswith("union_tag") else (key[0], *key[2:])
-    place, dotted, given = _place(key, settings), ".".join(key), problem["input"]
+    place, name, given = _place(key, settings), ".".join(key), problem["input"]
+    if problem["type"] == "missing":
+        return f'{_place(key[:-1], settings)}: "{name}" is missing. Give it a value.'
     if problem["type"] == "extra_forbidden":
-        return f'{place}: unknown key "{dotted}". {_likely_key(key, tree)}'
+        return f'{place}: unknown key "{name}". {_likely_key(key, tree)}'
     if problem["type"].startswith("union_tag"):
         return f'{place}: there is no algorithm "{given["name"]}". Choose from: {", ".join(ALGORITHM_SECTIONS)}.'
     if problem["type"] in ("model_type", "model_attributes_type"):
         example = next(".".join(known) for known, _ in _keys() if known[0] == key[0])
-        return f'{place}: "{dotted}" is a section, not a value. Set one of its keys, such as {example}.'
+        return f'{place}: "{name}" is a section, not a value. Set one of its keys, such as {example}.'
     if key == ("version",):
         return f"{place}: has format version {given}, and this release reads 1. Upgrade android-coach."
     return f"{place}: {refusal(key, problem)}"
 
 
 def _likely_key(key: Key, tree: dict[str, Any]) -> str:
+    if key[:2] == ("prm", "parts"):
+        return suggest(key[-1], Member.model_fields)
     algorithm = tree["algorithm"].get("name") if isinstance(tree["algorithm"], dict) else None
     active = [k for k, section in _keys() if k[0] != "algorithm" or section is ALGORITHM_SECTIONS.get(str(algorithm))]
     if owners := [
@@ -187,8 +220,20 @@ def _conflicts(recipe: Recipe) -> Iterator[tuple[Key, str]]:
         yield ("budget", "success"), "budget.success is measured by validation. Set eval.episodes above 0."
     key = ("device", "addresses" if recipe.device.addresses else "count")
     yield from ((key, problem) for problem in _address_problems(recipe.device))
-    if recipe.prm.args and recipe.prm.name in ("none", "learned"):
-        yield ("prm", "args"), f'prm.name is "{recipe.prm.name}", which takes no args. Remove them, or name a plug-in.'
+    yield from _prm_conflicts(recipe.prm)
+    for name, judge in (("judge", recipe.judge), ("grader", recipe.grader)):
+        if judge.args and judge.name != "llm":
+            yield (name, "args"), f'{name}.name is "{judge.name}", which takes no args. Set {name}.name=llm.'
+
+
+def _prm_conflicts(prm: PRM) -> Iterator[tuple[Key, str]]:
+    if prm.args and prm.name in ("none", "learned", "mix"):
+        yield ("prm", "args"), f'prm.name is "{prm.name}", which takes no args. Remove them, or name a plug-in.'
+    if bool(prm.parts) != (prm.name == "mix"):
+        yield ("prm",), "a mix needs both prm.name=mix and prm.parts, such as [learned, {name: my.py:Mine, weight: 2}]."
+    for part in prm.parts:
+        if part.name in ("none", "mix") or (part.name == "learned" and part.args):
+            yield ("prm", "parts"), f'a part cannot be "{part.name}"{" with args" * bool(part.args)}. Correct it.'
 
 
 def _ssma_conflicts(options: SSMA, prm: str) -> Iterator[tuple[Key, str]]:

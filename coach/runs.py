@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from coach.recipe import dump_recipe, load_recipe
 from coach.schema import RESUMABLE, Recipe
+from coach.settings import dotted, under
 from rollout.errors import InputError
 from rollout.store import EpisodeStore, write_text
 
@@ -86,11 +86,11 @@ class Run:
             yield
 
     def _check_same(self, recipe: Recipe) -> None:
-        before, now = _flatten(load_recipe(self.recipe_file)), _flatten(recipe)
+        before, now = dotted(load_recipe(self.recipe_file).model_dump()), dotted(recipe.model_dump())
         changes = [
             f"  {key}: {before.get(key)!r} in the run, {now.get(key)!r} now"
             for key in before | now
-            if before.get(key) != now.get(key) and key not in RESUMABLE and key.partition(".")[0] not in RESUMABLE
+            if before.get(key) != now.get(key) and not under(key, RESUMABLE)
         ]
         if changes:
             fix = "Undo the change to resume it, or choose another --out."
@@ -118,10 +118,3 @@ def find_checkpoint(path: Path) -> tuple[Run, Path] | None:
         kept = ", ".join(checkpoint.name for checkpoint in list_checkpoints(run.checkpoints))
         raise InputError(f"{path}: there is no such checkpoint. The run has kept: {kept}.")
     return None
-
-
-def _flatten(recipe: Recipe) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for name, section in recipe.model_dump().items():
-        flat |= {f"{name}.{key}": v for key, v in section.items()} if isinstance(section, dict) else {name: section}
-    return flat

@@ -8,6 +8,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Seconds = Annotated[float, Field(gt=0, le=1e7)]
 Names = Annotated[list[str], BeforeValidator(lambda v: v.replace(",", " ").split() if isinstance(v, str) else v)]
+Paths = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 
@@ -60,8 +61,37 @@ def is_worker(address: str) -> bool:
     return "://" in address
 
 
+class Member(Plugin):
+    weight: float = Field(1, gt=0)
+
+
 class PRM(Plugin):
-    name: str = Field("none", description="`none`, `learned` (the one that comes with the model), or a plug-in.")
+    name: str = Field(
+        "none", description="`none`, `learned` (the one that comes with the model), `llm`, `mix`, or a plug-in."
+    )
+    parts: list[Member] = Field([], max_length=32, description="Of a `mix`: each one's `name`, `args` and `weight`.")
+    timeout: Seconds = Field(300, description="Seconds for one call of a plug-in.")
+    concurrency: int | None = Field(None, ge=1, le=1024, description="Calls at once. Default: 1, or 16 if async.")
+    batch: Count = Field(32, description="The most screens in one call of `score_batch`.")
+    relative: bool = Field(False, description="A reward depends on the rivals, so the plug-in always gets them all.")
+    max_unscored: Share = Field(0.5, description="The run stops after an iteration with a larger share unscored.")
+    flip: Share = Field(0, description="Reverse this share of verdicts, to see what a worse PRM would do.")
+
+    @property
+    def members(self) -> list[Member]:
+        return self.parts or ([] if self.name == "none" else [Member(name=self.name, args=self.args, weight=1)])
+
+    @property
+    def has_learned(self) -> bool:
+        return any(member.name == "learned" for member in self.members)
+
+
+class Judge(Plugin):
+    name: Literal["device", "llm"] = Field("device", description="What gives the outcome: `device` or `llm`.")
+
+
+class Grader(Plugin):
+    name: Literal["same", "device", "llm"] = Field("same", description="The same in evaluation. Default: as `judge`.")
 
 
 class Tasks(Section):
@@ -171,6 +201,26 @@ class Filtered(Labelling):
     name: Literal["filtered"] = Field(description="Supervised training on the approved actions among those labels.")
 
 
+class Collect(Section):
+    trains: ClassVar = ()
+    name: Literal["collect"] = Field(description="Stores episodes for labelling, and trains nothing.")
+    candidates: int = Field(4, ge=1, le=1024, description="Samples stored per screen. The first is executed.")
+
+
+class OfflinePRM(Section):
+    name: Literal["offline-prm"] = Field(description="Trains a PRM, and pretrains the critic, on label sets.")
+    data: Paths = Field([], max_length=100, description="Folders that `coach.label` wrote.")
+    episodes: Count = Field(1024, description="Labelled episodes per iteration, or all if there are fewer.")
+    balance: bool = Field(True, description="Weigh good and bad actions equally, however many there are of each.")
+    calibrate: bool = Field(True, description="At the end, make rewards probabilities on the validation split.")
+    critic: bool = Field(True, description="Pretrain the critic on the same labels.")
+    fresh: bool = Field(False, description="Start anew, and not from a PRM and critic that come with the model.")
+
+    @property
+    def trains(self) -> tuple[str, ...]:
+        return ("prm", "critic") if self.critic else ("prm",)
+
+
 class Learning(Section):
     tuning: Annotated[Literal["lora", "full"], AnyCase] = Field("lora", description="`lora` for an adapter, or `full`.")
     rank: int = Field(16, ge=1, le=4096, description="Of a new adapter.")
@@ -203,6 +253,10 @@ class Budget(Section):
     iterations: int = Field(100, ge=0, description="Training stops after this many.")
     device_steps: int | None = Field(None, ge=0, description="Or after the iteration that reaches this many.")
     success: float | None = Field(None, gt=0, le=1, description="Or after the validation that reaches this success.")
+    judge_tokens: int | None = Field(
+        None, ge=0, description="LLM judges send no request once they have used this many."
+    )
+    judge_cost: float | None = Field(None, ge=0, description="Or once their tokens have cost this much.")
 
 
 class Eval(Section):
@@ -236,8 +290,12 @@ class Recipe(Section):
     device: Device = Device.model_validate({})
     tasks: Tasks = Tasks.model_validate({})
     collection: Collection = Collection.model_validate({})
-    algorithm: SSMA | PPO | GRPO | SFT | Labels | Filtered = Field(SSMA.model_validate({}), discriminator="name")
+    algorithm: SSMA | PPO | GRPO | SFT | Labels | Filtered | Collect | OfflinePRM = Field(
+        SSMA.model_validate({}), discriminator="name"
+    )
     prm: PRM = PRM.model_validate({})
+    judge: Judge = Judge.model_validate({})
+    grader: Grader = Grader.model_validate({})
     actor: Actor = Actor.model_validate({})
     critic: Critic = Critic.model_validate({})
     budget: Budget = Budget.model_validate({})
@@ -256,7 +314,14 @@ class Recipe(Section):
     @property
     def uses_learned_prm(self) -> bool:
         """Whether candidates are scored by the PRM that comes with the model."""
-        return self.prm.name == "learned" and self.is_rl
+        return self.prm.has_learned and self.is_rl
+
+    @property
+    def grading(self) -> tuple[Judge, str]:
+        """The judge of evaluations, and the section that describes it."""
+        if self.grader.name == "same":
+            return self.judge, "judge"
+        return Judge(name=self.grader.name, args=self.grader.args), "grader"
 
 
 ALGORITHM_SECTIONS: dict[str, type[Section]] = {
@@ -266,6 +331,8 @@ ALGORITHM_SECTIONS: dict[str, type[Section]] = {
     "sft": SFT,
     "prm": Labels,
     "filtered": Filtered,
+    "collect": Collect,
+    "offline-prm": OfflinePRM,
 }
 
 # What may differ when a run resumes.
@@ -277,6 +344,12 @@ RESUMABLE = (
     "eval.every",
     "eval.tests",
     *(f"device.{key}" for key in Device.model_fields if key not in Plugin.model_fields),
+    *(f"prm.{key}" for key in ("timeout", "concurrency", "batch", "max_unscored")),
+    *(
+        f"{section}.args.{key}"
+        for section in ("prm", "judge", "grader")
+        for key in ("base_url", "api_key_env", "concurrency", "timeout", "retries", "max_tokens", "cache")
+    ),
     "model.device",
     "model.gradient_checkpointing",
     "model.micro_batch",

@@ -1,6 +1,7 @@
 """Reads YAML and overrides into flat settings that remember where each was written."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from rollout.documents import Document, plain_key
 from rollout.errors import InputError
 
 Key = tuple[str, ...]
+
+_SECRET = re.compile(r"api[-_]?key\b|://[^/\s]*@|://\S*[?&](key|token)=", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ def read_override(text: str) -> list[Setting]:
         raise InputError(f'override "{text}": is not of the form key.path=value. Write it like actor.lr=1e-5.')
     if not value.strip():
         raise InputError(f'override "{text}": has no value. Write one after "=", or null for the default.')
-    reader = Reader(f'override "{text[:80]}"', Path.cwd(), numbered=False)
+    reader = Reader(f'override "{key if is_secret(key, value) else text[:80]}"', Path.cwd(), numbered=False)
     root = reader.compose(value) or yaml.ScalarNode("tag:yaml.org,2002:str", value)
     return refuse_repeats(list(reader.flatten(extend_key((), key), root, 1)))
 
@@ -55,7 +58,8 @@ class Reader(Document):
             if not is_section:  # a section whose keys are all commented out changes nothing
                 raise InputError(f'{self.place(line)}: "{".".join(key)}" has no value. Give one, or remove the line.')
         else:
-            yield Setting(key, self.value(node, "args" in key, len(key), line), self.place(line), self.folder)
+            typed = "args" in key or key == ("prm", "parts")
+            yield Setting(key, self.value(node, typed, len(key), line), self.place(line), self.folder)
 
 
 def extend_key(key: Key, name: str) -> Key:
@@ -71,3 +75,19 @@ def refuse_repeats(settings: list[Setting]) -> list[Setting]:
         if (earlier := first.setdefault(setting.key, setting)) is not setting:
             raise InputError(f'{setting.place}: "{".".join(setting.key)}" is also set at {earlier.place}. Keep one.')
     return settings
+
+
+def is_secret(key: object, value: object) -> bool:
+    """Whether a setting holds an API key, or an address with a password."""
+    return bool(_SECRET.search(f"{key} {value}"))
+
+
+def dotted(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        flat |= dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat
+
+
+def under(key: str, prefixes: Sequence[str]) -> bool:
+    return any(key == prefix or key.startswith(f"{prefix}.") for prefix in prefixes)

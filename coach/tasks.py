@@ -45,6 +45,9 @@ class TaskSet:
             seed += 1
         return Task(template, seed)
 
+    def templates(self, names: Sequence[str]) -> list[Template]:
+        return [self._templates[name] for name in names]
+
     def overlap(self) -> dict[str, list[str]]:
         """The evaluation templates that are trained on, and those of them whose very tasks are."""
         shared = [name for name in self.eval if name in self.train]

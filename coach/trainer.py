@@ -20,19 +20,25 @@ from coach.checkpoints import Progress, load_optimizers, load_weights, read_prog
 from coach.collector import Collector, Tries
 from coach.engine import Metrics
 from coach.evaluation import evaluate_policy
+from coach.grading import self_grading_warning
+from coach.judging import open_judge
 from coach.logs import MetricsLog, episode_metrics
 from coach.replay import Replay
 from coach.runs import SUMMARY_VERSION, Run
 from coach.samplers import Samplers
 from coach.schema import SSMA, Recipe
 from coach.scores import write_scores
+from coach.settings import dotted
 from coach.tasks import TaskSet
 from coach.timing import DEVICE_PHASES, phase_seconds, shares
-from prm import ProcessRewardModel
+from coach.watch import RewardWatch
+from prm import JudgeError
+from prm.llm.meter import METER
+from prm.scoring import Rewards
 from rollout.errors import DeviceFault
-from rollout.pool import Pool
+from rollout.pool import Pool, Turn
 from rollout.store import read_versioned, write_text
-from rollout.types import Episode
+from rollout.types import Candidate, Episode, Group
 
 MAX_FAULTS_IN_A_ROW = 32
 
@@ -46,7 +52,7 @@ class Trainer:
         run: Run,
         agent: Agent,
         pool: Pool,
-        prm: ProcessRewardModel | None,
+        prm: Rewards | None,
         samplers: Samplers | None,
     ) -> None:
         self.recipe, self.run, self.agent, self.pool, self.samplers = recipe, run, agent, pool, samplers
@@ -55,14 +61,16 @@ class Trainer:
         window = options.replay_window if isinstance(options, SSMA) and options.replay else 0
         self.replay = Replay(run.episodes, window, self._earns_credit)
         self.algorithm = build_algorithm(recipe, agent, prm, self.replay)  # first: it may copy the starting policy
-        self.collector = Collector(recipe, pool, self.tasks, run.episodes, self.algorithm.act)
+        self.watch = RewardWatch(recipe, prm)
+        judge, grader = open_judge(recipe.judge, "judge"), open_judge(*recipe.grading)
+        self.collector = Collector(recipe, pool, self.tasks, run.episodes, self._act, judge)
         self.evaluate = partial(
-            evaluate_policy, agent, pool, self.tasks, episodes=recipe.eval.episodes, seed=recipe.seed
+            evaluate_policy, agent, pool, self.tasks, episodes=recipe.eval.episodes, seed=recipe.seed, review=grader
         )
         self.measure = partial(self.evaluate, decoding=recipe.eval.decoding, best_of=recipe.eval.best_of)
         self.audit = None
         if isinstance(options, SSMA) and recipe.audit.screens:
-            self.audit = CriticAudit(recipe, options, agent, prm, pool, self.tasks)
+            self.audit = CriticAudit(recipe, options, agent, prm, pool, self.tasks, judge)
         if recipe.critic.warmup and recipe.is_rl and "critic" in agent.learners:
             log.info(
                 "The critic warms up alone: candidates are scored, and the actor learns, from iteration %d.",
@@ -74,6 +82,8 @@ class Trainer:
             self.saved = self.progress.iteration
             load_weights(checkpoint, agent.learners)
             load_optimizers(checkpoint, agent.learners)
+        METER.add(self.progress.judge_usage)
+        self.last_fault = ""
         self.earlier_faults = Counter(self.progress.faults)
         for batch in run.episodes.begun():
             if batch <= self.saved:
@@ -93,7 +103,7 @@ class Trainer:
             self._save()
             tests = self._spent() and self.recipe.eval.episodes and self.recipe.eval.tests != "none"
             end = self.measure("test") if tests else None
-        except DeviceFault:
+        except (DeviceFault, JudgeError):
             if self.saved >= 0:
                 self._save()
                 self._summarise(False, None)
@@ -116,7 +126,8 @@ class Trainer:
                     if self.audit and (progress.iteration % recipe.audit.every == 0 or self._spent()):
                         metrics |= self.audit()
                 finally:  # the update is done even if the devices go during validation
-                    metrics_log.write(metrics)
+                    metrics_log.write(metrics | _judge_metrics())
+                progress.hacking = self.watch.look_for_hacking(metrics_log.recent) or progress.hacking
                 due = progress.iteration % recipe.storage.checkpoint_every == 0
                 if due or progress.best_iteration == progress.iteration:
                     self._save()
@@ -124,11 +135,18 @@ class Trainer:
                 bar.set_postfix_str(_status(latest), refresh=False)
                 bar.update()
                 if progress.faults_in_a_row >= MAX_FAULTS_IN_A_ROW:
-                    cause = next((health.cause for health in self.pool.health.values() if health.cause), "")
-                    raise DeviceFault(f"the last {progress.faults_in_a_row} episodes all faulted: {cause}. Repair it")
+                    count = progress.faults_in_a_row
+                    raise DeviceFault(f"the last {count} episodes all faulted: {self.last_fault}. Repair it")
+                self.watch.check()
+
+    def _act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
+        candidates = self.algorithm.act(turns)
+        self.watch.prefetch(list(map(Group, [turn.state for turn in turns], candidates)), self.agent.policy.version)
+        return candidates
 
     def _iterate(self, should_stop: Callable[[], bool]) -> Metrics | None:
         progress, started = self.progress, time.perf_counter()
+        METER.check()
         self._publish()
         if (played := self.collector.collect(progress.iteration + 1, should_stop)) is None:
             return None
@@ -139,6 +157,8 @@ class Trainer:
         credited = {line: episode for line, episode in enumerate(episodes) if self._earns_credit(episode)}
         with self.agent.stopwatch.phase("update"):
             update = self.algorithm.update(list(credited.values()), progress.iteration)
+        with self.agent.stopwatch.phase("scoring"):
+            metrics |= self.watch.end_iteration(list(credited.values()), progress.iteration)
         if update.scores and progress.iteration in self.stored:
             steps = iter(update.scores)
             by_line = {line: list(islice(steps, len(episode.steps))) for line, episode in credited.items()}
@@ -169,6 +189,7 @@ class Trainer:
             progress.candidates += sum(len(step.candidates) for step in episode.steps)
         for tries in played:
             progress.faults_in_a_row = 0 if tries[-1].outcome else progress.faults_in_a_row + 1
+            self.last_fault = tries[-1].fault
         devices = len({episode.device for episode in episodes}) if self.pool.lockstep else len(self.pool.health)
         for phase, seconds in phase_seconds(episodes, devices, self.agent.stopwatch.take()).items():
             progress.phase_seconds[phase] = progress.phase_seconds.get(phase, 0) + seconds
@@ -220,6 +241,7 @@ class Trainer:
         if self.saved == self.progress.iteration:
             return
         storage, self.progress.faults = self.recipe.storage, self._faults()
+        self.progress.judge_usage = METER.read()
         save_checkpoint(self.run.checkpoints, self.progress, self.agent.learners, storage.keep_checkpoints)
         for batch in range(self.saved + 1, self.progress.iteration + 1):
             self.run.episodes.seal(batch)
@@ -233,9 +255,16 @@ class Trainer:
     def _summarise(self, finished: bool, end: dict[str, Any] | None) -> dict[str, Any]:
         summary = {"version": SUMMARY_VERSION, "finished": finished, **vars(self.progress), "end": end}
         summary |= {"faults": self._faults(), "time_share": shares(self.progress.phase_seconds)}
+        summary["judge_usage"] = METER.read()
+        warnings = [summary.pop("hacking"), self_grading_warning(dotted(self.recipe.model_dump()))]
+        summary["warnings"] = list(filter(None, warnings))
         del summary["faults_in_a_row"]
         write_text(self.run.summary_file, json.dumps(summary, indent=2) + "\n")
         return summary
+
+
+def _judge_metrics() -> Metrics:
+    return {f"judge/{name}": amount for name, amount in METER.read().items()}
 
 
 def _status(metrics: Metrics) -> str:

@@ -1,45 +1,125 @@
-"""Asks a PRM about many screens, and survives its failures."""
+"""Rewards for many screens: from one PRM or a mix, each input asked once, and failures counted."""
 
-import logging
 import math
+import threading
+from collections import OrderedDict
 from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
 
-from prm.protocol import ProcessRewardModel, read_rewards
-from rollout.plugins import locate
-from rollout.types import Group
+from prm.calling import Caller, Failure, Reply
+from rollout.seeds import chance, derive_seed
+from rollout.types import Candidate, Group
 
-log = logging.getLogger(__name__)
+REMEMBERED = 50_000  # candidates
 
-
-def score_candidates(prm: ProcessRewardModel, groups: Sequence[Group]) -> list[list[float]]:
-    """A reward for each candidate of each group: 0 if it is invalid, NaN if the PRM failed on its screen."""
-    asked = [Group(g.state, tuple({c.text: c for c in g.candidates if c.action}.values())) for g in groups]
-    pending = [group for group in asked if group.candidates]
-    replies = iter(_ask(prm, pending))
-    rewards = []
-    for group, distinct in zip(groups, asked, strict=True):
-        by_text = (
-            dict(zip((c.text for c in distinct.candidates), next(replies), strict=True)) if distinct.candidates else {}
-        )
-        rewards.append([by_text[candidate.text] if candidate.action else 0.0 for candidate in group.candidates])
-    return rewards
+_Answer = tuple[Future[Reply], int]  # a screen's reply, and a candidate's place in it
 
 
-def _ask(prm: ProcessRewardModel, groups: Sequence[Group]) -> list[list[float]]:
-    if batched := getattr(prm, "score_batch", None):
-        try:
-            return [read_rewards(reply, len(g.candidates)) for reply, g in zip(batched(groups), groups, strict=True)]
-        except Exception as error:
-            log.warning("The PRM failed on a batch, so its screens are scored one by one: %s", locate(error))
-    rewards, failures = [], []
-    for group in groups:
-        try:
-            rewards.append(read_rewards(prm.score(group.state, group.candidates), len(group.candidates)))
-        except Exception as error:
-            rewards.append([math.nan] * len(group.candidates))
-            failures.append(locate(error))
-    if failures:
-        log.warning(
-            "The PRM failed on %d of %d screens, which go unscored: %s", len(failures), len(groups), failures[0]
-        )
-    return rewards
+@dataclass
+class Tally:
+    """Counts of valid candidates."""
+
+    wanted: int = 0
+    unscored: int = 0
+    sent: int = 0  # to a PRM. The rest were known
+    cause: str = ""  # of the first failure
+
+    @property
+    def unscored_share(self) -> float:
+        return self.unscored / max(1, self.wanted)
+
+
+class Part:
+    """One PRM of a mix, and what it has said."""
+
+    def __init__(self, caller: Caller, weight: float = 1, relative: bool = False, on_backbone: bool = False) -> None:
+        """A `relative` PRM compares a screen's candidates, so it always gets them all.
+
+        One `on_backbone` would compete with sampling if asked early. The last bits of its rewards depend on their
+        batch, so for a resumed run to match an unbroken one they are forgotten with each iteration.
+        """
+        self.caller, self.weight, self.relative, self.on_backbone = caller, weight, relative, on_backbone
+        self._answers: OrderedDict[int, _Answer] = OrderedDict()
+
+    def ask(self, groups: Sequence[Group], tally: Tally) -> list[dict[str, _Answer]]:
+        """For each group, the answer to each of its texts."""
+        keyed = list(map(self._keyed, groups))
+        questions: list[Group] = []
+        places: dict[int, tuple[int, int]] = {}
+        for group, candidates in zip(groups, keyed, strict=True):
+            new = {key: c for key, c in candidates.items() if key not in self._answers and key not in places}
+            if new:
+                new = candidates if self.relative else new
+                places |= {key: (len(questions), index) for index, key in enumerate(new)}
+                questions.append(Group(group.state, tuple(new.values())))
+        replies = self.caller.submit(questions)
+        tally.sent += len(places)
+        self._answers |= {key: (replies[row], index) for key, (row, index) in places.items()}
+        answers = [{c.text: self._recall(key) for key, c in candidates.items()} for candidates in keyed]
+        while len(self._answers) > REMEMBERED:
+            self._answers.popitem(last=False)
+        return answers
+
+    def end_iteration(self) -> None:
+        """What failed may be asked again."""
+        self.caller.try_again()
+        for key, (reply, _) in list(self._answers.items()):
+            if self.on_backbone or (reply.done() and isinstance(reply.result(), Failure)):
+                del self._answers[key]
+
+    def _recall(self, key: int) -> _Answer:
+        self._answers.move_to_end(key)
+        return self._answers[key]
+
+    def _keyed(self, group: Group) -> dict[int, Candidate]:
+        """A key is a digest, so that remembering a reward keeps no screenshot alive."""
+        state, distinct = group.state, {c.text: c for c in group.candidates if c.action}
+        screens = [screen.digest for screen in (*state.earlier_screens, state.screen)]
+        history = [(earlier.text, earlier.action) for earlier in state.history]
+        context = derive_seed(state.instruction, screens, history, sorted(distinct) if self.relative else ())
+        return {derive_seed(context, text, candidate.action): candidate for text, candidate in distinct.items()}
+
+
+class Rewards:
+    def __init__(self, parts: Sequence[Part], flip: float = 0, seed: int = 0) -> None:
+        """`flip` is the share of verdicts to reverse, the same ones for a screen and an action every time."""
+        self._parts, self._flip, self._seed = parts, flip, seed
+        self._tally = Tally()
+        self._lock = threading.Lock()  # collection prefetches during an update
+
+    def prefetch(self, groups: Sequence[Group]) -> None:
+        """Starts on rewards that will be wanted, and returns at once."""
+        with self._lock:
+            for part in self._parts:
+                if not part.on_backbone:
+                    part.ask(groups, self._tally)
+
+    def score(self, groups: Sequence[Group]) -> list[list[float]]:
+        """A reward for each candidate of each group: 0 if it is invalid, NaN if any PRM failed on it."""
+        with self._lock:
+            answers = [part.ask(groups, self._tally) for part in self._parts]
+        return [
+            [self._reward(group, c, [each[c.text] for each in own]) if c.action else 0.0 for c in group.candidates]
+            for group, *own in zip(groups, *answers, strict=True)
+        ]
+
+    def end_iteration(self) -> Tally:
+        with self._lock:
+            for part in self._parts:
+                part.end_iteration()
+            tally, self._tally = self._tally, Tally()
+        return tally
+
+    def _reward(self, group: Group, candidate: Candidate, answers: Sequence[_Answer]) -> float:
+        self._tally.wanted += 1
+        total = 0.0
+        for part, (future, index) in zip(self._parts, answers, strict=True):
+            if isinstance(reply := future.result(), Failure):  # the others' mean would be on another scale
+                self._tally.unscored += 1
+                self._tally.cause = self._tally.cause or reply.cause
+                return math.nan
+            total += part.weight * reply[index]
+        reward = total / sum(part.weight for part in self._parts)
+        flipped = self._flip and chance(self._seed, group.state.screen.digest, candidate.action) < self._flip
+        return 1 - reward if flipped else reward

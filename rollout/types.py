@@ -28,6 +28,7 @@ class Template:
     split: str = "train"
     seeded: bool = True  # False if a new seed brings no new task, so that testing repeats training
     test_seeds: tuple[int, ...] = ()  # a benchmark's own instances
+    checked: bool = True  # False if the device cannot tell success, so that the recipe must name a judge
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Outcome:
     score: float
     side_effects: tuple[str, ...] = ()
     solved_at_reset: bool = False  # the check passed before the policy had done anything
+    verdict: str = ""  # of the judge that gave the score, if that was not the device
 
     @property
     def success(self) -> bool:
@@ -140,6 +142,7 @@ class Episode:
     refusals: tuple[str, ...] = ()  # why the device turned down an action, each time that it did
     device: str = field(default="", compare=False)
     seconds: dict[str, float] = field(default_factory=dict, compare=False)  # by phase, such as "reset"
+    last_state: State | None = field(default=None, compare=False)  # after the last action. It is not stored
 
     @property
     def success(self) -> bool:

@@ -64,9 +64,9 @@ def test_a_single_candidate_can_be_compared_with_the_batch(tmp_path, updates):
 
 def test_a_failure_of_the_prm_is_not_held_against_a_single_candidate(tmp_path, updates, monkeypatch):
     def first_fails(prm, groups):
-        return [[math.nan], *([1.0] for _ in groups[1:])]
+        return [[1.0 if row else math.nan] for row in range(len(groups))]
 
-    monkeypatch.setattr(ssma, "score_candidates", first_fails)
+    monkeypatch.setattr("prm.scoring.Rewards.score", first_fails)
     train(tmp_path, *SHORT, "algorithm.candidates=1", "algorithm.baseline=batch")
     advantages = updates[0][1]
     assert advantages[0] == 0 and advantages[1:].any()

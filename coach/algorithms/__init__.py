@@ -2,16 +2,17 @@
 
 from coach.agent import Agent
 from coach.algorithms.base import Algorithm
+from coach.algorithms.collect import Collection
 from coach.algorithms.labels import LabelImitation, LabelTraining
 from coach.algorithms.sft import Imitation
 from coach.algorithms.ssma import SingleStateMultipleActions
 from coach.algorithms.sssa import GroupRelative, ProximalPolicy
 from coach.replay import Replay
-from coach.schema import GRPO, PPO, SFT, SSMA, Filtered, Labels, Recipe
-from prm import ProcessRewardModel
+from coach.schema import GRPO, PPO, SFT, SSMA, Collect, Filtered, Labels, OfflinePRM, Recipe
+from prm.scoring import Rewards
 
 
-def build_algorithm(recipe: Recipe, agent: Agent, prm: ProcessRewardModel | None, replay: Replay) -> Algorithm:
+def build_algorithm(recipe: Recipe, agent: Agent, prm: Rewards | None, replay: Replay) -> Algorithm:
     match recipe.algorithm:
         case SSMA():
             return SingleStateMultipleActions(recipe, recipe.algorithm, agent, prm, replay)
@@ -25,3 +26,7 @@ def build_algorithm(recipe: Recipe, agent: Agent, prm: ProcessRewardModel | None
             return LabelTraining(recipe, recipe.algorithm, agent)
         case Filtered():
             return LabelImitation(recipe, recipe.algorithm, agent)
+        case Collect():
+            return Collection(recipe.algorithm, agent)
+        case OfflinePRM():
+            raise ValueError("it plays no episodes, and has a trainer of its own")

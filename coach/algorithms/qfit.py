@@ -13,13 +13,12 @@ from coach.schema import SSMA
 from coach.updates import update_critic
 from critic.diagnostics import calibration_error
 from critic.targets import bootstrapped_returns, outcome_returns, paper_returns
-from prm import ProcessRewardModel
-from prm.scoring import score_candidates
+from prm.scoring import Rewards
 from rollout.types import Episode, Group
 
 
 class QFit:
-    def __init__(self, options: SSMA, clip: float, agent: Agent, prm: ProcessRewardModel | None) -> None:
+    def __init__(self, options: SSMA, clip: float, agent: Agent, prm: Rewards | None) -> None:
         self.options, self.clip, self.prm, self.timed = options, clip, prm, agent.stopwatch.phase
         self.critic, self.learner = agent.scorers["critic"], agent.learners["critic"]
 
@@ -41,7 +40,7 @@ class QFit:
             targets = torch.cat(list(map(bootstrap, q[:, 1:].mean(dim=1).clamp(0, 1).split(lengths), outcomes)))
         elif self.prm:
             with self.timed("scoring"):
-                rewards = torch.tensor(score_candidates(self.prm, executed))[:, 0]
+                rewards = torch.tensor(self.prm.score(executed))[:, 0]
             paper = partial(paper_returns, gamma=self.options.gamma, weight=self.options.process_weight)
             targets = realised = torch.cat(list(map(paper, rewards.round().split(lengths), outcomes)))
             metrics = prm_metrics(rewards)

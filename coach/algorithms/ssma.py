@@ -19,17 +19,14 @@ from coach.schema import SSMA, Recipe
 from coach.scores import score_step
 from coach.updates import update_actor
 from critic.diagnostics import spread_within
-from prm import ProcessRewardModel
-from prm.scoring import score_candidates
+from prm.scoring import Rewards
 from rollout.pool import Turn
 from rollout.seeds import derive_seed
 from rollout.types import Candidate, Episode, Group, Step
 
 
 class SingleStateMultipleActions:
-    def __init__(
-        self, recipe: Recipe, options: SSMA, agent: Agent, prm: ProcessRewardModel | None, replay: Replay
-    ) -> None:
+    def __init__(self, recipe: Recipe, options: SSMA, agent: Agent, prm: Rewards | None, replay: Replay) -> None:
         self.recipe, self.options, self.agent, self.replay = recipe, options, agent, replay
         self.prm = prm if options.prm_weight else None
         self.critic = agent.scorers.get("critic")
@@ -98,7 +95,7 @@ class SingleStateMultipleActions:
         none = torch.full((len(groups), self.options.candidates), math.nan)
         with self.timed("scoring"):
             q = torch.stack(self.critic.score(groups)) if self.critic else none
-            return q, torch.tensor(score_candidates(self.prm, groups)) if self.prm else none
+            return q, torch.tensor(self.prm.score(groups)) if self.prm else none
 
 
 def _steps(episodes: Sequence[Episode]) -> list[Step]:

@@ -15,8 +15,7 @@ from coach.schema import GRPO, PPO, Recipe
 from coach.scores import score_step
 from coach.updates import update_actor, update_critic
 from critic.targets import bootstrapped_returns
-from prm import ProcessRewardModel
-from prm.scoring import score_candidates
+from prm.scoring import Rewards
 from rollout.pool import Turn
 from rollout.seeds import derive_seed
 from rollout.types import Candidate, Episode, Group, Step
@@ -25,7 +24,7 @@ _NO_ACTION = Candidate("", None)  # a critic that is shown no action gives the s
 
 
 class _SingleAction:
-    def __init__(self, recipe: Recipe, options: PPO | GRPO, agent: Agent, prm: ProcessRewardModel | None) -> None:
+    def __init__(self, recipe: Recipe, options: PPO | GRPO, agent: Agent, prm: Rewards | None) -> None:
         self.recipe, self.agent, self.timed = recipe, agent, agent.stopwatch.phase
         self.prm, self.prm_weight, self.scales = prm, options.prm_weight, options.scale_advantages
         self.reference = agent.policy.frozen_copy()
@@ -39,7 +38,7 @@ class _SingleAction:
         rewards = torch.full_like(advantages, math.nan)
         if self.prm and self.prm_weight:
             with self.timed("scoring"):
-                rewards = torch.tensor(score_candidates(self.prm, steps))[:, 0]
+                rewards = torch.tensor(self.prm.score(steps))[:, 0]
             metrics |= prm_metrics(rewards[valid])
         advantages = advantages + self.prm_weight * centre(rewards)
         advantages = torch.where(valid, advantages, advantages.clamp(max=0))  # a wasted step is never encouraged
@@ -56,7 +55,7 @@ class _SingleAction:
 
 
 class ProximalPolicy(_SingleAction):
-    def __init__(self, recipe: Recipe, options: PPO, agent: Agent, prm: ProcessRewardModel | None) -> None:
+    def __init__(self, recipe: Recipe, options: PPO, agent: Agent, prm: Rewards | None) -> None:
         super().__init__(recipe, options, agent, prm)
         self.options, self.critic = options, agent.scorers["critic"]
 

@@ -39,7 +39,7 @@ class Arm:
         """Whether it leans on pretraining labels that its own counter leaves out. None if no run says."""
         if self.algorithm == "filtered":  # it gathers its labels itself
             return False
-        if self.settings["prm.name"] == "learned":
+        if "learned" in (self.settings["prm.name"], *(part["name"] for part in self.settings["prm.parts"])):
             return True
         if self.algorithm not in ("ssma", "ppo") or self.settings.get("algorithm.critic") is False:
             return False

@@ -6,6 +6,7 @@ from typing import Any
 from coach.comparison.arms import Arm, Lineup
 from coach.comparison.estimates import Cost, Figure, figure, least, median, no_figure, rank, ratio, side_of_one
 from coach.comparison.settings import differing, evaluation_set, show
+from coach.grading import self_grading_warning
 
 MIN_SEEDS = 3
 
@@ -76,6 +77,7 @@ def fairness_warnings(lineup: Lineup, target: float) -> list[str]:
         pair = [evaluation_set(each.settings) for each in (arm, subject)]
         if changes := ["{} is {:.120} against {:.120}".format(key, *show(key, pair)) for key in differing(pair)]:
             warnings.append(f"{arm.name} and {subject.name} have different evaluation sets: {'; '.join(changes)}.")
+    warnings += [f"{arm.name}: {text}" for arm in lineup.arms if (text := self_grading_warning(arm.settings))]
     if few := [f"{arm.name} has {len(arm.runs)}" for arm in lineup.arms if len(arm.runs) < MIN_SEEDS]:
         which = "no arm has enough" if len(few) == len(lineup.arms) > 2 else ", ".join(few)
         warnings.append(f"Too few seeds: {which}. An arm needs {MIN_SEEDS} to win or lose.")

@@ -3,13 +3,15 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
+from coach.grading import grader_settings
 from coach.schema import ALGORITHM_SECTIONS, RESUMABLE, Recipe
+from coach.settings import dotted, under
 
 Settings = dict[str, Any]
 
@@ -35,7 +37,7 @@ def flatten_recipe(recipe: Any) -> Settings:
     defaults = {name: value.model_dump() if isinstance(value, BaseModel) else value for name, value in defaults.items()}
     section = ALGORITHM_SECTIONS.get(name := str(recipe["algorithm"].get("name", "ssma")))
     defaults["algorithm"] = (section.model_construct().model_dump() if section else {}) | {"name": name}
-    settings = _flatten(defaults) | _flatten(recipe)
+    settings = dotted(defaults) | dotted(recipe)
     if not isinstance(settings["seed"], int):
         raise ValueError("seed is not a whole number")
     if not isinstance(settings.get("budget.success"), int | float | None):
@@ -45,15 +47,14 @@ def flatten_recipe(recipe: Any) -> Settings:
 
 def identity(settings: Settings) -> Settings:
     """What the runs of one arm share."""
-    return {
-        key: value for key, value in settings.items() if value is not None and not _under(key, ("seed", *RESUMABLE))
-    }
+    return {key: value for key, value in settings.items() if value is not None and not under(key, ("seed", *RESUMABLE))}
 
 
 def evaluation_set(settings: Settings) -> Settings:
     """What must be equal for two success rates to measure the same thing."""
     chosen = {"tasks.eval": settings["tasks.eval"] or settings["tasks.train"]}
-    chosen |= {key: value for key, value in settings.items() if _under(key, _EVALUATION)}
+    chosen |= {key: value for key, value in settings.items() if under(key, _EVALUATION)}
+    chosen |= identity(grader_settings(settings))
     if settings["eval.decoding"] == "sampled":
         chosen["collection.temperature"] = settings["collection.temperature"]
     return chosen
@@ -87,18 +88,7 @@ def _portable(value: Any) -> Any:
     if isinstance(value, list):
         return [_portable(item) for item in value]
     if isinstance(value, dict):
-        return {key: _portable(item) for key, item in value.items()}
+        return {key: "(hidden)" if _PRIVATE.search(f".{key}") else _portable(item) for key, item in value.items()}
     if isinstance(value, str) and (path := Path(value)).is_absolute():
         return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else f"…/{path.name}"
     return value
-
-
-def _flatten(tree: Mapping[str, Any], prefix: str = "") -> Settings:
-    flat: Settings = {}
-    for key, value in tree.items():
-        flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
-    return flat
-
-
-def _under(key: str, prefixes: Sequence[str]) -> bool:
-    return any(key == prefix or key.startswith(f"{prefix}.") for prefix in prefixes)

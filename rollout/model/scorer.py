@@ -18,11 +18,18 @@ HEAD_FILE = "head.safetensors"
 
 class Scorer(nn.Module):
     def __init__(
-        self, backbone: Backbone, role: str, tuning: Tuning, rank: int = 16, seed: int = 0, micro_batch: int = 32
+        self,
+        backbone: Backbone,
+        role: str,
+        tuning: Tuning,
+        rank: int = 16,
+        seed: int = 0,
+        micro_batch: int = 32,
+        fresh: bool = False,
     ) -> None:
-        """Starts from the weights that came with the model for this role, if any did."""
+        """Unless `fresh`, it starts from the weights that came with the model for this role, if any did."""
         super().__init__()
-        saved = backbone.source.saved.get(role)
+        saved = None if fresh else backbone.source.saved.get(role)
         self.backbone, self.micro_batch = backbone, micro_batch
         self.action_only = False  # whether a candidate's thought is hidden
         self.network = Network(backbone, tuning, rank, seed, saved)

@@ -48,7 +48,7 @@ class Job:
     max_steps: int
     actor: Actor
     seed: int
-    keep: Callable[[list[Episode]], list[Episode]] | None = None  # stores the job's episodes as soon as it ends
+    keep: Callable[[list[Episode]], list[Episode]] | None = None  # gets the job's episodes as soon as it ends
     fork: Fork | None = None  # where to start. The steps before it count towards max_steps
 
     def turn_seed(self, step: int) -> int:
@@ -77,14 +77,14 @@ async def play(seat: Seat, job: Job, choose: Callable[[Turn], Awaitable[Choice]]
             seconds[phase] += time.perf_counter() - started
 
     end: Literal["finished", "out_of_steps", "faulted"] = "out_of_steps"
-    outcome, fault = None, ""
+    outcome, fault, state = None, "", None
     try:
         seen = await timed("reset", seat.call("reset", lambda device: _see(device.reset(job.task))))
         state = State(seen.instruction, seen.screen)
         if fork := job.fork:
             await timed("reset", seat.call("reset", lambda device: device.restore(fork.snapshot)))
             state = fork.state
-        while len(state.history) < job.max_steps:
+        while len(state.history) < job.max_steps and end != "finished":
             if fork and not steps:
                 candidates: tuple[Candidate, ...] = (fork.candidate,)
             else:
@@ -98,12 +98,11 @@ async def play(seat: Seat, job: Job, choose: Callable[[Turn], Awaitable[Choice]]
                 refusals += filter(None, [seen.refused])
                 if seen.done or isinstance(action, Finish):
                     end = "finished"
-                    break
             state = state.after(steps[-1].chosen, seen.instruction, seen.screen)
         outcome = await timed("judge", seat.call("judge", _judge))
     except (DeviceFault, InputError) as error:
         end, fault = "faulted", str(error)
-    return Episode(job.task, tuple(steps), end, outcome, fault, tuple(refusals), seat.name, dict(seconds))
+    return Episode(job.task, tuple(steps), end, outcome, fault, tuple(refusals), seat.name, dict(seconds), state)
 
 
 async def replay(seat: Seat, task: Task, actions: Sequence[Action]) -> Episode:

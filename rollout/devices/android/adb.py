@@ -37,7 +37,10 @@ class AdbPhone(Handset):
         super().__init__(read_options(options, ["tasks"]), file.apps)
 
     def templates(self) -> Sequence[Template]:
-        return [Template(e.name, e.max_steps, e.app, split=e.split, seeded=e.seeded) for e in self._entries.values()]
+        return [
+            Template(e.name, e.max_steps, e.app, split=e.split, seeded=e.seeded, checked=bool(e.check))
+            for e in self._entries.values()
+        ]
 
     def reset(self, task: Task) -> Observation:
         self._tear_down()
@@ -72,7 +75,8 @@ class AdbPhone(Handset):
     def scripts(self) -> Sequence[Script]:
         size, scripts = self.link.screenshot().size, []
         for entry in self._entries.values():
-            if actions := [parse("ui-tars", fill(line, entry.values(0)), *size) for line in entry.solution]:
+            actions = [parse("ui-tars", fill(line, entry.values(0)), *size) for line in entry.solution]
+            if actions and entry.check:
                 ending = [] if isinstance(actions[-1], Finish) else [Finish()]
                 scripts.append(Script(Task(entry.name, 0), (*actions, *ending)))
         return scripts
@@ -83,6 +87,8 @@ class AdbPhone(Handset):
         return self._entry
 
     def _score(self, entry: TaskEntry) -> float:
+        if not entry.check:
+            return 0.0  # never used: such a task is refused unless a judge replaces its score
         evidence = Evidence(self.link, self._values, self._answer or "")
         return fmean(score(check, evidence, self._functions) for check in entry.check)
 

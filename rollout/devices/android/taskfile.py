@@ -71,7 +71,7 @@ class Check(_Entry):
 class TaskEntry(_Entry):
     name: str = Field(pattern=r"^[\w.-]+$")
     instruction: str = Field(min_length=1)
-    check: Annotated[list[Check], _AS_LIST] = Field(min_length=1)
+    check: Annotated[list[Check], _AS_LIST] = []
     max_steps: int = Field(15, ge=1, le=10_000)
     app: str = ""
     split: str = Field("train", pattern=r"^[\w.-]+$")

@@ -1,0 +1,1 @@
+"""Makes label sets, and checks PRMs against them."""

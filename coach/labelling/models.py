@@ -1,0 +1,77 @@
+"""The policy and the PRM of a run or a recipe, outside training. torch is imported only if a model is needed."""
+
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from coach.recipe import SUFFIXES, find_recipe, load_recipe
+from coach.rewards import build_rewards, open_plugins
+from coach.runs import Run, find_checkpoint
+from prm.llm.meter import METER
+from prm.scoring import Rewards
+from rollout.errors import InputError
+
+if TYPE_CHECKING:
+    from coach.agent import Agent
+
+
+class Models(ExitStack):
+    def __init__(self, target: str | None, overrides: Sequence[str]) -> None:
+        """`target` is a run, one of its checkpoints, or a recipe. Without one there is no PRM until it is named."""
+        super().__init__()
+        self.target, self.overrides = target, overrides
+        self.found = find_checkpoint(Path(target)) if target else None
+        if self.found:
+            self.recipe = load_recipe(self.found[0].recipe_file, overrides)
+        elif target:
+            path = find_recipe(target, Path(), f"--using {target}: there is no run of that name, and ")
+            self.recipe = load_recipe(path, overrides)
+        else:
+            self.recipe = load_recipe("phone", ["prm.name=none", *overrides])
+        if self.recipe.prm.name == "none" and "prm" in self.recipe.algorithm.trains:
+            learned = self.recipe.prm.model_copy(update={"name": "learned"})
+            self.recipe = self.recipe.model_copy(update={"prm": learned})
+        METER.reset(self.recipe.budget.judge_tokens, self.recipe.budget.judge_cost)
+
+    @cached_property
+    def agent(self) -> "Agent":
+        from coach.agent import build_agent
+        from coach.exporting import open_checkpoint
+        from coach.starting import place_model
+
+        if self.found:
+            return open_checkpoint(self.found[1], self.overrides)[1]
+        if self.recipe.model.name.endswith(SUFFIXES):
+            raise InputError(f"model.name: {self.recipe.model.name} has to be trained first. Name its run instead.")
+        scratch = Run(Path(self.enter_context(tempfile.TemporaryDirectory())))
+        place_model(self.recipe, self.recipe.model.name, lambda: (), scratch.own_model)
+        return build_agent(self.recipe, scratch.model(self.recipe), policy_only=True)
+
+    @cached_property
+    def rewards(self) -> Rewards:
+        learned = None
+        if self.recipe.prm.has_learned:
+            from coach.agent import load_prm_scorer
+            from prm.learned import LearnedPRM
+
+            learned = LearnedPRM(self.agent.scorers.get("prm") or load_prm_scorer(self.recipe, self.agent.backbone))
+        if (rewards := build_rewards(self.recipe, open_plugins(self.recipe), learned)) is None:
+            raise InputError("prm.name: no PRM is named. Add prm.name=my.py:Mine, or --using a run that has one.")
+        return rewards
+
+    @property
+    def prm_name(self) -> str:
+        names = []
+        for member in self.recipe.prm.members:
+            model = {"llm": member.args.get("model"), "learned": self.model_name}.get(member.name)
+            names.append(f"{member.name} ({model})" if model else Path(member.name).name)
+        return " + ".join(names)
+
+    @property
+    def model_name(self) -> str:
+        if self.found:
+            return f"{self.found[0].folder.resolve().name} at {int(self.found[1].name)}"
+        return Path(self.recipe.model.name).name

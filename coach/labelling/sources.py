@@ -1,0 +1,180 @@
+"""The ways to get labels. Each reads episodes, and labels a few of them at a time."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any, Protocol
+
+from coach.labelling.models import Models
+from coach.recipe import load_recipe
+from coach.runs import Run
+from prm import JudgeError
+from prm.labels import Label, LabelledEpisode, LabelledStep
+from prm.tables import read_table
+from rollout.data import Demonstration, matches, read_demonstrations
+from rollout.devices import ANDROID, load_device
+from rollout.devices.base import Labeller
+from rollout.errors import InputError
+from rollout.seeds import derive_seed
+from rollout.types import Candidate, Episode, Screen, State, Step
+
+Labelled = tuple[list[LabelledEpisode], int]  # one for each episode given, and how many actions were left out
+
+
+class Source(Protocol):
+    def read(self) -> Iterator[Any]:
+        """Episodes that each have a `name`, in the same order every time."""
+
+    def label(self, episodes: Sequence[Any]) -> Labelled: ...
+
+
+@dataclass(frozen=True)
+class Stored:
+    name: str
+    run: Run
+    episode: Episode
+
+    def labelled(self, steps: Sequence[LabelledStep]) -> LabelledEpisode:
+        task = self.episode.task
+        return LabelledEpisode(self.name, f"{task.template}:{task.seed}", task.template, tuple(steps))
+
+
+@dataclass
+class _Runs:
+    runs: Sequence[Run]
+
+    def read(self) -> Iterator[Stored]:
+        for run in self.runs:
+            if not run.episodes.batches():
+                raise InputError(f"{run.folder}: has no stored episodes. Play some with algorithm.name=collect.")
+            for batch in run.episodes.batches():
+                for line, episode in enumerate(run.episodes.read(batch), 1):
+                    yield Stored(f"{run.folder.resolve().name}:{batch}:{line}", run, episode)
+
+
+class BySolver(_Runs):
+    def label(self, episodes: Sequence[Stored]) -> Labelled:
+        sections = {run: load_recipe(run.recipe_file).device for run in {stored.run for stored in episodes}}
+        labelled = []
+        for stored in episodes:
+            section = sections[stored.run]
+            no_solver = InputError(f"--by solver: the device {section.name} has none. Use --by prm or --by outcome.")
+            if section.name in ANDROID:  # not worth taking a real phone to find out
+                raise no_solver
+            with closing(load_device(section.name, section.args)) as device:
+                if not isinstance(device, Labeller):
+                    raise no_solver
+                labelled.append(stored.labelled(list(_replay(stored, device))))
+        return labelled, 0
+
+
+def _replay(stored: Stored, device: Any) -> Iterator[LabelledStep]:
+    seen = device.reset(stored.episode.task) if stored.episode.steps else None
+    for step in stored.episode.steps:
+        if seen is None or Screen.of(seen.screenshot) != step.state.screen:
+            raise InputError(
+                f"--by solver: {stored.name} does not play again as stored. Use --by prm, or collect anew."
+            )
+        yield LabelledStep.of(step, {c: float(device.approves(c.action)) for c in _valid(step.candidates)}, "solver")
+        if step.chosen.action:
+            seen = device.step(step.chosen.action)
+
+
+class ByOutcome(_Runs):
+    def label(self, episodes: Sequence[Stored]) -> Labelled:
+        """A fault says nothing about the actions, nor does a task that was solved from the start."""
+        labelled, left_out = [], 0
+        for stored in episodes:
+            outcome, steps = stored.episode.outcome, stored.episode.steps
+            if outcome is None or outcome.solved_at_reset:
+                labelled.append(stored.labelled([]))
+                left_out += len(steps)
+                continue
+            value = min(max(outcome.score, 0.0), 1.0)
+            source = "model-labelled:outcome" if outcome.verdict else "outcome"
+            own = [LabelledStep.of(step, dict.fromkeys(_valid([step.chosen]), value), source) for step in steps]
+            labelled.append(stored.labelled(own))
+        return labelled, left_out
+
+
+@dataclass
+class ByPRM(_Runs):
+    models: Models
+
+    def label(self, episodes: Sequence[Stored]) -> Labelled:
+        section, rewards = self.models.recipe.prm, self.models.rewards
+        by_model = any(member.name in ("llm", "learned") for member in section.members)
+        source = f"{'model-labelled' if by_model else 'prm'}:{self.models.prm_name}"
+        scores = iter(rewards.score([step for stored in episodes for step in stored.episode.steps]))
+        tally = rewards.end_iteration()
+        if tally.unscored_share > section.max_unscored:
+            raise JudgeError(f"the PRM failed on {tally.unscored} of {tally.wanted} actions: {tally.cause}")
+        left_out = 0
+
+        def label(step: Step) -> LabelledStep:
+            nonlocal left_out
+            by_text = {c.text: reward for c, reward in zip(step.candidates, next(scores), strict=True)}
+            known = {c: by_text[c.text] for c in _valid(step.candidates) if not math.isnan(by_text[c.text])}
+            left_out += len(_valid(step.candidates)) - len(known)
+            return LabelledStep.of(step, known, source)
+
+        return [stored.labelled(list(map(label, stored.episode.steps))) for stored in episodes], left_out
+
+
+@dataclass
+class ByDemonstration:
+    """Only samples are labelled. The shown action has a person's wording, and a PRM would learn to look for that."""
+
+    files: Sequence[Path]
+    images: Path | None
+    only: set[str] | None
+    candidates: int
+    models: Models
+
+    def read(self) -> Iterator[Demonstration]:
+        return chain.from_iterable(read_demonstrations(file, self.images) for file in self.files)
+
+    def label(self, episodes: Sequence[Demonstration]) -> Labelled:
+        from coach.restating import say
+
+        agent, labelled, left_out = self.models.agent, [], 0
+        for episode in episodes:
+            steps: list[LabelledStep] = []
+            for shown in episode.steps:
+                seen = (shown.instruction, shown.screen)
+                state = steps[-1].state.after(steps[-1].chosen, *seen) if steps else State(*seen)
+                steps.append(LabelledStep(state, say(shown.action, shown.thought, state, agent.backbone), ()))
+            wanted = [n for n, shown in enumerate(episode.steps) if self.only is None or shown.name in self.only]
+            asked = [n for n in wanted if steps[n].chosen.action and steps[n].state.instruction]
+            left_out += len(wanted) - len(asked)
+            seeds = [derive_seed(self.models.recipe.seed, episode.name, n) for n in asked]
+            groups = agent.policy.sample([steps[n].state for n in asked], self.candidates, seeds) if asked else []
+            for n, samples in zip(asked, groups, strict=True):
+                shown = episode.steps[n]
+                labels = [
+                    Label(c, float(matches(c.action, shown.action, shown.screen.size)), "demonstration")
+                    for c in _valid(samples)
+                    if c.action
+                ]
+                steps[n] = LabelledStep(steps[n].state, steps[n].chosen, tuple(labels))
+            labelled.append(LabelledEpisode(episode.name, episode.name, "", tuple(steps)))
+        return labelled, left_out
+
+
+@dataclass
+class AsGiven:
+    files: Sequence[Path]
+    images: Path | None
+
+    def read(self) -> Iterator[LabelledEpisode]:
+        return chain.from_iterable(read_table(file, self.images) for file in self.files)
+
+    def label(self, episodes: Sequence[LabelledEpisode]) -> Labelled:
+        return list(episodes), 0
+
+
+def _valid(candidates: Sequence[Candidate]) -> list[Candidate]:
+    return list({candidate.text: candidate for candidate in candidates if candidate.action}.values())

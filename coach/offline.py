@@ -1,0 +1,161 @@
+"""Trains a PRM, and pretrains the critic, on label sets. No device is needed."""
+
+import json
+import logging
+import math
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from coach.agent import Agent
+from coach.checkpoints import Progress, load_optimizers, load_weights, read_progress, save_checkpoint
+from coach.engine import Metrics
+from coach.logs import MetricsLog
+from coach.restating import restate
+from coach.runs import SUMMARY_VERSION, Run
+from coach.schema import OfflinePRM, Recipe
+from coach.updates import CriticItem, critic_loss
+from prm.labels import GOOD, LabelSet
+from prm.learned import balancing_weights, fit_calibration, label_loss
+from prm.quality import agreement
+from rollout.errors import InputError
+from rollout.seeds import derive_seed
+from rollout.store import write_text
+from rollout.types import Group
+
+VOCABULARY = 2000
+
+Place = tuple[LabelSet, int]  # of an episode
+
+log = logging.getLogger(__name__)
+
+
+def open_training_labels(options: OfflinePRM) -> list[LabelSet]:
+    if not options.data:
+        raise InputError("algorithm.data: names no labels. Add algorithm.data=DIR, a folder that coach.label wrote.")
+    sets = [LabelSet(Path(folder)) for folder in options.data]
+    for labels in sets:
+        if not labels.manifest["finished"]:
+            raise InputError(f"algorithm.data: {labels.folder} is not whole. Run its coach.label command again.")
+    total, good = (sum(labels.count("train", what) for labels in sets) for what in ("labels", "good"))
+    if not 0 < good < total:
+        raise InputError(f"algorithm.data: {good} of {total} training labels are good. Add labels of the missing kind.")
+    if options.calibrate and not sum(labels.count("validation") for labels in sets):
+        raise InputError("algorithm.calibrate: needs a validation split. Label more tasks, or set it to false.")
+    return sets
+
+
+def label_words(sets: Sequence[LabelSet]) -> list[str]:
+    """The words that an untrained tiny model should have as single tokens."""
+    steps = (step for labels in sets for _, episode in islice(labels.scan(), 10_000) for step in episode.steps)
+    words = Counter(word for step in steps for word in re.findall(r"\w+", step.state.instruction.lower()))
+    return sorted(word for word, _ in words.most_common(VOCABULARY))
+
+
+class OfflineTrainer:
+    def __init__(self, recipe: Recipe, options: OfflinePRM, run: Run, agent: Agent, sets: Sequence[LabelSet]) -> None:
+        self.recipe, self.options, self.run, self.agent = recipe, options, run, agent
+        self.places: dict[str, list[Place]] = {"train": [], "validation": [], "test": []}
+        for labels in sets:
+            for offset, episode in labels.scan():
+                self.places[episode.split].append((labels, offset))
+        self.good_share = sum(s.count("train", "good") for s in sets) / sum(s.count("train") for s in sets)
+        self.progress, self.saved = Progress(), -1
+        if checkpoint := run.latest():
+            self.progress = read_progress(checkpoint)
+            self.saved = self.progress.iteration
+            load_weights(checkpoint, agent.learners)
+            load_optimizers(checkpoint, agent.learners)
+
+    def train(self, should_stop: Callable[[], bool]) -> dict[str, Any]:
+        progress, last = self.progress, self.recipe.budget.iterations
+        bar = tqdm(total=last, initial=progress.iteration, desc=self.options.name)
+        with closing(MetricsLog(self.run.folder, self.saved + 1)) as metrics_log, bar:
+            if self.saved < 0:
+                metrics_log.write({"iteration": 0})
+                self._save()
+            while progress.iteration < last and not should_stop():
+                metrics_log.write(self._iterate(final=progress.iteration + 1 == last))
+                if progress.iteration % self.recipe.storage.checkpoint_every == 0:
+                    self._save()
+                bar.update()
+            self._save()
+        validation = {k.removeprefix("validation/"): v for k, v in metrics_log.recent[-1].items() if "validation/" in k}
+        summary = {"version": SUMMARY_VERSION, "finished": progress.iteration >= last, "validation": validation}
+        summary |= {"iteration": progress.iteration, "seconds": progress.seconds, "device_steps": 0}
+        summary |= {"start": None, "end": None}
+        write_text(self.run.summary_file, json.dumps(summary, indent=2) + "\n")
+        return summary
+
+    def _iterate(self, final: bool) -> Metrics:
+        progress, learners, started = self.progress, self.agent.learners, time.perf_counter()
+        items, seed = self._load(self._next_places()), derive_seed(self.recipe.seed, progress.iteration)
+        metrics = {"prm/labels": sum(len(item.targets) for item in items)} | learners["prm"].fit(
+            items, self._loss, seed
+        )
+        if self.options.critic:
+            metrics |= learners["critic"].fit(items, partial(critic_loss, self.agent.scorers["critic"], math.inf), seed)
+        progress.iteration += 1
+        if final or progress.iteration % self.recipe.eval.every == 0:
+            metrics |= self._validate(calibrate=final and self.options.calibrate)
+        progress.seconds += time.perf_counter() - started
+        return {"iteration": progress.iteration, "seconds": progress.seconds} | metrics
+
+    def _loss(self, items: Sequence[CriticItem]) -> tuple[Tensor, Metrics]:
+        logits = self.agent.scorers["prm"]([item.group for item in items])
+        labels = logits.new_tensor([label for item in items for label in item.targets])
+        weights = balancing_weights(labels, self.good_share) if self.options.balance else 1
+        return (weights * label_loss(logits, labels)).sum(), {}
+
+    def _validate(self, calibrate: bool) -> Metrics:
+        places, scorer = self.places["validation"], self.agent.scorers["prm"]
+        if not places:
+            return {}
+        items = self._load(Random(0).sample(places, min(len(places), self.options.episodes)))
+        logits = torch.cat(scorer.score([item.group for item in items]))
+        labels = torch.tensor([label for item in items for label in item.targets])
+        if calibrate:  # folded into the head, so that every user of the PRM gets it
+            scale, shift = fit_calibration(logits, labels)
+            scorer.head.weight.data.mul_(scale)
+            scorer.head.bias.data.mul_(scale).add_(shift)
+            logits = logits * scale + shift
+        report = agreement(logits.sigmoid().numpy().astype(np.float64), labels.numpy() >= GOOD)
+        return {f"validation/{name}": value for name, value in report.items()}
+
+    def _next_places(self) -> list[Place]:
+        """Iterations go through the training split, in a new order on each pass."""
+        places = self.places["train"]
+        per_pass = math.ceil(len(places) / self.options.episodes)
+        passes, turn = divmod(self.progress.iteration, per_pass)
+        return Random(derive_seed(self.recipe.seed, passes)).sample(places, len(places))[turn::per_pass]
+
+    def _load(self, places: Sequence[Place]) -> list[CriticItem]:
+        items = []
+        for labels, offset in places:
+            for step in restate(labels.fetch(offset), self.agent.backbone).steps:
+                if values := [label.value for label in step.labels]:
+                    group = Group(step.state, tuple(label.candidate for label in step.labels))
+                    items.append(CriticItem(group, values, values))
+        if not items:
+            raise InputError(
+                f"format.name: {self.recipe.format.name} can say none of the labelled actions. Use another."
+            )
+        return items
+
+    def _save(self) -> None:
+        if self.saved < self.progress.iteration:
+            keep = self.recipe.storage.keep_checkpoints
+            save_checkpoint(self.run.checkpoints, self.progress, self.agent.learners, keep)
+            self.saved = self.progress.iteration

@@ -1,0 +1,159 @@
+"""A label set: a folder of episodes whose candidates are labelled, and their screenshots."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rollout.actions import action_from_json, action_to_json
+from rollout.errors import InputError
+from rollout.store import read_versioned, replacing, write_text
+from rollout.types import Candidate, Screen, State, Step
+
+LABELS_VERSION = 1
+MANIFEST, INDEX, SCREENS = "manifest.json", "labels.jsonl", "screens"
+SPLITS = ("train", "validation", "test")
+GOOD = 0.5  # a label or a reward from here up approves the action
+
+
+@dataclass(frozen=True)
+class Label:
+    candidate: Candidate
+    value: float  # from 0, a bad action, to 1
+    source: str
+
+
+@dataclass(frozen=True)
+class LabelledStep:
+    state: State
+    chosen: Candidate  # what was executed, which later steps have in their history
+    labels: tuple[Label, ...]  # may be none
+
+    @classmethod
+    def of(cls, step: Step, values: Mapping[Candidate, float], source: str) -> "LabelledStep":
+        return cls(step.state, step.chosen, tuple(Label(c, value, source) for c, value in values.items()))
+
+
+@dataclass(frozen=True)
+class LabelledEpisode:
+    name: str
+    task: str  # the instance, by which it is split
+    template: str  # empty if there is none
+    steps: tuple[LabelledStep, ...]
+    split: str = ""
+
+
+def read_labels(folder: str | Path, split: str | None = None) -> Iterator[LabelledEpisode]:
+    """One episode at a time, from one split or from all."""
+    return (episode for _, episode in LabelSet(Path(folder)).scan() if split in (None, episode.split))
+
+
+class LabelSet:
+    def __init__(self, folder: Path) -> None:
+        if not (folder / MANIFEST).is_file():
+            raise InputError(f"{folder}: is not a label set. Make one with: python -m coach.label SOURCE --out DIR")
+        self.folder, self.manifest = folder, read_versioned(folder / MANIFEST, LABELS_VERSION)
+
+    def count(self, split: str, what: str = "labels") -> int:
+        """Of "episodes", "labels" or "good" labels."""
+        return self.manifest["counts"].get(f"{split}/{what}", 0)
+
+    def scan(self) -> Iterator[tuple[int, LabelledEpisode]]:
+        """Each episode, and the offset at which `fetch` finds it. Lines past the manifest's count are half-written."""
+        offset, number, lines = 0, 0, self.manifest["lines"]
+        with (self.folder / INDEX).open("rb") as file:
+            for number, line in zip(range(1, lines + 1), file, strict=False):
+                yield offset, self._episode(line, f"{self.folder / INDEX}:{number}")
+                offset += len(line)
+        if number < lines:
+            raise InputError(f"{self.folder / INDEX}: has {number} of its {lines} lines. Restore it, or label again.")
+
+    def fetch(self, offset: int) -> LabelledEpisode:
+        with (self.folder / INDEX).open("rb") as file:
+            file.seek(offset)
+            return self._episode(file.readline(), str(self.folder / INDEX))
+
+    def _episode(self, line: bytes, place: str) -> LabelledEpisode:
+        steps: list[LabelledStep] = []
+        try:
+            record = json.loads(line)
+            for step in record["steps"]:
+                screen = Screen(step["screen"], tuple(step["size"]), _screen_file(self.folder, step["screen"]))
+                seen = (step["instruction"], screen)
+                state = steps[-1].state.after(steps[-1].chosen, *seen) if steps else State(*seen)
+                labels = [Label(_candidate(each), float(each["label"]), each["source"]) for each in step["labels"]]
+                steps.append(LabelledStep(state, _candidate(step["chosen"]), tuple(labels)))
+            return LabelledEpisode(record["name"], record["task"], record["template"], tuple(steps), record["split"])
+        except (ValueError, LookupError, TypeError) as error:
+            raise InputError(f"{place}: is damaged: {error!r:.100}. Restore it, or label again.") from error
+
+
+class LabelWriter:
+    """Adds to a label set. After a kill, it holds what it held after the last `add`."""
+
+    def __init__(self, folder: Path, origin: Mapping[str, Any]) -> None:
+        """`origin` says how the labels are made. Labels made in another way need another folder."""
+        self.folder = folder
+        self.manifest: dict[str, Any] = {"version": LABELS_VERSION, "origin": origin, "counts": {}, "sources": {}}
+        self.manifest |= {"read": 0, "last": None, "lines": 0, "bytes": 0, "finished": False}
+        if (folder / MANIFEST).exists() and (before := LabelSet(folder).manifest)["lines"]:
+            if changed := [
+                key for key in before["origin"] | dict(origin) if before["origin"].get(key) != origin.get(key)
+            ]:
+                raise InputError(f"--out {folder}: holds labels made with other {changed[0]}. Choose another folder.")
+            self.manifest = before
+
+    def add(self, episodes: Sequence[LabelledEpisode], left_out: int = 0, finished: bool = False) -> None:
+        """Episodes with no label count as read, and are not stored."""
+        manifest, kept = self.manifest, [e for e in episodes if any(step.labels for step in e.steps)]
+        (self.folder / SCREENS).mkdir(exist_ok=True)
+        for screen in {step.state.screen for episode in kept for step in episode.steps}:
+            if not (path := _screen_file(self.folder, screen.digest)).exists():
+                with replacing(path) as partial:
+                    partial.write_bytes(screen.png())
+        with (self.folder / INDEX).open("ab") as file:
+            file.truncate(manifest["bytes"])
+            manifest["bytes"] += file.write("".join(json.dumps(_to_json(e)) + "\n" for e in kept).encode())
+        counts, sources = Counter(manifest["counts"]), Counter(manifest["sources"])
+        counts["left_out"] += left_out
+        for episode in kept:
+            labels = list(all_labels([episode]))
+            own = {"episodes": 1, "labels": len(labels), "good": sum(label.value >= GOOD for label in labels)}
+            counts.update({f"{episode.split}/{name}": number for name, number in own.items()})
+            sources.update(label.source for label in labels)
+        manifest |= {"read": manifest["read"] + len(episodes), "lines": manifest["lines"] + len(kept)}
+        manifest |= {"last": episodes[-1].name} if episodes else {}
+        manifest |= {"counts": dict(counts), "sources": dict(sources), "finished": finished}
+        write_text(self.folder / MANIFEST, json.dumps(manifest, indent=2) + "\n")
+
+
+def all_labels(episodes: Iterable[LabelledEpisode]) -> Iterator[Label]:
+    return (label for episode in episodes for step in episode.steps for label in step.labels)
+
+
+def _screen_file(folder: Path, digest: str) -> Path:
+    return folder / SCREENS / f"{int(digest, 16):032x}.png"  # a set may be a stranger's, so it names no paths
+
+
+def _candidate(record: Mapping[str, Any]) -> Candidate:
+    return Candidate(record["text"], record["action"] and action_from_json(record["action"]))
+
+
+def _to_json(episode: LabelledEpisode) -> dict[str, Any]:
+    def reply(candidate: Candidate) -> dict[str, Any]:
+        """Without its tokens, which only one model could read."""
+        return {"text": candidate.text, "action": candidate.action and action_to_json(candidate.action)}
+
+    steps = [
+        {
+            "instruction": step.state.instruction,
+            "screen": step.state.screen.digest,
+            "size": step.state.screen.size,
+            "chosen": reply(step.chosen),
+            "labels": [reply(each.candidate) | {"label": each.value, "source": each.source} for each in step.labels],
+        }
+        for step in episode.steps
+    ]
+    return vars(episode) | {"steps": steps}

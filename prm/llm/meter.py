@@ -1,0 +1,43 @@
+"""Counts what the judges use, and holds them to a cap."""
+
+import threading
+from collections import Counter
+from collections.abc import Mapping
+
+from prm.protocol import JudgeError
+
+
+class Meter:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self.reset()
+
+    def reset(self, max_tokens: int | None = None, max_cost: float | None = None) -> None:
+        self.max_tokens, self.max_cost = max_tokens, max_cost
+        self._used = Counter[str]()
+
+    def add(self, amounts: Mapping[str, float]) -> None:
+        with self._lock:
+            self._used.update(amounts)
+
+    def read(self) -> dict[str, float]:
+        with self._lock:
+            return dict(self._used)
+
+    def check(self) -> None:
+        """Requests that are already under way still finish, so the cap can be passed by that much."""
+        used = Counter(self.read())
+        tokens = used["input_tokens"] + used["output_tokens"]
+        for key, cap, amount in (("tokens", self.max_tokens, tokens), ("cost", self.max_cost, used["cost"])):
+            if cap is not None and amount >= cap:
+                raise JudgeError(f"the judges have used {amount:g} of budget.judge_{key}={cap:g}. Raise it to go on")
+
+
+METER = Meter()  # one for the process, so that a judge inside a user's own PRM counts too
+
+
+def describe_usage(used: Mapping[str, float]) -> str:
+    count = Counter(used)
+    cost = f", costing {count['cost']:.4g}" if count["cost"] else ""
+    tokens = f"{count['input_tokens']:,} input and {count['output_tokens']:,} output tokens"
+    return f"{count['requests']:,} requests with {tokens}{cost}, and {count['cached']:,} answers from the cache"

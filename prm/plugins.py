@@ -1,0 +1,78 @@
+"""Builds the PRM that a recipe names, and checks that it keeps the contract."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from importlib.metadata import entry_points
+from types import SimpleNamespace
+from typing import Any
+
+from prm.calling import Caller, Failure
+from rollout import Action, Back, Candidate, Finish, InputError, Screen, State, Tap, Task, Type
+from rollout.devices.phone import Phone
+from rollout.plugins import build_plugin, find_plugin
+from rollout.types import Group
+
+ENTRY_POINTS = "coach.prms"
+# The learned PRM and a mix are put together by the trainer. They are listed so that a misspelling is caught.
+BUILT_IN = {"learned": "prm.learned:LearnedPRM", "llm": "prm.llm.judges:StepJudge", "mix": "prm.scoring:Rewards"}
+
+
+def load_prm(name: str, args: Mapping[str, Any], section: str = "prm") -> Any:
+    """A class or a factory is called with `args`. A function that scores gets them with each call."""
+    known = {point.name.lower(): point.value for point in entry_points(group=ENTRY_POINTS)} | BUILT_IN
+    found = find_plugin(f"{section}.name", name, known)
+    if not (method := _scoring_method(found, args)):
+        return build_plugin(section, name, args, known)
+    inputs = 1 if method == "score_batch" else 2
+    try:
+        inspect.signature(found).bind(*range(inputs), **args)
+    except TypeError as error:
+        accepted = ", ".join(list(inspect.signature(found).parameters)[inputs:]) or "no arguments"
+        raise InputError(f"{section}.args: {error}. {name} takes: {accepted}.") from error
+    return _wrap(found, method, args)
+
+
+def check_prm(prm: Any, state: State | None = None, candidates: Sequence[Candidate] | None = None) -> None:
+    """Scores one screen, by default the built-in phone's. Raises InputError that says what to fix."""
+    if method := _scoring_method(prm, {}):
+        prm = _wrap(prm, method, {})
+    try_prm(open_caller(prm), state, candidates)
+
+
+def open_caller(prm: Any, **limits: Any) -> Caller:
+    if not any(callable(getattr(prm, method, None)) for method in ("score", "score_batch")):
+        fix = "Add score(self, state, candidates), which returns a list of rewards"
+        raise InputError(f"prm: {type(prm).__name__}.score is missing. {fix}.")
+    return Caller(prm, **limits)
+
+
+def try_prm(caller: Caller, state: State | None = None, candidates: Sequence[Candidate] | None = None) -> None:
+    state = state or trial_state()
+    if candidates is None:
+        centre = Tap(state.screen.size[0] // 2, state.screen.size[1] // 2)
+        trials: dict[str, Action] = {"tap x50 y50": centre, "type milk": Type("milk"), "back": Back()}
+        candidates = [Candidate(text, action) for text, action in (trials | {"finish": Finish()}).items()]
+    if isinstance(reply := caller.submit([Group(state, tuple(candidates))])[0].result(), Failure):
+        raise InputError(f"prm: {reply.cause}. That was on a trial screen, and it must be able to score any action.")
+
+
+def trial_state() -> State:
+    first = Phone().reset(Task("shop.add_to_cart", 0))
+    return State(first.instruction, Screen.of(first.screenshot))
+
+
+def _scoring_method(found: Any, args: Mapping[str, Any]) -> str | None:
+    """Tells a function that scores from one that builds a PRM, by the arguments that the recipe leaves open."""
+    if not inspect.isfunction(found):
+        return None
+    parameters = inspect.signature(found).parameters.values()
+    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    unfilled = [p.name for p in positional if p.default is p.empty and p.name not in args]
+    if unfilled[:1] == ["groups"]:
+        return "score_batch"
+    return "score" if len(unfilled) >= 2 else None
+
+
+def _wrap(function: Callable[..., Any], method: str, args: Mapping[str, Any]) -> SimpleNamespace:
+    return SimpleNamespace(__name__=function.__name__, **{method: partial(function, **args)})

@@ -1,0 +1,13 @@
+# Trains the PRM, and pretrains the critic, for androidworld.yaml. The steps are in docs/labels.md.
+# Name the labels: algorithm.data=labels/androidcontrol. No setting has been tested at 7B.
+model:
+  name: ByteDance-Seed/UI-TARS-1.5-7B
+  device: cuda
+  max_pixels: 1270180
+  micro_batch: 2
+  vision_cache_mb: 8192
+format: {name: ui-tars-1.5}
+algorithm: {name: offline-prm, episodes: 256}
+critic: {tuning: lora, lr: 1e-4, lr_warmup: 20}  # the PRM is trained with the critic's settings
+budget: {iterations: 50}
+eval: {every: 10}
