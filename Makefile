@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/python -m coach.train recipes/phone.yaml --out runs/demo
 
 test: .venv/installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2
 
 lint: .venv/installed
 	$(BIN)/ruff check .

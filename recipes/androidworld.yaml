@@ -27,7 +27,7 @@ algorithm:
   gamma: 0.99
   replay: 16
   rounds: 1  # more save device steps, but only with a PRM or a critic that ranks well
-prm: {name: none}  # the critic alone ranks the candidates. To add a PRM, see docs/prm.md
+prm: {name: none}  # the critic alone ranks the candidates. androidworld-prm.yaml trains a PRM
 actor: {tuning: lora, lr: 1e-5, kl: 0.15, kl_form: k2}  # the learning rate is untested at 7B
 critic: {tuning: lora, lr: 1e-4, warmup: 5}  # and so is this one
 budget: {iterations: 100}

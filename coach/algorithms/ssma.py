@@ -17,6 +17,7 @@ from coach.objectives import candidate_scores, centre, leave_one_out, scale_to_u
 from coach.replay import Replay
 from coach.schema import SSMA, Recipe
 from coach.scores import score_step
+from coach.trust import Trust
 from coach.updates import update_actor
 from critic.diagnostics import spread_within
 from prm.scoring import Rewards
@@ -31,6 +32,7 @@ class SingleStateMultipleActions:
         self.prm = prm if options.prm_weight else None
         self.critic = agent.scorers.get("critic")
         self.fit_critic = QFit(options, recipe.critic.value_clip, agent, prm) if self.critic else None
+        self.trust = Trust(self.prm) if self.prm and self.critic and options.prm_trust else None
         self.reference, self.timed = agent.policy.frozen_copy(), agent.stopwatch.phase
 
     def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
@@ -51,6 +53,9 @@ class SingleStateMultipleActions:
             metrics |= self.fit_critic(episodes, replayed, groups, seed)
             if iteration <= self.recipe.critic.warmup:
                 return Update(metrics, fresh_candidates=draw.count)
+        if self.trust:
+            with self.timed("scoring"):
+                metrics |= self.trust.review([*episodes, *replayed])
 
         first = self._improve(groups, seed)
         known = [*episodes, *self.replay.recent(iteration)]
@@ -69,7 +74,8 @@ class SingleStateMultipleActions:
         chosen = [groups[row] for row in rows]
         q, rewards = self._judge(chosen)  # [B, N] each
         valid = torch.tensor([[candidate.action is not None for candidate in group.candidates] for group in chosen])
-        scores = candidate_scores(q.nan_to_num(), rewards, valid, options.prm_weight, options.invalid_score)
+        weight = options.prm_weight * (self.trust.value if self.trust else 1)
+        scores = candidate_scores(q.nan_to_num(), rewards, valid, weight, options.invalid_score)
         if options.baseline == "screen":
             advantages = leave_one_out(scores)
         else:  # beside other screens, one that the PRM failed on would look like a bad one
