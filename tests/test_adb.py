@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stand_ins.adbd import PhoneBehindAdb, console, daemon, free_port
 from stand_ins.android import Android
+from stand_ins.chat import verdict
 
 from coach.cli import main as coach
 from rollout import (
@@ -317,3 +318,16 @@ def test_the_check_finds_a_mistake_in_any_task(adb, tmp_path, capsys):
     said = capsys.readouterr().out
     assert said.count("FAILED") == 2 and "3 of the recipe's 4" in said
     assert "unsolved scored 0 untouched and 0 solved" in said and 'svcc wifi enable" exited with 127' in said
+
+
+def test_a_task_with_no_check_needs_a_judge_and_takes_its_outcome(adb, chat, tmp_path):
+    (tmp_path / "tasks.yaml").write_text("tasks: [{name: free, instruction: Go, max_steps: 1}]")
+    chat.answer = lambda request: verdict("success")
+    with daemon(Android((360, 800))) as serial:
+        args = {"tasks": str(tmp_path / "tasks.yaml"), "server": adb, "settle_seconds": 0}
+        device = ("device.name=adb", f"device.addresses={serial}", f"device.args={args}", "device.count=1")
+        run = (*device, "tasks.train=free", "collection.episodes=1", "budget.iterations=1", "model.max_pixels=21504")
+        with pytest.raises(InputError, match="these tasks have no check: free"):
+            train(tmp_path / "refused", *run)
+        train(tmp_path / "run", *run, "judge.name=llm", f"judge.args={{base_url: '{chat.url}', model: m}}")
+    assert read_metrics(tmp_path / "run")[-1]["train/success"] == 1
