@@ -143,7 +143,9 @@ def _find_header(file: TextIO, path: Path) -> tuple[int, str, list[str]]:
                 if repeated := [name for name in names if name and names.count(name) > 1]:
                     raise InputError(f'{path}:{line}: the column "{repeated[0]}" is repeated. Rename one.')
                 return line, delimiter, names
-    raise InputError(f"{path}: has no header. Start it with a line such as: instruction,image,action,label")
+    raise InputError(
+        f'{path}: has no header with a column "action". Start it with a line such as: instruction,image,action,label'
+    )
 
 
 def _parquet_rows(path: Path) -> Iterator[Row]:
