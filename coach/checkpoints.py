@@ -78,9 +78,15 @@ def load_weights(checkpoint: Path, learners: Mapping[str, Learner]) -> None:
             weight.copy_(saved[name])
 
 
-def load_optimizers(checkpoint: Path, learners: Mapping[str, Learner]) -> None:
+def resume(checkpoint: Path | None, learners: Mapping[str, Learner]) -> tuple[Progress, int]:
+    """Restores weights and optimizers. Returns the progress, and the last saved iteration or else -1."""
+    if checkpoint is None:
+        return Progress(), -1
+    progress = read_progress(checkpoint)
+    load_weights(checkpoint, learners)
     for role, learner in learners.items():
         learner.load_state_dict(_read_tensors(checkpoint / f"{role}.optimizer.safetensors"))
+    return progress, progress.iteration
 
 
 def _read_tensors(path: Path) -> dict[str, torch.Tensor]:

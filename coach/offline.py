@@ -20,7 +20,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from coach.agent import Agent
-from coach.checkpoints import Progress, load_optimizers, load_weights, read_progress, save_checkpoint
+from coach.checkpoints import resume, save_checkpoint
 from coach.engine import Metrics
 from coach.logs import MetricsLog
 from coach.restating import restate
@@ -72,12 +72,7 @@ class OfflineTrainer:
             for offset, episode in labels.scan():
                 self.places[episode.split].append((labels, offset))
         self.good_share = sum(s.count("train", "good") for s in sets) / sum(s.count("train") for s in sets)
-        self.progress, self.saved = Progress(), -1
-        if checkpoint := run.latest():
-            self.progress = read_progress(checkpoint)
-            self.saved = self.progress.iteration
-            load_weights(checkpoint, agent.learners)
-            load_optimizers(checkpoint, agent.learners)
+        self.progress, self.saved = resume(run.latest(), agent.learners)
 
     def train(self, should_stop: Callable[[], bool]) -> dict[str, Any]:
         progress, last = self.progress, self.recipe.budget.iterations

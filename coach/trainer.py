@@ -16,7 +16,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from coach.agent import Agent
 from coach.algorithms import build_algorithm
 from coach.audit import CriticAudit
-from coach.checkpoints import Progress, load_optimizers, load_weights, read_progress, save_checkpoint
+from coach.checkpoints import resume, save_checkpoint
 from coach.collector import Collector, Tries
 from coach.engine import Metrics
 from coach.evaluation import evaluate_policy
@@ -76,12 +76,7 @@ class Trainer:
                 "The critic warms up alone: candidates are scored, and the actor learns, from iteration %d.",
                 recipe.critic.warmup + 1,
             )
-        self.progress, self.saved = Progress(), -1
-        if checkpoint := run.latest():
-            self.progress = read_progress(checkpoint)
-            self.saved = self.progress.iteration
-            load_weights(checkpoint, agent.learners)
-            load_optimizers(checkpoint, agent.learners)
+        self.progress, self.saved = resume(run.latest(), agent.learners)
         METER.add(self.progress.judge_usage)
         self.last_fault = ""
         self.earlier_faults = Counter(self.progress.faults)
