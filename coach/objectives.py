@@ -27,6 +27,17 @@ def leave_one_out(scores: Tensor) -> Tensor:
     return (scores[:, :, None] - scores[:, None, :]).sum(dim=2).detach() / (scores.shape[1] - 1)
 
 
+def add_residuals(advantages: Tensor, residuals: Tensor) -> Tensor:
+    """Adds N times its return less its Q to the first, executed candidate. [B, N], [B] -> [B, N].
+
+    In expectation this cancels the critic's error, so the mean over candidates is the true policy gradient.
+    """
+    if advantages.ndim != 2 or residuals.shape != advantages.shape[:1]:
+        raise ValueError(f"need [B, N] and [B], got {tuple(advantages.shape)}, {tuple(residuals.shape)}")
+    first = advantages[:, :1] + advantages.shape[1] * residuals[:, None]
+    return torch.cat([first, advantages[:, 1:]], dim=1).detach()
+
+
 def centre(values: Tensor) -> Tensor:
     """Each value minus the mean of the whole batch. An unknown (NaN) value becomes 0."""
     return (values - values.nanmean()).nan_to_num().detach()

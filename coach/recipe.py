@@ -239,6 +239,9 @@ def _prm_conflicts(prm: PRM) -> Iterator[tuple[Key, str]]:
 def _ssma_conflicts(options: SSMA, prm: str) -> Iterator[tuple[Key, str]]:
     if not options.critic and (prm == "none" or not options.prm_weight):
         yield ("algorithm", "critic"), "nothing would score candidates. Set prm.name and algorithm.prm_weight."
+    if options.residual and (options.resample or not options.critic):
+        cause = "resample drops the executed candidate" if options.resample else "there is no critic to correct"
+        yield ("algorithm", "residual"), f"{cause}. Set algorithm.residual=0."
 
 
 def _address_problems(device: Device) -> Iterator[str]:

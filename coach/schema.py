@@ -132,6 +132,7 @@ class SSMA(Section):
     candidates: int = Field(4, ge=1, le=1024, description="Candidates per screen. The first is executed.")
     prm_weight: float = Field(0.2, ge=0, description="A candidate's score is Q plus this times its PRM reward.")
     prm_trust: bool = Field(True, description="Lower that weight while outcomes contradict the PRM.")
+    residual: Share = Field(0, description="How far real returns correct the critic. Use 1 with an untrained one.")
     invalid_score: float = Field(-0.2, lt=0, description="The score of a reply that does not parse.")
     scale_advantages: bool = Field(False, description="Divide by their root mean square over the iteration.")
     returns: Annotated[Literal["outcome", "paper"], AnyCase] = Field(

@@ -2,9 +2,9 @@
 
 import json
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 from rollout.actions import Action, action_from_json, action_to_json
@@ -33,13 +33,16 @@ StepScores = list[Scored]
 def score_step(
     candidates: Sequence[Candidate], q: Sequence[float], rewards: Sequence[float], advantages: Sequence[float]
 ) -> StepScores:
-    """Takes one number of each kind per candidate, with NaN for none."""
-    counts = Counter(candidate.text for candidate in candidates)
-    distinct = {row[0].text: row for row in zip(candidates, q, rewards, advantages, strict=True)}
-    return [
-        Scored(text, candidate.action, counts[text], *(round(n, 4) if math.isfinite(n) else None for n in numbers))
-        for text, (candidate, *numbers) in distinct.items()
-    ]
+    """Takes one number of each kind per candidate, with NaN for none. Copies of a reply get their mean."""
+    alike: dict[str, list[tuple[Candidate, float, float, float]]] = {}
+    for row in zip(candidates, q, rewards, advantages, strict=True):
+        alike.setdefault(row[0].text, []).append(row)
+    scored = []
+    for text, rows in alike.items():
+        copies, *columns = zip(*rows, strict=True)
+        means = [round(mean, 4) if math.isfinite(mean) else None for mean in map(fmean, columns)]
+        scored.append(Scored(text, copies[0].action, len(rows), *means))
+    return scored
 
 
 def write_scores(store: EpisodeStore, batch: int, scores: Mapping[int, Sequence[StepScores]]) -> None:

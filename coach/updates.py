@@ -60,8 +60,8 @@ def actor_items(
                 importance = torch.ones_like(old)
                 if importance_cap:
                     importance = truncated_importance(old, old.new_tensor(candidate.log_probs), importance_cap)
-                share, advantage = drawn.count(tokens) / len(drawn), gains[drawn.index(tokens)]
-                replies.append(Reply(tokens, share, advantage, old, anchor, importance))
+                own = [gain for gain, each in zip(gains, drawn, strict=True) if each == tokens]
+                replies.append(Reply(tokens, len(own) / len(drawn), sum(own) / len(own), old, anchor, importance))
             items.append(ActorItem(group.state, tuple(replies)))
     return items
 

@@ -1,6 +1,7 @@
 import math
 
 import pytest
+import torch
 from helpers import phone_state, read_metrics, train
 
 from coach.algorithms import ssma
@@ -49,6 +50,16 @@ def test_stored_scores_are_those_of_the_update(tmp_path):
             total = sum(score * s.count for score, s in zip(own, scored, strict=True))
             assert [s.advantage for s in scored] == pytest.approx([o - (total - o) / 3 for o in own], abs=1e-3)
     assert any(s.advantage for steps in scores.values() for scored in steps for s in scored)
+
+
+def test_residuals_favour_the_executed_actions_of_successes(tmp_path, updates):
+    every = ("budget.iterations=1", "algorithm.contested_only=false", "algorithm.rounds=1", "tasks.train=shop.buy")
+    for residual in (0, 1):
+        train(tmp_path / str(residual), *every, "collection.episodes=6", f"algorithm.residual={residual}")
+    added = updates[1][1] - updates[0][1]
+    episodes = EpisodeStore(tmp_path / "1" / "episodes").read(1)
+    won = torch.tensor([episode.success for episode in episodes for _ in episode.steps])
+    assert not added[:, 1:].any() and added[won, 0].mean() > 0 > added[~won, 0].mean()
 
 
 def test_the_prm_can_rank_without_a_critic(tmp_path, updates):

@@ -10,7 +10,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from coach.engine import Learner
-from coach.objectives import candidate_scores, leave_one_out
+from coach.objectives import add_residuals, candidate_scores, leave_one_out
 from coach.recipe import load_recipe
 from coach.updates import CriticItem, actor_items, actor_loss, critic_loss
 from rollout import Back, Candidate
@@ -65,6 +65,21 @@ def test_mean_acloo_gradient_is_the_exact_policy_gradient(n):
         learner.accumulate(actor_items(policy, policy, [group], advantages), partial(actor_loss, policy, ACTOR))
         mean -= probabilities[drawn].prod().item() * policy.logits.grad
     assert exact.abs().min() > 1e-4
+    assert_close(mean, exact, atol=1e-6, rtol=1e-5)
+
+
+@pytest.mark.parametrize("n", [1, 3])
+def test_residuals_give_the_exact_policy_gradient_whatever_the_critic_says(n):
+    policy, wrong = TablePolicy(), Q.flip(0) * 2
+    learner = Learner("actor", policy, ACTOR, 1)
+    probabilities = policy(None, [REPLIES]).log_probs.sum(dim=1).exp()
+    (exact,) = torch.autograd.grad((probabilities * Q).sum(), policy.logits)
+    mean = torch.zeros_like(exact)
+    for drawn in map(list, product(range(len(REPLIES)), repeat=n)):
+        group = Group(None, tuple(Candidate("", None, REPLIES[index]) for index in drawn))
+        advantages = add_residuals(leave_one_out(wrong[None, drawn]), (Q - wrong)[drawn[:1]])
+        learner.accumulate(actor_items(policy, policy, [group], advantages), partial(actor_loss, policy, ACTOR))
+        mean -= probabilities[drawn].prod().item() * policy.logits.grad
     assert_close(mean, exact, atol=1e-6, rtol=1e-5)
 
 

@@ -22,8 +22,13 @@ class QFit:
         self.options, self.clip, self.prm, self.timed = options, clip, prm, agent.stopwatch.phase
         self.critic, self.learner = agent.scorers["critic"], agent.learners["critic"]
 
-    def __call__(self, new: Sequence[Episode], old: Sequence[Episode], groups: Sequence[Group], seed: int) -> Metrics:
-        """`groups` has today's candidates for each step of the new episodes, and then of the old."""
+    def __call__(
+        self, new: Sequence[Episode], old: Sequence[Episode], groups: Sequence[Group], seed: int
+    ) -> tuple[Metrics, Tensor]:
+        """`groups` has today's candidates for each step of the new episodes, and then of the old.
+
+        Also returns each new step's surprise: its return less its Q from before the fit.
+        """
         episodes = [*new, *old]
         steps = [step for episode in episodes for step in episode.steps]
         executed = [Group(step.state, (step.chosen,)) for step in steps]
@@ -46,7 +51,8 @@ class QFit:
             metrics = prm_metrics(rewards)
         unseen = slice(sum(lengths[: len(new)]))
         metrics |= _calibration(old_q[unseen], realised[unseen])
-        return metrics | update_critic(self.learner, self.critic, executed, targets, old_q, self.clip, seed)
+        metrics |= update_critic(self.learner, self.critic, executed, targets, old_q, self.clip, seed)
+        return metrics, (realised - old_q)[unseen]
 
 
 def _calibration(q: Tensor, returns: Tensor) -> Metrics:

@@ -13,7 +13,7 @@ from coach.algorithms.base import Update, prm_metrics
 from coach.algorithms.drawing import Drawing
 from coach.algorithms.qfit import QFit
 from coach.engine import Metrics
-from coach.objectives import candidate_scores, centre, leave_one_out, scale_to_unit
+from coach.objectives import add_residuals, candidate_scores, centre, leave_one_out, scale_to_unit
 from coach.replay import Replay
 from coach.schema import SSMA, Recipe
 from coach.scores import score_step
@@ -49,22 +49,24 @@ class SingleStateMultipleActions:
         groups = [*new, *draw.afresh(_steps(replayed), seed + 1)]
 
         metrics: Metrics = {}
+        surprises = torch.zeros(len(groups))
         if self.fit_critic:
-            metrics |= self.fit_critic(episodes, replayed, groups, seed)
+            metrics, executed = self.fit_critic(episodes, replayed, groups, seed)
+            surprises[: len(new)] = options.residual * centre(executed)
             if iteration <= self.recipe.critic.warmup:
                 return Update(metrics, fresh_candidates=draw.count)
         if self.trust:
             with self.timed("scoring"):
                 metrics |= self.trust.review([*episodes, *replayed])
 
-        first = self._improve(groups, seed)
+        first = self._improve(groups, seed, surprises)
         known = [*episodes, *self.replay.recent(iteration)]
         for number in range(1, options.rounds):
             seed = derive_seed(seed, "round", number)
             self._improve(draw.afresh(_steps(Random(seed).sample(known, len(episodes))), seed), seed)
         return Update(metrics | first.metrics, first.scores[: len(new)], draw.count)
 
-    def _improve(self, groups: Sequence[Group], seed: int) -> Update:
+    def _improve(self, groups: Sequence[Group], seed: int, surprises: Tensor | None = None) -> Update:
         """Scores the candidates, compares them with each other, and updates the actor."""
         options = self.options
         skips = options.contested_only and options.candidates > 1
@@ -81,6 +83,8 @@ class SingleStateMultipleActions:
         else:  # beside other screens, one that the PRM failed on would look like a bad one
             failed = rewards.isnan().any(dim=1, keepdim=True) & bool(self.prm)
             advantages = centre(scores.masked_fill(failed, math.nan))
+        if surprises is not None:
+            advantages = add_residuals(advantages, surprises[rows] * valid[:, 0])
 
         metrics = {"actor/advantage": float(advantages.abs().mean()), "actor/screens": len(rows)}
         metrics |= prm_metrics(rewards[valid]) if self.prm else {}

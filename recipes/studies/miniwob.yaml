@@ -9,6 +9,11 @@ overrides:
 arms:
   ssma:
     overrides:
+      algorithm: {residual: 1, replay: 0, scale_advantages: false}
+      actor: {lr: 3e-4, epochs: 4, batch: 16, clip: 0.3, kl: 0.05}
+      critic: {warmup: 0, lr: 3e-4, epochs: 2}
+  no-residual:  # the best trial in which only the critic judges
+    overrides:
       algorithm: {rounds: 3, replay: 96}
       actor: {lr: 2e-4, epochs: 2, batch: 32, clip: 0.2, kl: 0.1}
       critic: {warmup: 2, lr: 1e-3, epochs: 3}

@@ -1,4 +1,4 @@
-# Four trials for each arm of miniwob.yaml. First run: python -m coach.train miniwob-start
+# Six trials for each arm of miniwob.yaml. First run: python -m coach.train miniwob-start
 recipe: ../miniwob.yaml
 seeds: [1]
 overrides:
@@ -27,6 +27,16 @@ arms:
       algorithm: {rounds: 4, replay: 96}
       actor: {lr: 3e-4, lr_warmup: 0, epochs: 2, batch: 64, clip: 0.2, kl: 0.2, kl_form: k2}
       critic: {warmup: 1, lr: 5e-4, epochs: 4}
+  ssma-5:
+    overrides:
+      algorithm: {residual: 1, replay: 0, scale_advantages: false}
+      actor: {lr: 3e-4, lr_warmup: 0, epochs: 4, batch: 16, clip: 0.3, kl: 0.05, kl_form: k2}
+      critic: {warmup: 0, lr: 3e-4, epochs: 2}
+  ssma-6:
+    overrides:
+      algorithm: {residual: 1, replay: 48, scale_advantages: false}
+      actor: {lr: 3e-4, lr_warmup: 0, epochs: 4, batch: 32, clip: 0.3, kl: 0.05, kl_form: k2}
+      critic: {warmup: 0, lr: 5e-4, epochs: 3}
   ppo-1:
     overrides:
       algorithm.name: ppo
@@ -47,6 +57,16 @@ arms:
       algorithm.name: ppo
       actor: {lr: 1e-3, lr_warmup: 0, epochs: 4, batch: 48, clip: 0.2, kl: 0.1, kl_form: k2}
       critic: {warmup: 0, epochs: 1}
+  ppo-5:
+    overrides:
+      algorithm.name: ppo
+      actor: {lr: 3e-4, lr_warmup: 0, epochs: 4, batch: 16, clip: 0.3, kl: 0.02, kl_form: k2}
+      critic: {warmup: 0, epochs: 1}
+  ppo-6:
+    overrides:
+      algorithm.name: ppo
+      actor: {lr: 3e-4, lr_warmup: 0, epochs: 8, batch: 16, clip: 0.3, kl: 0.1, kl_form: k2}
+      critic: {warmup: 0, epochs: 1}
   grpo-1:
     overrides:
       algorithm: {name: grpo, group: 4}
@@ -63,3 +83,11 @@ arms:
     overrides:
       algorithm: {name: grpo, group: 2}
       actor: {lr: 3e-4, lr_warmup: 0, epochs: 8, batch: 48, clip: 0.3, kl: 0.1, kl_form: k2}
+  grpo-5:
+    overrides:
+      algorithm: {name: grpo, group: 3}
+      actor: {lr: 3e-4, lr_warmup: 0, epochs: 4, batch: 16, clip: 0.3, kl: 0.05, kl_form: k2}
+  grpo-6:
+    overrides:
+      algorithm: {name: grpo, group: 4}
+      actor: {lr: 2e-4, lr_warmup: 0, epochs: 8, batch: 16, clip: 0.3, kl: 0.1, kl_form: k2}
