@@ -6,7 +6,7 @@ from concurrent.futures import Future, wait
 from functools import partial
 from itertools import product
 
-from coach.judging import Review
+from coach.judging import Review, check_cap, met_cap
 from coach.schema import GRPO, Recipe
 from coach.tasks import TaskSet
 from rollout.pool import Actor, Job, Pool
@@ -40,7 +40,9 @@ class Collector:
         while not self.recipe.collection.lockstep and wait(results, timeout=0.2).not_done:
             if should_stop():
                 return None
-        return [result.result() for result in results]
+        played = [result.result() for result in results]
+        check_cap([tries[-1] for tries in played])
+        return played
 
     def _begin(self, iteration: int) -> list[Future[Tries]]:
         options, algorithm = self.recipe.collection, self.recipe.algorithm
@@ -65,4 +67,5 @@ class Collector:
         return [results[slot] for slot in range(len(slots))]
 
     def _keep(self, iteration: int, slot: int, tries: Tries) -> Tries:
-        return self.store.keep(iteration, slot, self.review(tries))
+        tries = self.review(tries)
+        return tries if met_cap(tries[-1]) else self.store.keep(iteration, slot, tries)

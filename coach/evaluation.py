@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 from torch import Tensor
 
 from coach.agent import Agent
-from coach.judging import Review, unreviewed
+from coach.judging import Review, check_cap, unreviewed
 from coach.tasks import Split, TaskSet
 from rollout.pool import Job, Pool, Turn
 from rollout.types import Candidate, Episode, Group, Screen, State
@@ -46,6 +46,7 @@ def evaluate_policy(
     chosen, keep = tasks.for_evaluation(split, episodes), without_screens(review)
     played = pool.collect([Job(task, tasks.max_steps[task.template], act, seed, keep) for task in chosen])
     last = [tries[-1] for tries in played]
+    check_cap(last)
     templates = {name: [episode for episode in last if episode.task.template == name] for name in tasks.eval}
     return {
         "split": split,

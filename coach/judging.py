@@ -7,12 +7,15 @@ from dataclasses import replace
 from coach.schema import Judge
 from prm import JudgeError
 from prm.llm.judges import TerminalJudge
+from prm.llm.meter import METER
 from prm.plugins import trial_state
 from rollout.errors import InputError
 from rollout.plugins import build_plugin
 from rollout.types import Episode, Template
 
 Review = Callable[[list[Episode]], list[Episode]]  # takes a task's tries as they end, off the device
+
+_FAILED = "the judge failed"
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +45,17 @@ def try_judge(section: Judge, key: str, templates: Sequence[Template]) -> None:
         )
 
 
+def met_cap(episode: Episode) -> bool:
+    """Whether a higher spending cap might have given it an outcome."""
+    return episode.fault.startswith(_FAILED) and bool(METER.refusal())
+
+
+def check_cap(episodes: Sequence[Episode]) -> None:
+    """Stops, so that episodes which the cap left unjudged are played again and use up no iteration or test."""
+    if any(map(met_cap, episodes)):
+        METER.check()
+
+
 def _build(section: Judge, key: str) -> TerminalJudge:
     return build_plugin(key, section.name, section.args, {"llm": "prm.llm.judges:TerminalJudge"})
 
@@ -54,5 +68,5 @@ def _review(judge: TerminalJudge, episode: Episode) -> Episode:
         judged = judge.judge(episode.last_state)
     except JudgeError as error:
         log.warning("The judge failed on an episode of %s: %s", episode.task.template, error)
-        return replace(episode, end="faulted", outcome=None, fault=f"the judge failed: {error}")
+        return replace(episode, end="faulted", outcome=None, fault=f"{_FAILED}: {error}")
     return replace(episode, outcome=replace(episode.outcome, score=judged.score, verdict=judged.verdict))

@@ -36,6 +36,7 @@ from rollout.store import write_text
 from rollout.types import Group
 
 VOCABULARY = 2000
+NEAR_CHANCE = 0.6  # an AUROC
 
 Place = tuple[LabelSet, int]  # of an episode
 
@@ -90,7 +91,7 @@ class OfflineTrainer:
         validation = {k.removeprefix("validation/"): v for k, v in metrics_log.recent[-1].items() if "validation/" in k}
         summary = {"version": SUMMARY_VERSION, "finished": progress.iteration >= last, "validation": validation}
         summary |= {"iteration": progress.iteration, "seconds": progress.seconds, "device_steps": 0}
-        summary |= {"start": None, "end": None}
+        summary |= {"start": None, "end": None, "warnings": _warnings(validation.get("auroc"))}
         write_text(self.run.summary_file, json.dumps(summary, indent=2) + "\n")
         return summary
 
@@ -154,3 +155,12 @@ class OfflineTrainer:
             keep = self.recipe.storage.keep_checkpoints
             save_checkpoint(self.run.checkpoints, self.progress, self.agent.learners, keep)
             self.saved = self.progress.iteration
+
+
+def _warnings(auroc: float | None) -> list[str]:
+    if auroc is None or not auroc < NEAR_CHANCE:
+        return []
+    return [
+        f"The PRM is hardly better than guessing (AUROC {auroc:.2f}), so calibrated rewards are almost all equal and "
+        "teach nothing. Give it more labels or more budget.iterations."
+    ]

@@ -77,7 +77,9 @@ class Trainer:
                 recipe.critic.warmup + 1,
             )
         self.progress, self.saved = resume(run.latest(), agent.learners)
-        METER.add(self.progress.judge_usage)
+        summary = read_versioned(run.summary_file, SUMMARY_VERSION) if run.summary_file.exists() else {}
+        # An iteration that was stopped has no checkpoint, but what it spent is spent.
+        METER.add(Counter(self.progress.judge_usage) | Counter(summary.get("judge_usage")))
         self.last_fault = ""
         self.earlier_faults = Counter(self.progress.faults)
         for batch in run.episodes.begun():

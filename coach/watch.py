@@ -9,6 +9,7 @@ from coach.engine import Metrics
 from coach.hacking import SHORTEST, hacking_warning
 from coach.schema import GRPO, PPO, SSMA, Recipe
 from prm import JudgeError
+from prm.llm.meter import METER
 from prm.scoring import Rewards, Tally
 from rollout.types import Episode, Group
 
@@ -36,7 +37,7 @@ class RewardWatch:
         known = [reward for reward in executed if not math.isnan(reward)]
         self.tally = tally = self.rewards.end_iteration()
         if tally.unscored:
-            log.warning("%d of %d candidates went unscored: %s", tally.unscored, tally.wanted, tally.cause)
+            log.warning("%.3g%% of the candidates went unscored: %s", 100 * tally.unscored_share, tally.cause)
         metrics = {"prm/sent": tally.sent, "prm/unscored_share": tally.unscored_share} if tally.wanted else {}
         return metrics | ({"prm/executed": fmean(known)} if known else {})
 
@@ -48,6 +49,8 @@ class RewardWatch:
         return warning
 
     def check(self) -> None:
+        if self.tally.unscored:
+            METER.check()
         if (share := self.tally.unscored_share) > self.limit:
             raise JudgeError(
                 f"the PRM left {share:.0%} of an iteration's candidates unscored, "

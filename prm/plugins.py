@@ -54,7 +54,7 @@ def try_prm(caller: Caller, state: State | None = None, candidates: Sequence[Can
         trials: dict[str, Action] = {"tap x50 y50": centre, "type milk": Type("milk"), "back": Back()}
         candidates = [Candidate(text, action) for text, action in (trials | {"finish": Finish()}).items()]
     if isinstance(reply := caller.submit([Group(state, tuple(candidates))])[0].result(), Failure):
-        raise InputError(f"prm: {reply.cause}. That was on a trial screen, and it must be able to score any action.")
+        raise InputError(f"prm: {reply.cause}. That was on a trial screen, with a tap, typing, back and finish.")
 
 
 def trial_state() -> State:

@@ -190,6 +190,17 @@ def test_a_run_saves_at_the_cap_and_goes_on_when_it_is_raised(chat, tmp_path, ca
     assert read_metrics(tmp_path / "run")[-1]["judge/requests"] == len(chat.requests)
 
 
+@pytest.mark.parametrize("mode", ["lockstep", "async"])
+def test_episodes_that_the_cap_left_unjudged_use_up_no_iteration(chat, tmp_path, capsys, mode):
+    run, judge = tmp_path / "run", (*using(chat, "judge"), "judge.args.concurrency=1", f"collection.mode={mode}")
+    command = ["train", LIGHT, *QUICK, *ONE, *judge, "--out", str(run)]
+    assert main([*command, "budget.judge_tokens=200"]) == 1 and "judge_tokens=200" in capsys.readouterr().err
+    assert main([*command, "budget.judge_tokens=1e6"]) == 0
+    row = read_metrics(run)[-1]
+    assert (row["iteration"], row["train/episodes"], row["train/faults"]) == (1, 4, 0)
+    assert row["judge/requests"] == len(chat.requests)
+
+
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [

@@ -107,6 +107,20 @@ def test_a_judges_labels_say_so_and_its_failures_are_left_out(chat, tmp_path, ca
     assert all(len(e.steps) == 3 and not e.steps[1].labels for e in episodes) and "left out" in capsys.readouterr().out
 
 
+def test_no_label_is_lost_to_the_spending_cap(chat, tmp_path, capsys):
+    train(tmp_path / "run", "budget.iterations=1", "tasks.max_steps=3", recipe="phone-collect")
+    judge = ("--by", "prm", "prm.name=llm", f"prm.args={{base_url: '{chat.url}', model: small, concurrency: 1}}")
+    command = (tmp_path / "run", tmp_path / "labels", *judge, "prm.max_unscored=1")
+    assert label(*command, "budget.judge_tokens=900") == 1 and "judge_tokens=900" in capsys.readouterr().err
+    assert label(*command) == 0 and "left out" not in capsys.readouterr().out
+
+
+def test_a_prm_no_better_than_guessing_is_warned_of(labels, tmp_path, monkeypatch):
+    monkeypatch.setattr("rollout.model.scorer.Scorer.score", lambda _, gs: [torch.zeros(len(g.candidates)) for g in gs])
+    summary = train_prm(labels, tmp_path, "budget.iterations=1", "algorithm.episodes=2")
+    assert "hardly better than guessing (AUROC 0.50)" in summary["warnings"][0]
+
+
 def test_samples_on_demonstrations_are_good_if_they_match(tmp_path):
     shard = write_forms(tmp_path)["tfrecord"]
     (tmp_path / "only.txt").write_text("".join(f"episode_8_screenshot_{n}\n" for n in (0, 1, 4)))

@@ -21,6 +21,7 @@ COMPARISON_VERSION = 1
 AUDIT = {
     "audit/rank_correlation": "Rank correlation",
     "audit/regret": "Regret",
+    "audit/score_regret": "Regret with the PRM",
     "audit/random_regret": "Regret of a random choice",
     "audit/overestimation": "Overestimation",
     "critic/calibration_error": "Calibration error",

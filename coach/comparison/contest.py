@@ -80,7 +80,7 @@ def fairness_warnings(lineup: Lineup, target: float) -> list[str]:
     warnings += [f"{arm.name}: {text}" for arm in lineup.arms if (text := self_grading_warning(arm.settings))]
     if few := [f"{arm.name} has {len(arm.runs)}" for arm in lineup.arms if len(arm.runs) < MIN_SEEDS]:
         which = "no arm has enough" if len(few) == len(lineup.arms) > 2 else ", ".join(few)
-        warnings.append(f"Too few seeds: {which}. An arm needs {MIN_SEEDS} to win or lose.")
+        warnings.append(f"Too few seeds: {which}. An arm needs {MIN_SEEDS} to win or lose, or for honest intervals.")
     reaching = {arm.name: [run.reaching(target) for run in arm.runs] for arm in lineup.arms}
     if early := [name for name, rows in reaching.items() if any(row and not row["device_steps"] for row in rows)]:
         warnings.append(f"Runs of {', '.join(early)} met the target before training. Choose a higher --target.")

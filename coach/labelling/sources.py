@@ -13,6 +13,7 @@ from coach.recipe import load_recipe
 from coach.runs import Run
 from prm import JudgeError
 from prm.labels import Label, LabelledEpisode, LabelledStep
+from prm.llm.meter import METER
 from prm.tables import read_table
 from rollout.data import Demonstration, matches, read_demonstrations
 from rollout.devices import ANDROID, load_device
@@ -51,8 +52,8 @@ class _Runs:
             if not run.episodes.batches():
                 raise InputError(f"{run.folder}: has no stored episodes. Play some with algorithm.name=collect.")
             for batch in run.episodes.batches():
-                for line, episode in enumerate(run.episodes.read(batch), 1):
-                    yield Stored(f"{run.folder.resolve().name}:{batch}:{line}", run, episode)
+                for line, episode in enumerate(run.episodes.read(batch)):
+                    yield Stored(f"{run.folder.resolve().name} {batch}.{line}", run, episode)  # as the viewer calls it
 
 
 class BySolver(_Runs):
@@ -110,8 +111,10 @@ class ByPRM(_Runs):
         source = f"{'model-labelled' if by_model else 'prm'}:{self.models.prm_name}"
         scores = iter(rewards.score([step for stored in episodes for step in stored.episode.steps]))
         tally = rewards.end_iteration()
+        if tally.unscored:
+            METER.check()  # what the cap refused must wait for a higher one
         if tally.unscored_share > section.max_unscored:
-            raise JudgeError(f"the PRM failed on {tally.unscored} of {tally.wanted} actions: {tally.cause}")
+            raise JudgeError(f"the PRM failed on {tally.unscored_share:.0%} of the actions: {tally.cause}")
         left_out = 0
 
         def label(step: Step) -> LabelledStep:

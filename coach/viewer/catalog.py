@@ -36,7 +36,7 @@ class Catalog:
             return catalog
         if Run(folder).recipe_file.is_file():
             raise InputError(
-                f"{folder}: has kept no episodes. Let it finish an iteration, or train with a larger "
+                f"{folder}: has kept no episodes. If it plays any, let it finish an iteration, or train with a larger "
                 "storage.episodes_gb."
             )
         if not folder.exists():

@@ -25,12 +25,17 @@ class Meter:
             return dict(self._used)
 
     def check(self) -> None:
+        if refusal := self.refusal():
+            raise JudgeError(refusal)
+
+    def refusal(self) -> str:
         """Requests that are already under way still finish, so the cap can be passed by that much."""
         used = Counter(self.read())
         tokens = used["input_tokens"] + used["output_tokens"]
         for key, cap, amount in (("tokens", self.max_tokens, tokens), ("cost", self.max_cost, used["cost"])):
             if cap is not None and amount >= cap:
-                raise JudgeError(f"the judges have used {amount:g} of budget.judge_{key}={cap:g}. Raise it to go on")
+                return f"the judges have used {amount:g} of budget.judge_{key}={cap:g}. Raise it to go on"
+        return ""
 
 
 METER = Meter()  # one for the process, so that a judge inside a user's own PRM counts too

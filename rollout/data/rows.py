@@ -38,7 +38,8 @@ class Row:
 
     def need(self, name: str) -> Any:
         if (value := self.get(name)) is None:
-            raise self.error(f'"{name}" is missing')
+            fix = "Fill it in, or remove the row" if name in self.fields else "Add that column or key"
+            raise self.error(f'"{name}" is missing', fix)
         return value
 
     def error(self, cause: str, fix: str = "Correct or remove the row") -> InputError:

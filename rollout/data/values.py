@@ -63,7 +63,7 @@ def _find(name: str, folder: Path) -> Path:
     for path in (folder / given, folder / given.name):
         if path.is_file():
             return path
-    raise ValueError(f"there is no screenshot {given.name} in {folder}, which --images can change")
+    raise ValueError(f"there is no screenshot {given} in {folder}, which --images can change")
 
 
 def read_action(value: Any, size: Size) -> Action:
