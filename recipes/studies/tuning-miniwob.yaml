@@ -1,4 +1,4 @@
-# Six trials for each arm of miniwob.yaml. First run: python -m coach.train miniwob-start
+# Eight trials for each arm of miniwob.yaml. First run: python -m coach.train miniwob-start
 recipe: ../miniwob.yaml
 seeds: [1]
 overrides:
@@ -37,6 +37,16 @@ arms:
       algorithm: {residual: 1, replay: 48, scale_advantages: false}
       actor: {lr: 3e-4, lr_warmup: 0, epochs: 4, batch: 32, clip: 0.3, kl: 0.05, kl_form: k2}
       critic: {warmup: 0, lr: 5e-4, epochs: 3}
+  ssma-7:
+    overrides:
+      algorithm: {residual: 1, replay: 0, scale_advantages: false}
+      actor: {lr: 3e-4, lr_warmup: 0, epochs: 8, batch: 16, clip: 0.3, kl: 0.05, kl_form: k2}
+      critic: {warmup: 0, lr: 3e-4, epochs: 2}
+  ssma-8:
+    overrides:
+      algorithm: {residual: 1, replay: 0, scale_advantages: false, candidates: 4}
+      actor: {lr: 3e-4, lr_warmup: 0, epochs: 8, batch: 16, clip: 0.5, kl: 0.02, kl_form: k2}
+      critic: {warmup: 0, lr: 3e-4, epochs: 6}
   ppo-1:
     overrides:
       algorithm.name: ppo
@@ -67,6 +77,16 @@ arms:
       algorithm.name: ppo
       actor: {lr: 3e-4, lr_warmup: 0, epochs: 8, batch: 16, clip: 0.3, kl: 0.1, kl_form: k2}
       critic: {warmup: 0, epochs: 1}
+  ppo-7:
+    overrides:
+      algorithm.name: ppo
+      actor: {lr: 3e-4, lr_warmup: 0, epochs: 12, batch: 16, clip: 0.3, kl: 0.1, kl_form: k2}
+      critic: {warmup: 0, epochs: 1}
+  ppo-8:
+    overrides:
+      algorithm.name: ppo
+      actor: {lr: 3e-4, lr_warmup: 0, epochs: 8, batch: 16, clip: 0.5, kl: 0.05, kl_form: k2}
+      critic: {warmup: 0, epochs: 1}
   grpo-1:
     overrides:
       algorithm: {name: grpo, group: 4}
@@ -90,4 +110,12 @@ arms:
   grpo-6:
     overrides:
       algorithm: {name: grpo, group: 4}
+      actor: {lr: 2e-4, lr_warmup: 0, epochs: 8, batch: 16, clip: 0.3, kl: 0.1, kl_form: k2}
+  grpo-7:
+    overrides:
+      algorithm: {name: grpo, group: 3}
+      actor: {lr: 2e-4, lr_warmup: 0, epochs: 8, batch: 16, clip: 0.3, kl: 0.2, kl_form: k2}
+  grpo-8:
+    overrides:
+      algorithm: {name: grpo, group: 2}
       actor: {lr: 2e-4, lr_warmup: 0, epochs: 8, batch: 16, clip: 0.3, kl: 0.1, kl_form: k2}
