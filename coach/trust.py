@@ -12,7 +12,7 @@ from rollout.types import Episode
 log = logging.getLogger(__name__)
 
 FULL_UP_TO, LEAST_FROM = 0.3, 0.6  # ratios of objections. Even a true PRM objects to a success's detours
-LEAST = 0.1  # a PRM may care about something that the outcome does not
+LEAST = 0.02  # enough to break the critic's ties. At 0.1, a noisy PRM did worse than none
 PRIOR_STEPS = 10  # imagined steps of each kind, in which the PRM objects to none and to half
 
 

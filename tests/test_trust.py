@@ -15,7 +15,7 @@ def test_trust_matches_figures_worked_on_paper():
     # 9 of 30 + 10 steps, over 15 + 5 of 30 + 10.
     ratio = objection_ratio([0.1] * 9 + [0.5] * 21 + [math.nan], [0.4] * 15 + [0.9] * 15)
     assert ratio == pytest.approx(0.45)
-    assert [trust(each) for each in (0, 0.3, ratio, 0.6, 9)] == pytest.approx([1, 1, 0.55, 0.1, 0.1])
+    assert [trust(each) for each in (0, 0.3, ratio, 0.6, 9)] == pytest.approx([1, 1, 0.51, 0.02, 0.02])
 
 
 @given(REWARDS, REWARDS)
@@ -28,7 +28,7 @@ def test_an_objection_costs_trust_only_in_a_success(successes, failures):
 
 @pytest.mark.parametrize(
     ("overrides", "least", "most"),
-    [((), 1, 1), (("prm.flip=0.9",), 0.09, 0.11), (("prm.flip=0.9", "algorithm.prm_trust=false"), 1, 1)],
+    [((), 1, 1), (("prm.flip=0.9",), 0.019, 0.021), (("prm.flip=0.9", "algorithm.prm_trust=false"), 1, 1)],
 )
 def test_only_a_prm_that_outcomes_contradict_loses_weight(tmp_path, monkeypatch, caplog, overrides, least, most):
     weights, score = [], ssma.candidate_scores

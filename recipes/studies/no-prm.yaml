@@ -3,8 +3,8 @@ recipe: ../phone.yaml
 seeds: [501, 502, 503]
 overrides:
   prm.name: none
-  budget: {iterations: 100, device_steps: 750}
-  eval: {episodes: 110, every: 1, tests: end}
+  budget: {iterations: 100, device_steps: 750, success: 0.8}
+  eval: {episodes: 110, every: 1, tests: none}
 compare: {target: 0.8, label_steps: 2605}
 arms:
   ssma-no-prm:

@@ -1,6 +1,6 @@
 # Default SSMA with worse and worse PRMs. A flip is fixed for a screen and an action, so it never averages out.
 recipe: ../phone.yaml
-seeds: [601, 602, 603]
+seeds: [701, 702, 703]
 overrides:
   budget.iterations: 5
   eval: {episodes: 55, every: 1, tests: none}

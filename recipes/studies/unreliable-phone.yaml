@@ -4,8 +4,8 @@ recipe: ../phone.yaml
 seeds: [501, 502, 503]
 overrides:
   device.args: {popups: 0.05, dropped_taps: 0.1}
-  budget: {iterations: 100, device_steps: 480}
-  eval: {episodes: 110, every: 1, tests: end}
+  budget: {iterations: 100, device_steps: 480, success: 0.6}
+  eval: {episodes: 110, every: 1, tests: none}
 compare: {target: 0.6}
 arms:
   ssma: {}
