@@ -3,14 +3,14 @@ recipe: ../miniwob.yaml
 seeds: [501, 502, 503]
 overrides:
   model.name: ../../runs/miniwob-start
-  budget: {iterations: 12, success: 0.7}
-  eval: {episodes: 60, every: 2, tests: none}
+  budget: {iterations: 6, success: 0.7}
+  eval: {episodes: 60, every: 1, tests: none}
   actor: {lr_warmup: 0, kl_form: k2}
 arms:
   ssma:
     overrides:
       algorithm: {residual: 1, replay: 0, scale_advantages: false}
-      actor: {lr: 3e-4, epochs: 4, batch: 16, clip: 0.3, kl: 0.05}
+      actor: {lr: 3e-4, epochs: 8, batch: 16, clip: 0.3, kl: 0.05}
       critic: {warmup: 0, lr: 3e-4, epochs: 2}
   no-residual:  # the best trial in which only the critic judges
     overrides:
@@ -20,9 +20,9 @@ arms:
   ppo:
     overrides:
       algorithm.name: ppo
-      actor: {lr: 3e-4, epochs: 4, batch: 16, clip: 0.3, kl: 0.1}
+      actor: {lr: 3e-4, epochs: 12, batch: 16, clip: 0.3, kl: 0.1}
       critic: {warmup: 0, epochs: 1}
   grpo:
     overrides:
-      algorithm: {name: grpo, group: 4}
-      actor: {lr: 1e-4, epochs: 4, batch: 16, clip: 0.3, kl: 0.05}
+      algorithm: {name: grpo, group: 3}
+      actor: {lr: 2e-4, epochs: 8, batch: 16, clip: 0.3, kl: 0.2}
