@@ -1,4 +1,4 @@
-# Four more trials for each arm and control. They go on past the target, where a trial that starts fast may collapse.
+# Four more trials for each arm, and four with no critic. They go on past the target, where a fast trial may collapse.
 # The winner, among these and the best of tuning.yaml, is the first to reach the target and stay there.
 recipe: ../phone.yaml
 seeds: [302]
@@ -128,11 +128,3 @@ arms:
   no-critic-6: {overrides: {algorithm: {critic: false, prm_weight: 2}}}
   no-critic-7: {overrides: {algorithm: {critic: false, prm_weight: 2}, actor.kl: 0.25}}
   no-critic-8: {overrides: {algorithm: {critic: false, candidates: 16, rounds: 6, prm_weight: 2}}}
-  one-candidate-5: {overrides: {algorithm: {candidates: 1, baseline: batch}}}
-  one-candidate-6: {overrides: {algorithm: {candidates: 1, baseline: batch}, actor.lr: 5e-5}}
-  one-candidate-7: {overrides: {algorithm: {candidates: 1, baseline: batch}, actor.epochs: 2}}
-  one-candidate-8: {overrides: {algorithm: {candidates: 1, baseline: batch, prm_weight: 2}, actor: {epochs: 2, kl: 0.25}}}
-  filtered-5: {recipe: ../phone-filtered.yaml, overrides: {actor: {lr: 1e-4, epochs: 3}, budget.iterations: 1}}
-  filtered-6: {recipe: ../phone-filtered.yaml, overrides: {actor: {lr: 1e-4, epochs: 6}, budget.iterations: 1}}
-  filtered-7: {recipe: ../phone-filtered.yaml, overrides: {actor: {lr: 3e-4, epochs: 6}, budget.iterations: 1}}
-  filtered-8: {recipe: ../phone-filtered.yaml, overrides: {actor: {lr: 2e-4, epochs: 4, batch: 64}, budget.iterations: 1}}
