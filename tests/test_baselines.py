@@ -42,8 +42,8 @@ def episode(seed, won, *texts):
 
 
 class Approves:
-    def score(self, state, candidates):
-        return [float(candidate.text == "good") for candidate in candidates]
+    def score(self, groups):
+        return [[float(candidate.text == "good") for candidate in group.candidates] for group in groups]
 
 
 @pytest.fixture

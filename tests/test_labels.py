@@ -145,7 +145,9 @@ def test_the_whole_way_on_the_phone(labels, tmp_path, capsys):
         0, abs=1.5
     )
     report = check(capsys, labels, "--using", tmp_path / "prm", "--split", "train", "--mistakes", tmp_path / "m.png")
-    assert report["auroc"] > 0.7 and Image.open(tmp_path / "m.png").width > 1000
+    wrong = round(report["labels"] * (1 - report["accuracy"]))
+    assert report["auroc"] > 0.7
+    assert not wrong or Image.open(tmp_path / "m.png").width == 324 * min(wrong, 4)  # a tile each, four to a row
 
     train(tmp_path / "rl", "budget.iterations=1", f"model.name={tmp_path / 'prm'}")
     assert read_metrics(tmp_path / "rl")[-1]["prm/sent"] > 0
