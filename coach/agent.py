@@ -89,4 +89,5 @@ def _load_backbone(recipe: Recipe, model: str) -> Backbone:
     checkpointing = on_gpu if options.gradient_checkpointing is None else options.gradient_checkpointing
     weights, processor, source = load_model(model, device, dtype)
     format = load_format(recipe.format.name, recipe.format.args)
-    return Backbone(weights, processor, format, source, options.max_pixels, checkpointing, options.vision_cache_mb)
+    sizes = (options.vision_cache_mb, options.micro_tokens)
+    return Backbone(weights, processor, format, source, options.max_pixels, checkpointing, *sizes)

@@ -2,18 +2,10 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import Field
 
-Share = Annotated[float, Field(ge=0, le=1)]
-Count = Annotated[int, Field(ge=1, le=1_000_000)]
-Seconds = Annotated[float, Field(gt=0, le=1e7)]
-Names = Annotated[list[str], BeforeValidator(lambda v: v.replace(",", " ").split() if isinstance(v, str) else v)]
-Paths = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
-AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+from coach.fields import AnyCase, Count, Names, Numbers, Paths, Seconds, Section, Share
+from coach.sglang.options import SGLang
 
 
 class Model(Section):
@@ -27,6 +19,7 @@ class Model(Section):
     max_pixels: int | None = Field(None, ge=1024, description="Larger screenshots are shrunk. Default: the model's.")
     gradient_checkpointing: bool | None = Field(None, description="Trades time for memory. Default: on for CUDA.")
     micro_batch: Count = Field(16, description="Screens per forward pass.")
+    micro_tokens: int | None = Field(None, ge=1, description="And tokens, padding included. One screen always goes.")
     vision_cache_mb: int = Field(512, ge=0, description="Memory for vision features.")
     threads: int | None = Field(None, ge=1, le=1024, description="CPU threads. Default: torch's choice.")
 
@@ -125,6 +118,22 @@ class Collection(Section):
     @property
     def copies(self) -> int:
         return 0 if self.lockstep else self.sampler_processes
+
+
+class Cluster(Section):
+    gpus: Numbers = Field([], max_length=64, description="On each machine, one training rank runs on each of these.")
+    ranks: int | None = Field(None, ge=1, le=64, description="Ranks per machine. Default: one per `gpus`, or 1.")
+    machines: int = Field(1, ge=1, le=1024, description="Each runs the same command, with its own `--machine`.")
+    address: str | None = Field(None, description="`HOST:PORT` on machine 0, where several machines meet.")
+    zero: int = Field(0, ge=0, le=3, description="DeepSpeed's ZeRO stage. 0 sums gradients without DeepSpeed.")
+    offload: Annotated[Literal["none", "optimizer", "all"], AnyCase] = Field(
+        "none", description="What ZeRO keeps in main memory: `none`, `optimizer`, or `all`, which needs stage 3."
+    )
+    gpu_memory_gb: float | None = Field(None, gt=0, description="For `--dry-run`. Default: this machine's GPU's.")
+
+    @property
+    def local_ranks(self) -> int:
+        return self.ranks or len(self.gpus) or 1
 
 
 class SSMA(Section):
@@ -242,7 +251,7 @@ class Actor(Learning):
     kl_form: Annotated[Literal["k3", "k2"], AnyCase] = Field(
         "k3", description="`k3` mostly keeps old actions alive. `k2` also holds back ones that were rare."
     )
-    importance_cap: float = Field(2.0, ge=1, description="In `async`, the most that a stale token's weight can be.")
+    importance_cap: float = Field(2.0, ge=1, description="In `async` or with SGLang, the largest weight of a token.")
 
 
 class Critic(Learning):
@@ -292,6 +301,8 @@ class Recipe(Section):
     device: Device = Device.model_validate({})
     tasks: Tasks = Tasks.model_validate({})
     collection: Collection = Collection.model_validate({})
+    sglang: SGLang = SGLang.model_validate({})
+    cluster: Cluster = Cluster.model_validate({})
     algorithm: SSMA | PPO | GRPO | SFT | Labels | Filtered | Collect | OfflinePRM = Field(
         SSMA.model_validate({}), discriminator="name"
     )
@@ -341,6 +352,8 @@ ALGORITHM_SECTIONS: dict[str, type[Section]] = {
 RESUMABLE = (
     "audit",
     "budget",
+    "cluster",
+    "sglang",
     "storage",
     "collection.sampler_processes",
     "eval.every",
@@ -355,6 +368,7 @@ RESUMABLE = (
     "model.device",
     "model.gradient_checkpointing",
     "model.micro_batch",
+    "model.micro_tokens",
     "model.threads",
     "model.vision_cache_mb",
 )

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 import torch
+from PIL import Image
 
 from rollout.devices.base import Move
 from rollout.formats import Format, Message
@@ -29,10 +30,11 @@ class Backbone:
         max_pixels: int | None = None,
         gradient_checkpointing: bool = False,
         cache_megabytes: int = 512,
+        micro_tokens: int | None = None,
     ) -> None:
         self.model, self.processor, self.format, self.source = model, processor, format, source
         self.family = FAMILIES[model.config.model_type]
-        self.gradient_checkpointing = gradient_checkpointing
+        self.gradient_checkpointing, self.micro_tokens = gradient_checkpointing, micro_tokens
         model.requires_grad_(False).eval()
         model.get_submodule(self.family.decoder).config._attn_implementation = ATTENTION
         self.family.prepare(model)
@@ -51,6 +53,7 @@ class Backbone:
         self._cache_room = cache_megabytes * 2**20
         self._chat_tokens = lru_cache(maxsize=4096)(self._tokenise_chat)
         self.tokenise = lru_cache(maxsize=16384)(self._tokenise)
+        self._image_length = lru_cache(maxsize=256)(self._count_image_tokens)
         self._trains_vision = False
         self._cache_lock = threading.Lock()  # sampling may overlap an update
         if isinstance(format, PretrainedFormat):
@@ -80,6 +83,12 @@ class Backbone:
             self._assemble(self._chat_tokens(_without_images(chat)), [known[screen.digest] for screen in screens])
             for chat, screens in zip(chats, shown, strict=True)
         ]
+
+    def prompt_length(self, state: State) -> int:
+        """In tokens, without running the vision tower."""
+        chat = self.format.messages(state)
+        sizes = [part.size for message in chat for part in message.parts if isinstance(part, Screen)]
+        return sum(map(len, self._chat_tokens(_without_images(chat)))) + sum(map(self._image_length, sizes))
 
     def write_reply(self, move: Move, state: State) -> Candidate:
         """A demonstrator's move as the policy would have said it."""
@@ -115,6 +124,12 @@ class Backbone:
             while self._cache_room < 0:
                 self._cache_room += self._cache.popitem(last=False)[1].embeddings.nbytes
         return features
+
+    def _count_image_tokens(self, size: tuple[int, int]) -> int:
+        blank = Image.new("RGB", size)
+        return len(
+            self.processor(text=self.processor.image_token, images=[blank], add_special_tokens=False).input_ids[0]
+        )
 
     def _tokenise(self, text: str) -> Tokens:
         return tuple(self.tokenizer.encode(self._defuse(text), add_special_tokens=False))
