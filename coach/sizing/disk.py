@@ -1,0 +1,46 @@
+"""The most that a run's folder holds."""
+
+import math
+
+from coach.schema import SSMA, OfflinePRM, Recipe
+from coach.sizing.shape import Shape
+from coach.sizing.weights import FLOAT32, MOMENTS, trained_weights
+from coach.sizing.workload import Workload, most_screens
+from rollout.formats.frames import Size
+
+PNG_BYTES_PER_PIXEL = 0.3  # a tenth of the pixels' own. Photographs take more
+JSON_BYTES_PER_TOKEN = 32  # its id, its log-probability and its text
+VERSIONS_SENT = 2  # the one being served, and the next
+
+
+def estimate_disk(recipe: Recipe, shape: Shape, work: Workload, screen: Size, width: int) -> dict[str, float]:
+    """In bytes, by the table's row."""
+    trained = trained_weights(recipe, shape)
+    sent = shape.weights * width if recipe.actor.tuning == "full" else trained.get("actor", 0) * FLOAT32
+    return {
+        "checkpoints": _checkpoints(recipe) * sum(trained.values()) * (FLOAT32 + MOMENTS),
+        "episodes": _episode_bytes(recipe, work, screen),
+        "weights for SGLang": VERSIONS_SENT * sent * recipe.sglang.used,
+    }
+
+
+def _checkpoints(recipe: Recipe) -> int:
+    """The latest, the best by validation, and the one being written."""
+    return min(recipe.storage.keep_checkpoints + bool(recipe.eval.episodes) + 1, recipe.budget.iterations + 1)
+
+
+def _episode_bytes(recipe: Recipe, work: Workload, screen: Size) -> float:
+    options, storage = recipe.algorithm, recipe.storage
+    window = options.replay_window if isinstance(options, SSMA) and options.replay else 0
+    if isinstance(options, OfflinePRM) or not (storage.episodes_gb or window or not recipe.collection.lockstep):
+        return 0
+    step = math.prod(screen) * PNG_BYTES_PER_PIXEL + work.candidates * work.reply * JSON_BYTES_PER_TOKEN
+    iteration = most_screens(recipe, 1) * step
+    unpruned = (storage.checkpoint_every + recipe.collection.lead) * iteration  # only a checkpoint deletes any
+    whole_run = min(most_screens(recipe, recipe.budget.iterations), _budgeted_steps(recipe)) * step
+    return min(whole_run, max(storage.episodes_gb * 1e9, window * iteration) + unpruned)
+
+
+def _budgeted_steps(recipe: Recipe) -> float:
+    steps = recipe.budget.device_steps
+    return math.inf if steps is None else steps + most_screens(recipe, 1)

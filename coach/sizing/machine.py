@@ -1,0 +1,58 @@
+"""What a run has to fit in."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from coach.runs import Run
+from coach.schema import Recipe
+
+GIB = 2**30  # what GPU makers call a gigabyte
+
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+@dataclass(frozen=True)
+class Machine:
+    """In bytes. None is unknown."""
+
+    on_gpu: bool
+    gpu: float | None
+    main: float | None
+    disk: float
+
+
+def find_machine(recipe: Recipe, folder: Path) -> Machine:
+    cluster, present = recipe.cluster, torch.cuda.is_available()
+    meant = recipe.model.device == "cuda" or bool(cluster.gpus or cluster.gpu_memory_gb)
+    on_gpu = recipe.model.device != "cpu" and (present or meant)
+    gpu = cluster.gpu_memory_gb * GIB if cluster.gpu_memory_gb else _smallest_gpu(cluster.gpus)
+    elsewhere = on_gpu and not present  # so this machine's main memory says nothing
+    return Machine(on_gpu, gpu if on_gpu else None, None if elsewhere else _main_memory(), _disk_room(folder))
+
+
+def _smallest_gpu(wanted: list[int]) -> float | None:
+    present = [index for index in wanted or [0] if index < torch.cuda.device_count()]
+    return min((torch.cuda.get_device_properties(index).total_memory for index in present), default=None)
+
+
+def _main_memory() -> float | None:
+    if not hasattr(os, "sysconf"):
+        return None
+    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.is_file() else ""
+    return min(installed, int(limit)) if limit.isdigit() else installed
+
+
+def _disk_room(folder: Path) -> float:
+    """A run that resumes already has part of what it needs."""
+    run = Run(folder)
+    held = sum(path.stat().st_size for part in (run.checkpoints, run.episodes.folder) for path in _files(part))
+    return held + shutil.disk_usage(next(path for path in (folder, *folder.absolute().parents) if path.exists())).free
+
+
+def _files(folder: Path) -> list[Path]:
+    return [path for path in folder.rglob("*") if path.is_file()]

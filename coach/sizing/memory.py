@@ -1,0 +1,94 @@
+"""A rank's peak memory: what it holds throughout, and the most that its work adds."""
+
+from dataclasses import dataclass
+
+from coach.schema import Recipe
+from coach.sizing import passes
+from coach.sizing.machine import GIB
+from coach.sizing.shape import Shape
+from coach.sizing.weights import FLOAT32, samples_beside_update, settings, weight_bytes
+from coach.sizing.workload import Workload, most_screens, screens_per_pass
+
+RUNTIME = 1 * GIB  # per process: CUDA's context and workspaces, or the interpreter and its libraries
+FRAGMENTATION = 0.05
+
+Rows = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Memory:
+    """In bytes, per rank."""
+
+    held: Rows
+    update: Rows
+    sampling: Rows
+    overlaps: bool  # whether sampling runs during the update
+    processes: int
+    offloaded: float
+
+    @property
+    def tensors(self) -> float:
+        phases = sum(self.update.values()), sum(self.sampling.values())
+        return sum(self.held.values()) + (sum(phases) if self.overlaps else max(phases))
+
+    @property
+    def peak(self) -> float:
+        return self.tensors * (1 + FRAGMENTATION) + self.processes * RUNTIME
+
+
+def number_width(recipe: Recipe, on_gpu: bool) -> int:
+    return 2 if recipe.model.dtype == "bfloat16" or (recipe.model.dtype == "auto" and on_gpu) else FLOAT32
+
+
+def estimate_memory(recipe: Recipe, shape: Shape, work: Workload, on_gpu: bool) -> Memory:
+    width = number_width(recipe, on_gpu)
+    weights, copies = weight_bytes(recipe, shape, width), 0 if recipe.sglang.used else recipe.collection.copies
+    cache = min(recipe.model.vision_cache_mb * 2**20, _screens_seen(recipe) * passes.feature_bytes(shape, work, width))
+    update, sampling = _update(recipe, shape, work, width, on_gpu), _sampling(recipe, shape, work, width)
+    update |= {"gradients": weights.gradients, "gathered weights": weights.gathered}
+    overlaps = samples_beside_update(recipe)
+    if sampling and not overlaps:
+        sampling["gathered weights"] = weights.gathered
+    sampling = {row: size * max(1, copies) for row, size in sampling.items()}
+    held = weights.held | {"vision cache": cache * (1 + copies)}
+    return Memory(held, update, sampling, overlaps, 1 + copies, weights.offloaded)
+
+
+def server_bytes(recipe: Recipe, shape: Shape, work: Workload) -> float:
+    """The least that an SGLang server needs: the weights, and one screen's keys and values."""
+    width = number_width(recipe, on_gpu=True)
+    return shape.weights * width + passes.cache_bytes(shape, work.tokens(work.candidates), width)
+
+
+def _screens_seen(recipe: Recipe) -> int:
+    evaluations = 3 + recipe.budget.iterations // recipe.eval.every
+    episodes_worth = evaluations * recipe.eval.episodes / recipe.collection.episodes
+    return round(most_screens(recipe, 1) * (recipe.budget.iterations + episodes_worth))
+
+
+def _update(recipe: Recipe, shape: Shape, work: Workload, width: int, on_gpu: bool) -> Rows:
+    asked = recipe.model.gradient_checkpointing
+    ranks = recipe.cluster.local_ranks * recipe.cluster.machines
+    options: list[Rows] = [{}]
+    for role in recipe.algorithm.trains:
+        replies = 1 if role == "critic" and recipe.is_rl else work.candidates  # it learns from executed actions
+        screens = min(screens_per_pass(recipe, work.tokens(replies)), -(-settings(recipe, role).batch // ranks))
+        size = screens * passes.training_bytes(shape, work, replies, width, on_gpu if asked is None else asked)
+        if settings(recipe, role).tuning == "full" and width < FLOAT32 and not recipe.cluster.zero:
+            size += shape.projections * width  # autocast keeps its copies until the pass ends
+        logits = passes.logit_bytes(shape, screens * replies * work.reply) if role == "actor" else 0
+        options.append({"activations": size, "logits": logits})
+    return max(options, key=lambda rows: sum(rows.values()))
+
+
+def _sampling(recipe: Recipe, shape: Shape, work: Workload, width: int) -> Rows:
+    tower = passes.vision_bytes(shape, work, width)
+    if recipe.sglang.used or recipe.algorithm.name == "offline-prm":
+        return {"activations": tower}
+    replies = max(work.candidates, recipe.eval.best_of)
+    screens = screens_per_pass(recipe, work.tokens(replies))
+    return {
+        "activations": max(tower, screens * passes.reading_bytes(shape, work, 0, width)),
+        "sampling cache": passes.cache_bytes(shape, screens * work.tokens(replies), width),
+        "logits": passes.drawing_bytes(shape, screens * replies),
+    }

@@ -1,0 +1,86 @@
+"""What `--dry-run` says about memory and disk."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from coach.schema import Recipe
+from coach.sizing import levers
+from coach.sizing.advice import as_arguments, find_fixes, overridden
+from coach.sizing.levers import Lever
+from coach.sizing.machine import Machine, find_machine
+from coach.sizing.needs import Needs, estimate_needs
+from coach.sizing.shape import Shape, read_shape
+from coach.sizing.table import amount, write_table
+from rollout.formats.frames import Size
+
+USUAL_SCREEN = (1080, 2400)
+
+_MEMORY = {
+    "gpu": "each training GPU needs about {} and has {}",
+    "server": "SGLang needs a GPU of {} at this sglang.memory_share, and has {}",
+    "main": "each machine needs about {} of main memory and has {}",
+}
+
+Estimate = Callable[[Recipe], Needs]
+
+
+def describe_needs(recipe: Recipe, model: str, folder: Path, screen: Size | None) -> tuple[str, list[str]]:
+    """A table of what the run needs, and what will not fit, each with overrides under which it would."""
+    return describe(recipe, read_shape(model), find_machine(recipe, folder), folder, screen)
+
+
+def describe(
+    recipe: Recipe, shape: Shape, machine: Machine, folder: Path, screen: Size | None
+) -> tuple[str, list[str]]:
+    estimate = partial(estimate_needs, shape=shape, screen=screen or USUAL_SCREEN, machine=machine)
+    needs, problems = estimate(recipe), []
+    short = {name: demand for name, demand in needs.demands.items() if demand.excess}
+    causes = [
+        text.format(amount(short[name].needed), amount(short[name].available or 0))
+        for name, text in _MEMORY.items()
+        if name in short
+    ]
+    if causes:
+        fixes = _fixes(recipe, estimate, list(_MEMORY), _memory_plans(recipe, shape, needs, machine.on_gpu))
+        last_resort = f"Use a smaller model, or {'larger GPUs' if machine.on_gpu else 'a GPU'}."
+        problems.append(_problem("memory", "; ".join(causes), fixes, last_resort))
+    if disk := short.get("disk"):
+        cause = f"the run may write {amount(disk.needed)}, and its disk has room for {amount(machine.disk)}"
+        fixes = _fixes(recipe, estimate, ["disk"], _disk_plans(recipe))
+        problems.append(_problem(f"--out {folder}", cause, fixes, "Free some space, or choose another disk."))
+    return write_table(needs, screen or USUAL_SCREEN, assumed=screen is None), problems
+
+
+def _memory_plans(recipe: Recipe, shape: Shape, needs: Needs, on_gpu: bool) -> list[list[Lever]]:
+    """Each plan gives up one kind of thing beside time, and the last gives up all."""
+    time, hardware = levers.memory_levers(recipe), levers.hardware_levers(recipe) if on_gpu else []
+    tuning, inputs = levers.tuning_levers(recipe), levers.input_levers(recipe, shape, needs.work)
+    # With offloading out of reach, a plan shows what else would do.
+    *plain, zero = time
+    resident = [*plain, [position for position in zero if position["cluster.offload"] == "none"]]
+    return [time, resident + hardware, resident + tuning, resident + inputs, time + hardware + tuning + inputs]
+
+
+def _disk_plans(recipe: Recipe) -> list[list[Lever]]:
+    storage, tuning, replay = levers.disk_levers(recipe), levers.tuning_levers(recipe), levers.replay_levers(recipe)
+    return [storage, storage + replay, storage + tuning, storage + replay + tuning]
+
+
+def _fixes(
+    recipe: Recipe, estimate: Estimate, resources: Sequence[str], plans: Sequence[Sequence[Lever]]
+) -> dict[str, float]:
+    """Overrides as they are typed, each with what the first of the resources then needs."""
+
+    def excess(changed: Recipe) -> float:
+        return sum(demand.excess for name, demand in estimate(changed).demands.items() if name in resources)
+
+    after = {as_arguments(fix): estimate(overridden(recipe, fix)).demands for fix in find_fixes(recipe, plans, excess)}
+    return {typed: next(each[name].needed for name in resources if name in each) for typed, each in after.items()}
+
+
+def _problem(place: str, cause: str, fixes: Mapping[str, float], last_resort: str) -> str:
+    if not fixes:
+        return f"{place}: {cause}. No setting makes it fit. {last_resort}"
+    lines = [f"\n    {typed}  ({amount(needed)})" for typed, needed in fixes.items()]
+    return f"{place}: {cause}. It fits with{' any one line of' * (len(lines) > 1)}:{''.join(lines)}"

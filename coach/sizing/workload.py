@@ -1,0 +1,79 @@
+"""The largest passes that a recipe allows: late in an episode, with every reply distinct and of full length."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from coach.schema import Format, Recipe
+from coach.sizing.shape import Shape
+from rollout.actions import Back
+from rollout.formats import load_format
+from rollout.formats.frames import Size
+from rollout.formats.pretrained import PretrainedFormat
+from rollout.types import Candidate, Screen, State
+
+USUAL_STEPS = 30  # of an episode, where the recipe leaves that to each template
+LONGEST_HISTORY = 1000  # steps. Every format's budget is spent long before
+INSTRUCTION_TOKENS = 20
+TOKENS_PER_MESSAGE = 5  # of the chat template
+
+_TOKEN = re.compile(r"\w+|[^\w\s]")
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Of one screen."""
+
+    screenshots: int
+    image: int  # tokens of each
+    prompt: int  # tokens, with the screenshots'
+    candidates: int
+    reply: int  # tokens of each
+
+    def tokens(self, replies: int) -> int:
+        return self.prompt + replies * self.reply
+
+
+def largest_workload(recipe: Recipe, shape: Shape, screen: Size) -> Workload:
+    reply, image = recipe.collection.max_tokens, shape.image_tokens(screen, recipe.model.max_pixels)
+    steps = min(max(training_steps(recipe), recipe.tasks.max_steps or 0), LONGEST_HISTORY)
+    screenshots, text = _last_prompt(recipe.format.model_dump_json(), screen, steps, reply)
+    return Workload(screenshots, image, text + screenshots * image, getattr(recipe.algorithm, "candidates", 1), reply)
+
+
+def training_steps(recipe: Recipe) -> int:
+    limits = [limit for limit in (recipe.tasks.train_steps, recipe.tasks.max_steps) if limit]
+    return min(limits, default=USUAL_STEPS)
+
+
+def most_screens(recipe: Recipe, iterations: int) -> int:
+    """Of training, if every episode runs to its last step."""
+    episodes = getattr(recipe.algorithm, "episodes", recipe.collection.episodes)
+    group = getattr(recipe.algorithm, "group", 1)
+    return iterations * math.ceil(episodes / group) * group * training_steps(recipe)
+
+
+def screens_per_pass(recipe: Recipe, tokens: int) -> int:
+    """Of screens that have this many tokens each."""
+    budget = recipe.model.micro_tokens
+    return recipe.model.micro_batch if budget is None else max(1, min(recipe.model.micro_batch, budget // tokens))
+
+
+@lru_cache(maxsize=64)
+def _last_prompt(section: str, size: Size, steps: int, reply: int) -> tuple[int, int]:
+    """The screenshots and the text tokens in the prompt of an episode's last step. A word counts as a token."""
+    options = Format.model_validate_json(section)
+    format = load_format(options.name, options.args)
+    if isinstance(format, PretrainedFormat):
+        format.fit(format.min_pixels, format.max_pixels, _count)
+    screen, earlier = Screen("", size, Path()), Candidate("a " * reply, Back())
+    chat = format.messages(State("a " * INSTRUCTION_TOKENS, screen, (earlier,) * (steps - 1), (screen,) * (steps - 1)))
+    parts = [part for message in chat for part in message.parts]
+    text = sum(_count(part) for part in parts if isinstance(part, str)) + TOKENS_PER_MESSAGE * len(chat)
+    return sum(isinstance(part, Screen) for part in parts), text
+
+
+def _count(text: str) -> int:
+    return len(_TOKEN.findall(text))
