@@ -23,5 +23,5 @@ warm-start: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable ".[data,dev,miniwob]"
+	$(BIN)/python -m pip install --editable ".[data,deepspeed,dev,miniwob]"
 	touch $@

@@ -1,13 +1,16 @@
 """The models that a recipe asks for, on one backbone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from coach.engine import Learner
+from coach.cluster.sharing import Sharing
+from coach.engine import Learner, Metrics
+from coach.ranks import ALONE, Ranks
 from coach.schema import SFT, OfflinePRM, Recipe
 from coach.timing import Stopwatch
 from rollout.errors import InputError
@@ -18,7 +21,10 @@ from rollout.model.network import Network, Tuning
 from rollout.model.policy import Policy
 from rollout.model.scorer import Scorer
 from rollout.seeds import derive_seed
-from rollout.types import Candidate, State
+from rollout.types import Candidate, Group, State
+
+if TYPE_CHECKING:
+    from coach.sglang.sampler import SGLangSampler
 
 
 class Sampler(Protocol):
@@ -27,12 +33,66 @@ class Sampler(Protocol):
 
 @dataclass
 class Agent:
+    """Its methods are for the main thread, and share their work among the ranks."""
+
     backbone: Backbone
     policy: Policy
     scorers: dict[str, Scorer]  # by role: "critic", "prm"
     learners: dict[str, Learner]  # by role, for those that the algorithm trains
     sampler: Sampler  # what the devices get their candidates from
+    sharing: Sharing
+    servers: "Servers | None" = None
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
+
+    @property
+    def ranks(self) -> Ranks:
+        return self.sharing.ranks
+
+    @contextmanager
+    def whole(self, *roles: str) -> Iterator[None]:
+        """Under ZeRO-3, a role's weights can be used outside its own update only in here."""
+        with ExitStack() as stack:
+            for role in roles:
+                if role in self.learners:
+                    stack.enter_context(self.learners[role].optimizer.whole())
+            yield
+
+    def snapshot(self) -> Policy:
+        """The policy as it is now, frozen."""
+        with self.whole("actor"):
+            return self.policy.frozen_copy()
+
+    def draw(self, groups: Sequence[Group], n: int, seeds: Sequence[int]) -> list[tuple[Candidate, ...]]:
+        """N candidates from the latest weights for each group's screen."""
+        with self.whole("actor"):
+            sampler: Sampler = self.servers.current(self) if self.servers else self.policy
+            return self.sharing.spread(
+                lambda rows: sampler.sample([groups[row].state for row in rows], n, [seeds[row] for row in rows]),
+                groups,
+            )
+
+    def score(self, role: str, groups: Sequence[Group]) -> list[Tensor]:
+        """A scorer's values for each group."""
+        with self.whole(role):
+            return self.sharing.spread(
+                lambda rows: [own.clone() for own in self.scorers[role].score([groups[row] for row in rows])], groups
+            )
+
+
+class Servers:
+    """SGLang servers, which are sent the policy only when it has changed."""
+
+    def __init__(self, sampler: "SGLangSampler") -> None:
+        self.sampler = sampler
+        self.metrics: Metrics = {}
+        self._sent = -1  # the actor's count of updates
+
+    def current(self, agent: Agent) -> Sampler:
+        updates = agent.learners["actor"].updates if "actor" in agent.learners else 0
+        if updates != self._sent:
+            self.metrics, self._sent = self.sampler.publish(agent.policy), updates
+        self.sampler.version = agent.policy.version
+        return self.sampler
 
 
 def build_policy(recipe: Recipe, model: str, tuning: Tuning) -> Policy:
@@ -43,7 +103,8 @@ def build_policy(recipe: Recipe, model: str, tuning: Tuning) -> Policy:
     return Policy(network, recipe.collection.temperature, recipe.collection.max_tokens, recipe.model.micro_batch)
 
 
-def build_agent(recipe: Recipe, model: str, policy_only: bool = False) -> Agent:
+def build_agent(recipe: Recipe, model: str, policy_only: bool = False, ranks: Ranks | None = None) -> Agent:
+    """Without `ranks`, the recipe's `cluster` is ignored."""
     trains, micro_batch = () if policy_only else recipe.algorithm.trains, recipe.model.micro_batch
     policy = build_policy(recipe, model, recipe.actor.tuning if "actor" in trains else "frozen")
     backbone, fresh = policy.backbone, isinstance(recipe.algorithm, OfflinePRM) and recipe.algorithm.fresh
@@ -63,8 +124,14 @@ def build_agent(recipe: Recipe, model: str, policy_only: bool = False) -> Agent:
         scorers["prm"] = load_prm_scorer(recipe, backbone)
 
     roles: dict[str, nn.Module] = {"actor": policy, **scorers}
-    learners = {r: Learner(r, roles[r], recipe.actor if r == "actor" else recipe.critic, micro_batch) for r in trains}
-    return Agent(backbone, policy, scorers, learners, policy)
+    sharing, cluster = Sharing(ranks or ALONE, backbone), recipe.cluster if ranks else None
+    learners = {
+        role: Learner(
+            role, roles[role], recipe.actor if role == "actor" else recipe.critic, micro_batch, sharing, cluster
+        )
+        for role in trains
+    }
+    return Agent(backbone, policy, scorers, learners, policy, sharing)
 
 
 def load_prm_scorer(recipe: Recipe, backbone: Backbone) -> Scorer:

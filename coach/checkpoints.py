@@ -13,6 +13,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from coach.engine import Learner
+from coach.ranks import ALONE, RankLost, Ranks
 from coach.runs import STATE_FILE, list_checkpoints
 from rollout.errors import InputError
 from rollout.store import read_versioned
@@ -41,24 +42,52 @@ class Progress:
     hacking: str | None = None  # the latest warning
 
 
-def save_checkpoint(folder: Path, progress: Progress, learners: Mapping[str, Learner], keep: int) -> None:
+def save_checkpoint(
+    folder: Path, progress: Progress, learners: Mapping[str, Learner], keep: int, ranks: Ranks = ALONE
+) -> None:
+    """The files are the same whatever the ranks and the ZeRO stage, so any other set-up can resume from them."""
     final, partial = folder / f"{progress.iteration:06d}", folder / ".partial"
-    shutil.rmtree(partial, ignore_errors=True)
-    partial.mkdir(parents=True)
     try:
+        ranks.once(lambda: _empty(partial))
         for role, learner in learners.items():
-            save_file({name: weight.data for name, weight in learner.weights.items()}, partial / f"{role}.safetensors")
-            save_file(learner.state_dict(), partial / f"{role}.optimizer.safetensors")
-        (partial / STATE_FILE).write_text(json.dumps({"version": CHECKPOINT_VERSION, **asdict(progress)}))
-        for path in partial.iterdir():
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())
-    except (OSError, SafetensorError) as error:
-        shutil.rmtree(partial, ignore_errors=True)
-        raise OSError(f"cannot save {final}: {error}. The last checkpoint is intact") from error
+            _write_tensors(learner.weights_dict(), partial / f"{role}.safetensors", ranks)
+            _write_tensors(learner.state_dict(), partial / f"{role}.optimizer.safetensors", ranks)
+        ranks.once(lambda: _seal(partial, progress))
+    except RankLost:
+        raise
+    except OSError as error:
+        if ranks.leads:
+            shutil.rmtree(partial, ignore_errors=True)
+        raise ranks.agree(OSError(f"cannot save {final}: {error}. The last checkpoint is intact")) from error
+    ranks.once(lambda: _put_in_place(partial, final, keep, progress.best_iteration))
+
+
+def _empty(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+
+
+def _write_tensors(tensors: dict[str, torch.Tensor], path: Path, ranks: Ranks) -> None:
+    def write() -> None:
+        try:
+            save_file(tensors, path)
+        except SafetensorError as error:
+            raise OSError(str(error)) from error
+
+    ranks.once(write)
+
+
+def _seal(partial: Path, progress: Progress) -> None:
+    (partial / STATE_FILE).write_text(json.dumps({"version": CHECKPOINT_VERSION, **asdict(progress)}))
+    for path in partial.iterdir():
+        with path.open("rb+") as file:
+            os.fsync(file.fileno())
+
+
+def _put_in_place(partial: Path, final: Path, keep: int, best: int | None) -> None:
     partial.rename(final)
-    for old in list_checkpoints(folder)[:-keep]:
-        if int(old.name) != progress.best_iteration:
+    for old in list_checkpoints(final.parent)[:-keep]:
+        if int(old.name) != best:
             shutil.rmtree(old.rename(partial))  # renamed first, so a kill leaves no half of a checkpoint
 
 
@@ -67,15 +96,13 @@ def read_progress(checkpoint: Path) -> Progress:
     return Progress(**{key: value for key, value in state.items() if key != "version"})
 
 
-@torch.no_grad()
 def load_weights(checkpoint: Path, learners: Mapping[str, Learner]) -> None:
     for role, learner in learners.items():
         path = checkpoint / f"{role}.safetensors"
         saved = _read_tensors(path)
-        if {n: w.shape for n, w in saved.items()} != {n: w.shape for n, w in learner.weights.items()}:
+        if {name: weight.shape for name, weight in saved.items()} != learner.shapes:
             raise InputError(f"{path}: does not fit this model. Keep the run's own model, tuning and rank.")
-        for name, weight in learner.weights.items():
-            weight.copy_(saved[name])
+        learner.optimizer.write_weights(saved)
 
 
 def resume(checkpoint: Path | None, learners: Mapping[str, Learner]) -> tuple[Progress, int]:

@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+import os
 import shlex
 import signal
 import sys
@@ -13,6 +14,7 @@ from types import FrameType
 from typing import Any
 
 from coach.checking import check_devices, describe_checks
+from coach.cluster.machine import check_machine, is_rank, run_ranks
 from coach.comparison import command as compare
 from coach.labelling import check_command, label_command
 from coach.recipe import dump_recipe, load_recipe
@@ -53,9 +55,15 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _train(arguments: argparse.Namespace) -> int:
     recipe = load_recipe(arguments.recipe, arguments.overrides)
     out = arguments.out or Path("runs", Path(arguments.recipe).stem)
-    log.info("Checking the model and the devices.")
+    speaks = not is_rank() or os.environ.get("LOCAL_RANK", "0") == "0"
+    if not (is_rank() or arguments.dry_run):
+        machine = check_machine(recipe.cluster, arguments.machine)
+        if recipe.cluster.local_ranks * recipe.cluster.machines > 1:
+            with _stop_requests() as requests:
+                return run_ranks(recipe.cluster, machine, arguments.argv[1:], requests)
+    if speaks:
+        log.info("Checking the model and the devices.")
 
-    from coach.evaluation import describe_success
     from coach.launch import train_run
     from coach.preflight import preflight
     from coach.runs import Run
@@ -67,9 +75,16 @@ def _train(arguments: argparse.Namespace) -> int:
         return 0
     with _stop_requests() as requests:
         summary = train_run(recipe, out, lambda: bool(requests))
-    if not summary["finished"]:
+    if speaks and summary["finished"]:
+        _print_summary(summary, out)
+    elif speaks:
         print(f"Saved at iteration {summary['iteration']}. To resume, run: {_command_line(arguments)}", file=sys.stderr)
-        return 128 + requests[0]
+    return 0 if summary["finished"] else 128 + (requests[0] if requests else signal.SIGTERM)
+
+
+def _print_summary(summary: Mapping[str, Any], out: Path) -> None:
+    from coach.evaluation import describe_success
+
     print(f"Trained to iteration {summary['iteration']} with {summary['device_steps']} device steps, in {out}.")
     if shares := summary.get("time_share"):
         print("  time: " + ", ".join(f"{phase} {share:.0%}" for phase, share in shares.items()))
@@ -84,7 +99,6 @@ def _train(arguments: argparse.Namespace) -> int:
             f"  PRM on {check['labels']} held-out labels: accuracy {check['accuracy']:.1%}, AUROC {check['auroc']:.3f}"
         )
     _print_notes(summary)
-    return 0
 
 
 def _print_notes(report: Mapping[str, Any]) -> None:
@@ -141,7 +155,8 @@ def _stop_requests() -> Iterator[list[int]]:
         if requests:
             raise KeyboardInterrupt
         requests.append(number)
-        log.info("\nStopping at the next safe point. Press Ctrl-C again to stop at once.")
+        if not is_rank():  # whatever started it has said so
+            log.info("\nStopping at the next safe point. Press Ctrl-C again to stop at once.")
 
     previous = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
@@ -165,6 +180,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     train.add_argument("recipe", help="a YAML file, or a shipped recipe such as phone")
     train.add_argument("--out", type=Path, metavar="DIR", help="the run folder (default: runs/RECIPE)")
     train.add_argument("--dry-run", action="store_true", help="check the recipe and all it needs, and train nothing")
+    train.add_argument("--machine", type=int, metavar="N", help="which of the recipe's machines this is, from 0")
+    train.add_argument("--local_rank", help=argparse.SUPPRESS)  # the deepspeed launcher adds it
     train.set_defaults(command=_train)
 
     evaluate = commands.add_parser("evaluate", help="measure success on held-out instances")

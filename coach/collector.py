@@ -2,19 +2,24 @@
 
 import math
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from dataclasses import dataclass
 from functools import partial
 from itertools import product
 
-from coach.judging import Review, check_cap, met_cap
+from coach.cluster.fleet import Begun, Fleet, Tries
+from coach.judging import Review, met_cap
 from coach.schema import GRPO, Recipe
 from coach.tasks import TaskSet
-from rollout.pool import Actor, Job, Pool
+from rollout.pool import Actor, Job
 from rollout.seeds import derive_seed
 from rollout.store import EpisodeStore
-from rollout.types import Episode
 
-Tries = list[Episode]  # of one task: any that faulted, then the last
+
+@dataclass(frozen=True)
+class _Iteration:
+    kept: dict[int, Tries]  # by slot: played before the run was stopped
+    jobs: dict[int, Job]
+    begun: Begun
 
 
 class Collector:
@@ -24,11 +29,13 @@ class Collector:
     """
 
     def __init__(
-        self, recipe: Recipe, pool: Pool, tasks: TaskSet, store: EpisodeStore, actor: Actor, review: Review
+        self, recipe: Recipe, fleet: Fleet, tasks: TaskSet, store: EpisodeStore, actor: Actor, review: Review
     ) -> None:
         self.review = review
-        self.recipe, self.pool, self.tasks, self.store, self.actor = recipe, pool, tasks, store, actor
-        self._begun: dict[int, list[Future[Tries]]] = {}
+        self.recipe, self.fleet, self.tasks, self.store, self.actor = recipe, fleet, tasks, store, actor
+        # Ranks send each other episodes without their screenshots, which they read from the run's folder.
+        self.stores = not recipe.collection.lockstep or fleet.ranks.size > 1
+        self._begun: dict[int, _Iteration] = {}
 
     def collect(self, iteration: int, should_stop: Callable[[], bool]) -> list[Tries] | None:
         """None if told to stop, which an asynchronous run can do at once: its finished episodes are on disk."""
@@ -36,35 +43,27 @@ class Collector:
         for each in range(iteration, last + 1):
             if each not in self._begun:
                 self._begun[each] = self._begin(each)
-        results = self._begun.pop(iteration)
-        while not self.recipe.collection.lockstep and wait(results, timeout=0.2).not_done:
-            if should_stop():
-                return None
-        played = [result.result() for result in results]
-        check_cap([tries[-1] for tries in played])
-        return played
+        own = self._begun.pop(iteration)
+        played = self.fleet.finish(own.jobs, own.begun, None if self.recipe.collection.lockstep else should_stop)
+        return None if played is None else [tries for _, tries in sorted((own.kept | played).items())]
 
-    def _begin(self, iteration: int) -> list[Future[Tries]]:
+    def _begin(self, iteration: int) -> _Iteration:
         options, algorithm = self.recipe.collection, self.recipe.algorithm
         group = algorithm.group if isinstance(algorithm, GRPO) else 1
         tasks = self.tasks.for_training(self.recipe.seed, iteration, math.ceil(options.episodes / group))
         # The episodes of one task need seeds of their own, or they would all be the same.
         seeds = [derive_seed(self.recipe.seed, "play", *([member] if member else [])) for member in range(group)]
         slots = list(product(tasks, seeds))
-        kept = {} if options.lockstep else self.store.kept(iteration)
+        kept = {} if options.lockstep else self.fleet.ranks.once(partial(self.store.kept, iteration))
         jobs = {
             slot: Job(
                 *(task, self.tasks.train_steps[task.template], self.actor, seed),
-                keep=self.review if options.lockstep else partial(self._keep, iteration, slot),
+                keep=partial(self._keep, iteration, slot) if self.stores else self.review,
             )
             for slot, (task, seed) in enumerate(slots)
             if slot not in kept
         }
-        results = dict(zip(jobs, self.pool.submit(list(jobs.values())), strict=True))
-        for slot, tries in kept.items():
-            results[slot] = Future()
-            results[slot].set_result(tries)
-        return [results[slot] for slot in range(len(slots))]
+        return _Iteration(kept, jobs, self.fleet.begin(jobs))
 
     def _keep(self, iteration: int, slot: int, tries: Tries) -> Tries:
         tries = self.review(tries)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
 
+from coach.ranks import ALONE, Ranks
 from coach.schema import Device as Section
 from coach.schema import is_worker
 from rollout.devices import ANDROID, Device, load_device
@@ -19,23 +20,40 @@ TRY_THE_PHONE = "To try the library with no GPU, emulator or download, run: pyth
 log = logging.getLogger(__name__)
 
 
-def build_pool(section: Section, lockstep: bool = False, copies: int | None = None, samplers: int = 1) -> Pool:
+def build_pool(
+    section: Section, lockstep: bool = False, copies: int | None = None, samplers: int = 1, ranks: Ranks = ALONE
+) -> Pool:
     """`copies` limits how many are built of a device that has no addresses, and so is the same each time."""
     limits = Limits(
         *(section.start_timeout, section.reset_timeout, section.step_timeout, section.judge_timeout),
         *(section.retries, section.quarantine_seconds),
     )
-    return Pool(_builders(section, copies), limits, lockstep, samplers)
+    builders = list(_builders(section).items())
+    own = [builder for index, builder in enumerate(builders) if index * ranks.size // len(builders) == ranks.rank]
+    return Pool(dict(own if section.addresses else own[:copies]), limits, lockstep, samplers)
 
 
 @contextmanager
 def open_pool(
-    section: Section, lockstep: bool = False, copies: int | None = None, strict: bool = False, samplers: int = 1
+    section: Section,
+    lockstep: bool = False,
+    copies: int | None = None,
+    strict: bool = False,
+    samplers: int = 1,
+    ranks: Ranks = ALONE,
 ) -> Iterator[Pool]:
-    """A device that does not start is tried again later, unless that is `strict` or no device starts."""
-    with build_pool(section, lockstep, copies, samplers) as pool:
-        failed = pool.start()
-        report_failures(section, failed, fatal=strict or len(failed) == len(pool.health))
+    """This rank's devices. One that does not start is tried again later, unless that is `strict` or none starts."""
+    with build_pool(section, lockstep, copies, samplers, ranks) as pool:
+        failed = ranks.merge(pool.start())
+        offers = [templates for templates in ranks.gather(list(pool.templates)) if templates]
+        ranks.together(partial(report_failures, section, failed, fatal=strict or not offers))
+        if not offers:
+            raise ranks.agree(InputError(f"device.name: {section.name} offers no task. Give it a template."))
+        if any(templates != offers[0] for templates in offers):
+            raise ranks.agree(
+                InputError("device: the ranks' devices offer different tasks. Start all with the same arguments.")
+            )
+        pool.templates = offers[0]
         yield pool
 
 
@@ -65,12 +83,12 @@ def how_to_start_workers(section: Section) -> str:
     return start + (" checkout=PATH (see docs/androidlab.md)" if section.name == "androidlab" else "")
 
 
-def _builders(section: Section, copies: int | None) -> dict[str, Callable[[], Device]]:
+def _builders(section: Section) -> dict[str, Callable[[], Device]]:
     # The two benchmarks change global state, so they always get a process of their own.
     local = IsolatedDevice if section.isolate or section.name in ("androidworld", "androidlab") else load_device
     if not section.addresses:
         label = section.name.rpartition(":")[2]
-        count = 1 if section.name in ANDROID else copies or section.count or DEFAULT_COUNT
+        count = 1 if section.name in ANDROID else section.count or DEFAULT_COUNT
         return {f"{label}#{number + 1}": partial(local, section.name, section.args) for number in range(count)}
     return {
         address: partial(RemoteDevice, address, section.name)

@@ -3,13 +3,18 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from random import Random
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from coach.schema import Learning
+from coach.cluster.sharing import Sharing
+from coach.cluster.zero import ZeroOptimizer
+from coach.optimizer import WholeOptimizer
+from coach.ranks import ALONE
+from coach.schema import Cluster, Learning
 
 Item = TypeVar("Item")
 Metrics = dict[str, float]
@@ -23,12 +28,26 @@ def trainable(module: nn.Module) -> dict[str, nn.Parameter]:
 class Learner:
     """One role's weights and their optimizer."""
 
-    def __init__(self, role: str, module: nn.Module, recipe: Learning, micro_batch: int) -> None:
-        self.role, self.recipe, self.micro_batch = role, recipe, micro_batch
+    def __init__(
+        self,
+        role: str,
+        module: nn.Module,
+        recipe: Learning,
+        micro_batch: int,
+        sharing: Sharing | None = None,
+        cluster: Cluster | None = None,
+    ) -> None:
+        self.role, self.recipe, self.micro_batch, self.sharing = role, recipe, micro_batch, sharing
+        self.ranks = sharing.ranks if sharing else ALONE
         self.weights = trainable(module)
-        self.optimizer = torch.optim.AdamW(
-            self.weights.values(), recipe.lr, weight_decay=recipe.weight_decay, fused=True
-        )
+        self.shapes = {name: weight.shape for name, weight in self.weights.items()}  # ZeRO-3 leaves the weights empty
+        self.optimizer: WholeOptimizer | ZeroOptimizer
+        if sharing and cluster and cluster.zero:
+            self.optimizer = ZeroOptimizer(
+                self.weights, recipe, cluster, sharing.backbone.model.dtype == torch.bfloat16
+            )
+        else:
+            self.optimizer = WholeOptimizer(self.weights, recipe, self.ranks.size)
         self.updates = self.skipped = 0
 
     def fit(self, items: Sequence[Item], loss: Loss[Item], seed: int) -> Metrics:
@@ -50,42 +69,54 @@ class Learner:
         return {f"{self.role}/{name}": value for name, value in metrics.items()}
 
     def accumulate(self, batch: Sequence[Item], loss: Loss[Item]) -> Metrics:
-        """Leaves the gradient of the batch's mean loss on the weights, however it is split."""
-        self.optimizer.zero_grad()
+        """Leaves this rank's part of the gradient of the batch's mean loss, however the batch is split."""
         sums = Counter[str]()
-        for start in range(0, len(batch), self.micro_batch):
-            total, metrics = loss(batch[start : start + self.micro_batch])
-            (total / len(batch)).backward()
+
+        def share_of_mean(items: Sequence[Item]) -> Tensor:
+            if not items:  # a rank with nothing to do still has to send gradients
+                return 0 * loss(batch[:1])[0]
+            total, metrics = loss(items)
             sums.update(metrics | {"loss": total.item()})
-        return dict(sums)
+            return total / len(batch)
+
+        self.optimizer.begin()
+        for items in self._passes(batch):
+            self.optimizer.backward(partial(share_of_mean, items))
+        totals = Counter[str]()
+        for own in self.ranks.gather(sums):
+            totals.update(own)
+        return dict(totals)
+
+    def weights_dict(self) -> dict[str, Tensor]:
+        """Whole and in float32, whatever the ranks. Only the first rank keeps them."""
+        return {name: value.cpu() for name, value in self.optimizer.read_weights() if self.ranks.leads}
 
     def state_dict(self) -> dict[str, Tensor]:
-        state = {"updates": torch.tensor(self.updates), "skipped": torch.tensor(self.skipped)}
-        for name, weight in self.weights.items():
-            state |= {f"{name}:{kind}": value for kind, value in self.optimizer.state.get(weight, {}).items()}
-        return state
+        """The same for the optimizer."""
+        own = self.optimizer.read_state(self.updates)
+        state = {f"{name}:{kind}": value.cpu() for name, kind, value in own if self.ranks.leads}
+        return state | {"updates": torch.tensor(self.updates), "skipped": torch.tensor(self.skipped)}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         self.updates, self.skipped = int(state["updates"]), int(state["skipped"])
-        for key, value in state.items():
-            name, colon, kind = key.partition(":")
-            if colon:
-                self.optimizer.state[self.weights[name]][kind] = value.to(self.weights[name].device, copy=True)
+        keys = [key.partition(":") for key in state if ":" in key]
+        self.optimizer.write_state({(name, kind): state[f"{name}:{kind}"] for name, _, kind in keys}, self.updates)
+
+    def _passes(self, batch: Sequence[Any]) -> list[Sequence[Any]]:
+        if self.sharing is None:
+            return [batch[start : start + self.micro_batch] for start in range(0, len(batch), self.micro_batch)]
+        by_rank = self.sharing.passes(batch, self.micro_batch)
+        own = by_rank[self.ranks.rank]
+        least = max(map(len, by_rank)) if self.optimizer.lockstep else 1
+        return [*own, *[[]] * (least - len(own))]
 
     def _step(self, loss: float) -> float | None:
-        """Returns the gradient's norm, or None for an update that was skipped because it is not finite."""
-        norm = float(nn.utils.clip_grad_norm_(self.weights.values(), self.recipe.grad_clip))
-        finite = math.isfinite(norm) and math.isfinite(loss)
-        if finite:
-            self.updates += 1
-            self.optimizer.param_groups[0]["lr"] = self._learning_rate()
-            self.optimizer.step()
-        else:
-            self.skipped += 1
-        self.optimizer.zero_grad()
-        return norm if finite else None
+        norm = self.optimizer.step(self._learning_rate(self.updates + 1), loss)
+        self.updates += norm is not None
+        self.skipped += norm is None
+        return norm
 
-    def _learning_rate(self) -> float:
-        rise = min(1.0, self.updates / max(1, self.recipe.lr_warmup))
-        fall = max(0.05, 1 - self.updates / self.recipe.lr_decay) if self.recipe.lr_decay else 1.0
+    def _learning_rate(self, update: int) -> float:
+        rise = min(1.0, update / max(1, self.recipe.lr_warmup))
+        fall = max(0.05, 1 - update / self.recipe.lr_decay) if self.recipe.lr_decay else 1.0
         return self.recipe.lr * min(rise, fall)

@@ -10,9 +10,10 @@ from scipy.stats import binomtest
 from torch import Tensor
 
 from coach.agent import Agent
-from coach.judging import Review, check_cap, unreviewed
+from coach.cluster.fleet import Fleet
+from coach.judging import Review, unreviewed
 from coach.tasks import Split, TaskSet
-from rollout.pool import Job, Pool, Turn
+from rollout.pool import Job, Turn
 from rollout.types import Candidate, Episode, Group, Screen, State
 
 Report = dict[str, Any]
@@ -22,7 +23,7 @@ _BLANK = State("", Screen("", (0, 0), b""))
 
 def evaluate_policy(
     agent: Agent,
-    pool: Pool,
+    fleet: Fleet,
     tasks: TaskSet,
     split: Split,
     episodes: int,
@@ -44,9 +45,8 @@ def evaluate_policy(
             return list(map(_highest, groups, agent.scorers["critic"].score(groups)))
 
     chosen, keep = tasks.for_evaluation(split, episodes), without_screens(review)
-    played = pool.collect([Job(task, tasks.max_steps[task.template], act, seed, keep) for task in chosen])
+    played = fleet.collect([Job(task, tasks.max_steps[task.template], act, seed, keep) for task in chosen])
     last = [tries[-1] for tries in played]
-    check_cap(last)
     templates = {name: [episode for episode in last if episode.task.template == name] for name in tasks.eval}
     return {
         "split": split,

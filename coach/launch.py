@@ -8,7 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from coach.agent import Agent, build_agent
+from coach.agent import Agent, Servers, build_agent
+from coach.cluster.fleet import Fleet
+from coach.cluster.joining import join_ranks
 from coach.devices import open_pool
 from coach.evaluation import Report, evaluate_policy
 from coach.exporting import open_checkpoint
@@ -17,12 +19,14 @@ from coach.judging import open_judge, try_judge
 from coach.offline import OfflineTrainer, label_words, open_training_labels
 from coach.preflight import check_evaluation, preflight, try_devices
 from coach.provenance import record_provenance
+from coach.ranks import Ranks
 from coach.recipe import SUFFIXES, find_recipe, load_recipe
 from coach.rewards import build_rewards
 from coach.runs import Run, find_checkpoint
 from coach.samplers import start_samplers
 from coach.schema import OfflinePRM, Recipe
 from coach.settings import dotted
+from coach.sglang.sampler import open_sglang
 from coach.starting import place_model
 from coach.tasks import Split, TaskSet
 from coach.trainer import Trainer
@@ -32,18 +36,25 @@ from rollout.devices.base import Device, Teacher
 from rollout.errors import InputError
 from rollout.pool import Pool
 
+SERVER_BATCHES = 64  # that may wait for SGLang at once, so that no screen waits for another's reply
+
 log = logging.getLogger(__name__)
 
 
 def train_run(recipe: Recipe, out: Path, should_stop: Callable[[], bool] = lambda: False) -> dict[str, Any]:
     """Trains into `out`, or resumes there, and returns the summary."""
-    run = Run(out)
-    plugins = preflight(recipe, run)
-    with run.claim(recipe):
+    with join_ranks(recipe, out) as ranks:
+        return _train(recipe, Run(out), should_stop, ranks)
+
+
+def _train(recipe: Recipe, run: Run, should_stop: Callable[[], bool], ranks: Ranks) -> dict[str, Any]:
+    plugins = preflight(recipe, run, ranks=ranks)
+    with ExitStack() as stack:
+        ranks.once(lambda: stack.enter_context(run.claim(recipe)))
         start = recipe.model.name
         if start.endswith(SUFFIXES) and not run.own_model.is_dir():
             log.info("Training the starting model from %s", start)
-            summary = train_run(load_recipe(start), run.start, should_stop)
+            summary = _train(load_recipe(start), Run(run.start), should_stop, ranks)
             if not summary["finished"]:
                 return summary
             start = str(run.start)
@@ -52,23 +63,25 @@ def train_run(recipe: Recipe, out: Path, should_stop: Callable[[], bool] = lambd
             log.info("Resuming from %s", checkpoint)
         if isinstance(recipe.algorithm, OfflinePRM):
             labels = open_training_labels(recipe.algorithm)
-            agent = _start_agent(recipe, run, start, partial(label_words, labels))
+            agent = _start_agent(recipe, run, start, partial(label_words, labels), ranks)
             return OfflineTrainer(recipe, recipe.algorithm, run, agent, labels).train(should_stop)
-        with ExitStack() as stack:
-            options = recipe.collection
-            pool = stack.enter_context(open_pool(recipe.device, options.lockstep, samplers=max(1, options.copies)))
-            agent = _start_agent(recipe, run, start, partial(_vocabulary, pool))
-            samplers = stack.enter_context(start_samplers(recipe, run.model(recipe)))
-            learned = LearnedPRM(agent.scorers["prm"]) if recipe.uses_learned_prm else None
-            rewards = build_rewards(recipe, plugins, learned) if recipe.is_rl else None
-            return Trainer(recipe, run, agent, pool, rewards, samplers).train(should_stop)
+        options = recipe.collection
+        batches = SERVER_BATCHES if recipe.sglang.used else max(1, options.copies)
+        pool = stack.enter_context(open_pool(recipe.device, options.lockstep, samplers=batches, ranks=ranks))
+        agent = _start_agent(recipe, run, start, partial(_vocabulary, pool), ranks)
+        if recipe.sglang.used:
+            with agent.whole("actor"):
+                agent.servers = Servers(stack.enter_context(open_sglang(recipe, run, agent.policy, ranks)))
+        samplers = stack.enter_context(start_samplers(recipe, run.model(recipe)))
+        learned = LearnedPRM(agent.scorers["prm"]) if recipe.uses_learned_prm else None
+        rewards = build_rewards(recipe, plugins, learned) if recipe.is_rl else None
+        return Trainer(recipe, run, agent, pool, rewards, samplers).train(should_stop)
 
 
-def _start_agent(recipe: Recipe, run: Run, start: str, vocabulary: Callable[[], Sequence[str]]) -> Agent:
-    if not run.own_model.is_dir():
-        place_model(recipe, start, vocabulary, run.own_model)
-    agent = build_agent(recipe, run.model(recipe))
-    record_provenance(run, run.model(recipe))  # after loading, which fetches a hub model
+def _start_agent(recipe: Recipe, run: Run, start: str, vocabulary: Callable[[], Sequence[str]], ranks: Ranks) -> Agent:
+    ranks.once(lambda: None if run.own_model.is_dir() else place_model(recipe, start, vocabulary, run.own_model))
+    agent = build_agent(recipe, run.model(recipe), ranks=ranks)
+    ranks.once(lambda: record_provenance(run, run.model(recipe)))  # after loading, which fetches a hub model
     return agent
 
 
@@ -105,7 +118,7 @@ def evaluate_target(target: str, overrides: Sequence[str] = (), split: Split = "
                 raise InputError(f"eval.best_of: {recipe.model.name} comes with no critic. Evaluate a run instead.")
         options, grader = recipe.eval, open_judge(*recipe.grading)
         report = evaluate_policy(
-            agent, pool, tasks, split, options.episodes, options.decoding, recipe.seed, options.best_of, grader
+            agent, Fleet(pool), tasks, split, options.episodes, options.decoding, recipe.seed, options.best_of, grader
         )
     warning = checkpoint and self_grading_warning(dotted(recipe.model_dump()))
     return report | {

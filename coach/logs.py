@@ -5,6 +5,7 @@ import logging
 import math
 from collections import deque
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from statistics import fmean
 
@@ -40,6 +41,23 @@ class MetricsLog:
 
     def close(self) -> None:
         self.board.close()
+
+
+class Unlogged:
+    """The log of a rank that is not the first."""
+
+    def __init__(self) -> None:
+        self.recent: deque[dict[str, float]] = deque([{}])
+
+    def write(self, metrics: Mapping[str, float | None]) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+def open_log(folder: Path, first_iteration: int, leads: bool) -> AbstractContextManager[MetricsLog | Unlogged]:
+    return closing(MetricsLog(folder, first_iteration) if leads else Unlogged())
 
 
 def episode_metrics(episodes: Sequence[Episode], policy_version: int = 0) -> dict[str, float]:

@@ -7,7 +7,6 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -22,7 +21,7 @@ from tqdm import tqdm
 from coach.agent import Agent
 from coach.checkpoints import resume, save_checkpoint
 from coach.engine import Metrics
-from coach.logs import MetricsLog
+from coach.logs import open_log
 from coach.restating import restate
 from coach.runs import SUMMARY_VERSION, Run
 from coach.schema import OfflinePRM, Recipe
@@ -76,19 +75,25 @@ class OfflineTrainer:
         self.progress, self.saved = resume(run.latest(), agent.learners)
 
     def train(self, should_stop: Callable[[], bool]) -> dict[str, Any]:
-        progress, last = self.progress, self.recipe.budget.iterations
-        bar = tqdm(total=last, initial=progress.iteration, desc=self.options.name)
-        with closing(MetricsLog(self.run.folder, self.saved + 1)) as metrics_log, bar:
+        progress, last, ranks = self.progress, self.recipe.budget.iterations, self.agent.ranks
+        bar = tqdm(total=last, initial=progress.iteration, desc=self.options.name, disable=not ranks.leads)
+        with open_log(self.run.folder, self.saved + 1, ranks.leads) as metrics_log, bar:
             if self.saved < 0:
                 metrics_log.write({"iteration": 0})
                 self._save()
-            while progress.iteration < last and not should_stop():
+            while progress.iteration < last and not any(ranks.gather(should_stop())):
                 metrics_log.write(self._iterate(final=progress.iteration + 1 == last))
                 if progress.iteration % self.recipe.storage.checkpoint_every == 0:
                     self._save()
                 bar.update()
             self._save()
-        validation = {k.removeprefix("validation/"): v for k, v in metrics_log.recent[-1].items() if "validation/" in k}
+        return ranks.once(partial(self._summarise, metrics_log.recent[-1]))
+
+    def _summarise(self, latest: Metrics) -> dict[str, Any]:
+        progress, last = self.progress, self.recipe.budget.iterations
+        validation = {
+            name.removeprefix("validation/"): value for name, value in latest.items() if "validation/" in name
+        }
         summary = {"version": SUMMARY_VERSION, "finished": progress.iteration >= last, "validation": validation}
         summary |= {"iteration": progress.iteration, "seconds": progress.seconds, "device_steps": 0}
         summary |= {"start": None, "end": None, "warnings": _warnings(validation.get("auroc"))}
@@ -116,16 +121,18 @@ class OfflineTrainer:
         return (weights * label_loss(logits, labels)).sum(), {}
 
     def _validate(self, calibrate: bool) -> Metrics:
-        places, scorer = self.places["validation"], self.agent.scorers["prm"]
+        places, optimizer = self.places["validation"], self.agent.learners["prm"].optimizer
         if not places:
             return {}
         items = self._load(Random(0).sample(places, min(len(places), self.options.episodes)))
-        logits = torch.cat(scorer.score([item.group for item in items]))
+        logits = torch.cat(self.agent.score("prm", [item.group for item in items]))
         labels = torch.tensor([label for item in items for label in item.targets])
         if calibrate:  # folded into the head, so that every user of the PRM gets it
             scale, shift = fit_calibration(logits, labels)
-            scorer.head.weight.data.mul_(scale)
-            scorer.head.bias.data.mul_(scale).add_(shift)
+            head = {name: value for name, value in optimizer.read_weights() if name.startswith("head.")}
+            optimizer.write_weights(
+                {"head.weight": head["head.weight"] * scale, "head.bias": head["head.bias"] * scale + shift}
+            )
             logits = logits * scale + shift
         report = agreement(logits.sigmoid().numpy().astype(np.float64), labels.numpy() >= GOOD)
         return {f"validation/{name}": value for name, value in report.items()}
@@ -153,7 +160,7 @@ class OfflineTrainer:
     def _save(self) -> None:
         if self.saved < self.progress.iteration:
             keep = self.recipe.storage.keep_checkpoints
-            save_checkpoint(self.run.checkpoints, self.progress, self.agent.learners, keep)
+            save_checkpoint(self.run.checkpoints, self.progress, self.agent.learners, keep, self.agent.ranks)
             self.saved = self.progress.iteration
 
 

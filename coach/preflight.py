@@ -7,13 +7,17 @@ from pathlib import Path
 from typing import cast
 
 from coach.agent import missing_prm
+from coach.cluster.joining import check_cluster
 from coach.devices import TRY_THE_PHONE, open_pool, report_failures
 from coach.judging import try_judge
 from coach.offline import open_training_labels
+from coach.ranks import ALONE, Ranks
 from coach.recipe import SUFFIXES, load_recipe
 from coach.rewards import open_plugins
 from coach.runs import Run, find_checkpoint
 from coach.schema import SFT, OfflinePRM, Recipe
+from coach.sglang.sampler import check_sglang
+from coach.sizing.report import describe_needs
 from coach.tasks import TaskSet, describe_overlap
 from prm.llm.meter import METER
 from prm.scoring import Part
@@ -33,9 +37,9 @@ MAX_STAGES = 8
 log = logging.getLogger(__name__)
 
 
-def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False) -> list[Part]:
-    """Returns the plug-in PRMs, since they may be slow to build. If `strict`, every device must work."""
-    problems, plugins, state = Problems(), [], None
+def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ranks: Ranks = ALONE) -> list[Part]:
+    """Returns the plug-in PRMs, since they may be slow to build. If `strict`, all devices must work, and all fit."""
+    problems, plugins, state, model = Problems(), [], None, None
     METER.reset(recipe.budget.judge_tokens, recipe.budget.judge_cost)
     with problems.noted():
         run.check(recipe)
@@ -45,23 +49,33 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False) ->
     with problems.noted():
         choose_device(recipe.model.device)
     with problems.noted():
-        _check_model(recipe, run, stage)
+        model = _check_model(recipe, run, stage, ranks)
+    with problems.noted():
+        check_cluster(recipe)
+    if recipe.sglang.used:
+        with problems.noted():
+            check_sglang(recipe, model)
     with problems.noted():
         if isinstance(recipe.algorithm, OfflinePRM):
             open_training_labels(recipe.algorithm)
         else:
-            state = _check_play(recipe, strict, problems)
+            state = _check_play(recipe, strict, problems, ranks)
     if recipe.is_rl:
         with problems.noted():
             plugins = open_plugins(recipe, state)
-    problems.report(*_hints(recipe))
+    if strict and model:
+        with problems.noted():
+            table, misfits = describe_needs(recipe, model, run.folder, state.screen.size if state else None)
+            log.info(table)
+            problems += misfits
+    ranks.together(partial(problems.report, *_hints(recipe)))
     return plugins
 
 
-def _check_play(recipe: Recipe, strict: bool, problems: Problems) -> State:
-    with open_pool(recipe.device, copies=1, strict=strict) as pool:
+def _check_play(recipe: Recipe, strict: bool, problems: Problems, ranks: Ranks) -> State:
+    with open_pool(recipe.device, copies=1, strict=strict, ranks=ranks) as pool:
         tasks = TaskSet(recipe.tasks, pool.templates)
-        state = try_devices(recipe, pool, tasks.for_training(recipe.seed, 1, 1)[0], strict, teaches=True)
+        state = try_devices(recipe, pool, tasks.for_training(recipe.seed, 1, 1)[0], strict, teaches=True, ranks=ranks)
     with problems.noted():
         try_judge(recipe.judge, "judge", tasks.templates(tasks.train))
     if recipe.eval.episodes:
@@ -86,7 +100,9 @@ def check_evaluation(recipe: Recipe) -> None:
     problems.report(*_hints(recipe))
 
 
-def try_devices(recipe: Recipe, pool: Pool, task: Task, strict: bool = False, teaches: bool = False) -> State:
+def try_devices(
+    recipe: Recipe, pool: Pool, task: Task, strict: bool = False, teaches: bool = False, ranks: Ranks = ALONE
+) -> State:
     """Plays one empty episode on each distinct device, and returns a first screen."""
 
     async def attempt(seat: Seat) -> State | str:
@@ -95,7 +111,7 @@ def try_devices(recipe: Recipe, pool: Pool, task: Task, strict: bool = False, te
         except (DeviceFault, InputError) as error:
             return str(error)
 
-    results = pool.on_each(attempt, limit=None if recipe.device.addresses else 1)
+    results = ranks.merge(pool.on_each(attempt, limit=None if recipe.device.addresses else 1))
     states = [result for result in results.values() if isinstance(result, State)]
     failed = {name: result for name, result in results.items() if isinstance(result, str)}
     report_failures(recipe.device, failed, fatal=strict or not states)
@@ -112,20 +128,25 @@ def _check_disk(folder: Path) -> None:
         raise InputError(f"--out {folder}: its disk has {free // 10**6} MB free. Free some, or choose another.")
 
 
-def _check_model(recipe: Recipe, run: Run, stage: int) -> None:
-    name = run.model(recipe)
+def _check_model(recipe: Recipe, run: Run, stage: int, ranks: Ranks) -> str | None:
+    """Returns a name or folder with the model's config, if there is one yet."""
+    name, model = run.model(recipe), None
     if name.endswith(SUFFIXES):
         if stage >= MAX_STAGES:
             raise InputError(f"model.name: recipes name each other in a circle, or past {MAX_STAGES}. Name a model.")
         earlier = load_recipe(name)
-        preflight(earlier, Run(run.start), stage + 1)
+        preflight(earlier, Run(run.start), stage + 1, ranks=ranks)
         has_prm = _leaves_prm(earlier)
     elif found := find_checkpoint(Path(name)):
-        has_prm = _leaves_prm(load_recipe(found[0].recipe_file))
+        earlier = load_recipe(found[0].recipe_file)
+        has_prm, model = _leaves_prm(earlier), found[0].model(earlier)
+    elif name in UNTRAINED:
+        has_prm = False
     else:
-        has_prm = name not in UNTRAINED and "prm" in check_model(name).saved
+        has_prm, model = "prm" in check_model(name).saved, name
     if recipe.uses_learned_prm and not has_prm:
         raise InputError(missing_prm(recipe.model.name))
+    return model
 
 
 def _leaves_prm(recipe: Recipe) -> bool:

@@ -4,8 +4,8 @@ Every rank runs the same program on the same episodes, and only the work is shar
 these methods in the same order, from their main threads.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from prm import JudgeError
@@ -14,11 +14,14 @@ from rollout.errors import DeviceFault, InputError
 T = TypeVar("T")
 U = TypeVar("U")
 
-_REPORTED = (InputError, DeviceFault, JudgeError, OSError)
+REPORTED = (InputError, DeviceFault, JudgeError, OSError)
 
 
 class RankLost(ConnectionError):
     """Nothing more can be agreed, so nothing more is saved."""
+
+    def __init__(self, cause: str = "another rank has stopped, or cannot be reached. See its output") -> None:
+        super().__init__(cause)
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Ranks:
     local_rank: int = 0  # on this machine
     machine: int = 0
     group: Any = None  # torch's, on the CPU
+    agreed: list[Exception] = field(default_factory=list)  # failures that every rank has raised
 
     @property
     def leads(self) -> bool:
@@ -43,8 +47,11 @@ class Ranks:
         try:
             distributed.all_gather_object(values, value, self.group)
         except RuntimeError as error:
-            raise RankLost("another rank has stopped, or cannot be reached. See its output") from error
+            raise RankLost from error
         return values
+
+    def merge(self, own: Mapping[T, U]) -> dict[T, U]:
+        return {key: value for each in self.gather(own) for key, value in each.items()}
 
     def each(self, work: Callable[[], T]) -> list[T]:
         """Every rank's result. If one rank meets a failure that users are told about, all raise it."""
@@ -52,14 +59,27 @@ class Ranks:
             return [work()]
         try:
             own: tuple[Any, Exception | None] = (work(), None)
-        except _REPORTED as error:
+        except REPORTED as error:
             own = (None, error)
         outcomes = self.gather(own)
         for rank, (_, failure) in enumerate(outcomes):
             if failure:
-                kind = next(kind for kind in _REPORTED if isinstance(failure, kind))
-                raise kind(f"rank {rank}: {failure}") if rank else failure
+                kind = next(kind for kind in REPORTED if isinstance(failure, kind))
+                everywhere = all(str(other) == str(failure) for _, other in outcomes)
+                raise self.agree(failure if everywhere or not rank else kind(f"rank {rank}: {failure}"))
         return [result for result, _ in outcomes]
+
+    def together(self, work: Callable[[], T]) -> T:
+        """As `each`, for a result that stays on its rank."""
+        own: list[T] = []
+        self.each(lambda: own.append(work()))
+        return own[0]
+
+    def agree(self, failure: Exception) -> Exception:
+        """Notes that every rank is about to raise this, so that one on each machine can speak for the rest."""
+        if self.size > 1:
+            self.agreed.append(failure)
+        return failure
 
     def once(self, work: Callable[[], T]) -> T:
         """The first rank does the work, and all get its result."""
@@ -71,3 +91,6 @@ class Ranks:
         own = [item for item, owner in zip(items, owners, strict=True) if owner == self.rank]
         results = list(map(iter, self.each(lambda: work(own) if own else [])))
         return [next(results[owner]) for owner in owners]
+
+
+ALONE = Ranks()

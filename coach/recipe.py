@@ -10,8 +10,10 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from coach.cluster.machine import cluster_conflicts
 from coach.schema import ALGORITHM_SECTIONS, PRM, SFT, SSMA, Device, Member, Recipe, Section, is_worker
 from coach.settings import Key, Setting, dotted, is_secret, read_file, read_override
+from coach.sglang.options import conflicts as sglang_conflicts
 from rollout.devices import ANDROID
 from rollout.documents import plain_key
 from rollout.errors import InputError, refusal, suggest
@@ -221,6 +223,8 @@ def _conflicts(recipe: Recipe) -> Iterator[tuple[Key, str]]:
     key = ("device", "addresses" if recipe.device.addresses else "count")
     yield from ((key, problem) for problem in _address_problems(recipe.device))
     yield from _prm_conflicts(recipe.prm)
+    yield from cluster_conflicts(recipe)
+    yield from sglang_conflicts(recipe)
     for name, judge in (("judge", recipe.judge), ("grader", recipe.grader)):
         if judge.args and judge.name != "llm":
             yield (name, "args"), f'{name}.name is "{judge.name}", which takes no args. Set {name}.name=llm.'

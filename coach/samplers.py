@@ -45,13 +45,15 @@ class Samplers:
 @contextmanager
 def start_samplers(recipe: Recipe, model: str) -> Iterator[Samplers | None]:
     with ExitStack() as stack:
-        build = partial(_Copy, recipe, model)
+        build = partial(_Copy, recipe, model, torch.cuda.current_device() if torch.cuda.is_initialized() else None)
         children = [stack.enter_context(closing(Child("sampler", build))) for _ in range(recipe.collection.copies)]
         yield Samplers(children) if children else None
 
 
 class _Copy:
-    def __init__(self, recipe: Recipe, model: str) -> None:
+    def __init__(self, recipe: Recipe, model: str, gpu: int | None) -> None:
+        if gpu is not None:
+            torch.cuda.set_device(gpu)
         self._policy = self._sampler = build_policy(recipe, model, recipe.actor.tuning)
 
     @torch.no_grad()

@@ -5,8 +5,8 @@ import math
 from collections.abc import Sequence
 from itertools import islice
 
+from coach.cluster.sharing import SharedRewards
 from coach.engine import Metrics
-from prm.scoring import Rewards
 from rollout.types import Episode
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ def trust(ratio: float) -> float:
 
 
 class Trust:
-    def __init__(self, rewards: Rewards) -> None:
+    def __init__(self, rewards: SharedRewards) -> None:
         self.rewards, self.value, self._warned = rewards, 1.0, False
 
     def review(self, episodes: Sequence[Episode]) -> Metrics:

@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from coach.agent import Agent
 from coach.engine import Learner, Metrics
 from coach.objectives import clipped_policy_loss, kl_estimate, squared_log_ratio, truncated_importance
 from coach.schema import Actor, Recipe
@@ -19,14 +20,15 @@ from rollout.types import Group, State
 
 @dataclass(frozen=True)
 class Reply:
-    """A distinct candidate: computed once, but weighted by how often it was drawn."""
+    """A distinct candidate: computed once, but weighted by how often it was drawn. Its tensors are on the CPU."""
 
     tokens: Tokens
     share: float
     advantage: float
     old_log_probs: Tensor  # [T], the trainer's own before this update
     reference_log_probs: Tensor  # [T]
-    importance: Tensor  # [T], which makes up for having been sampled by an earlier policy
+    importance: Tensor  # [T], which makes up for having been sampled by an earlier policy, or by a server
+    gap: float = 0.0  # the largest difference between the sampler's and the trainer's log-probabilities
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,24 @@ class ActorItem:
     state: State
     replies: tuple[Reply, ...]
 
+    @property
+    def reply_length(self) -> int:
+        return sum(len(reply.tokens) for reply in self.replies)
+
 
 @dataclass(frozen=True)
 class CriticItem:
     group: Group
     targets: Sequence[float]  # one per candidate
     old_q: Sequence[float]
+
+    @property
+    def state(self) -> State:
+        return self.group.state
+
+    @property
+    def reply_length(self) -> int:
+        return self.group.reply_length
 
 
 @torch.no_grad()
@@ -52,16 +66,20 @@ def actor_items(
         part = slice(start, start + policy.micro_batch)
         distinct = [{candidate.tokens: candidate for candidate in group.candidates} for group in groups[part]]
         prompts, scored = policy.backbone.prompts([group.state for group in groups[part]]), list(map(list, distinct))
-        rows = zip(policy(prompts, scored).log_probs, reference(prompts, scored).log_probs, strict=True)
+        rows = zip(policy(prompts, scored).log_probs.cpu(), reference(prompts, scored).log_probs.cpu(), strict=True)
         for group, unique, gains in zip(groups[part], distinct, advantages[part].tolist(), strict=True):
             drawn, replies = [candidate.tokens for candidate in group.candidates], []
             for tokens, candidate in unique.items():
-                old, anchor = (row[: len(tokens)] for row in next(rows))
-                importance = torch.ones_like(old)
+                old, anchor = (row[: len(tokens)].clone() for row in next(rows))
+                importance, gap = torch.ones_like(old), 0.0
                 if importance_cap:
-                    importance = truncated_importance(old, old.new_tensor(candidate.log_probs), importance_cap)
+                    sampled = old.new_tensor(candidate.log_probs)
+                    importance, gap = (
+                        truncated_importance(old, sampled, importance_cap),
+                        float((old - sampled).abs().max()),
+                    )
                 own = [gain for gain, each in zip(gains, drawn, strict=True) if each == tokens]
-                replies.append(Reply(tokens, len(own) / len(drawn), sum(own) / len(own), old, anchor, importance))
+                replies.append(Reply(tokens, len(own) / len(drawn), sum(own) / len(own), old, anchor, importance, gap))
             items.append(ActorItem(group.state, tuple(replies)))
     return items
 
@@ -71,7 +89,10 @@ def actor_loss(policy: Policy, recipe: Actor, items: Sequence[ActorItem]) -> tup
     replies = [reply for item in items for reply in item.replies]
     prompts = policy.backbone.prompts([item.state for item in items])
     scores = policy(prompts, [[reply.tokens for reply in item.replies] for item in items])
-    pad = partial(torch.nn.utils.rnn.pad_sequence, batch_first=True)
+
+    def pad(rows: list[Tensor]) -> Tensor:
+        return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True).to(scores.mask.device)
+
     old, reference = pad([r.old_log_probs for r in replies]), pad([r.reference_log_probs for r in replies])
     advantages = scores.log_probs.new_tensor([reply.advantage for reply in replies])
     weights = scores.mask * scores.log_probs.new_tensor([reply.share for reply in replies])[:, None]
@@ -108,19 +129,20 @@ def update_critic(
 
 
 def update_actor(
-    learner: Learner,
-    policy: Policy,
-    reference: Policy,
-    groups: Sequence[Group],
-    advantages: Tensor,
-    recipe: Recipe,
-    seed: int,
+    agent: Agent, reference: Policy, groups: Sequence[Group], advantages: Tensor, recipe: Recipe, seed: int
 ) -> Metrics:
-    cap = None if recipe.collection.lockstep else recipe.actor.importance_cap
-    items = actor_items(policy, reference, groups, advantages, cap)
-    metrics = learner.fit(items, partial(actor_loss, policy, recipe.actor), seed)
+    cap = None if recipe.collection.lockstep and not agent.servers else recipe.actor.importance_cap
+
+    def replies(rows: list[int]) -> list[tuple[Reply, ...]]:
+        own = actor_items(agent.policy, reference, [groups[row] for row in rows], advantages[rows], cap)
+        return [item.replies for item in own]
+
+    with agent.whole("actor"):
+        items = list(map(ActorItem, [group.state for group in groups], agent.sharing.spread(replies, groups)))
+    metrics = agent.learners["actor"].fit(items, partial(actor_loss, agent.policy, recipe.actor), seed)
     if cap:
         weights = torch.cat([reply.importance for item in items for reply in item.replies])
         metrics["actor/importance_error"] = float((weights - 1).abs().mean())
         metrics["actor/importance_capped"] = float((weights >= cap).float().mean())
+        metrics["actor/sampler_gap"] = max(reply.gap for item in items for reply in item.replies)
     return metrics

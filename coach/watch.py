@@ -5,19 +5,20 @@ import math
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
+from coach.cluster.sharing import SharedRewards
 from coach.engine import Metrics
 from coach.hacking import SHORTEST, hacking_warning
 from coach.schema import GRPO, PPO, SSMA, Recipe
 from prm import JudgeError
 from prm.llm.meter import METER
-from prm.scoring import Rewards, Tally
+from prm.scoring import Tally
 from rollout.types import Episode, Group
 
 log = logging.getLogger(__name__)
 
 
 class RewardWatch:
-    def __init__(self, recipe: Recipe, rewards: Rewards | None) -> None:
+    def __init__(self, recipe: Recipe, rewards: SharedRewards | None) -> None:
         self.rewards = rewards if _uses_rewards(recipe) else None
         self.limit = recipe.prm.max_unscored
         self.warmup = recipe.critic.warmup if "critic" in recipe.algorithm.trains else 0
@@ -25,7 +26,7 @@ class RewardWatch:
 
     def prefetch(self, groups: Sequence[Group], iterations_done: int) -> None:
         if self.rewards and iterations_done >= self.warmup:
-            self.rewards.prefetch(groups)
+            self.rewards.local.prefetch(groups)
 
     def end_iteration(self, episodes: Sequence[Episode], iteration: int) -> Metrics:
         if not self.rewards:

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import threading
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -20,12 +21,13 @@ EPISODE_VERSION = 1
 
 _OUTCOME = TypeAdapter(Outcome)
 _WRITING = threading.Lock()  # episodes that end together may share a screenshot
+_WRITER = f".{uuid.uuid4().hex[:8]}"  # and so may those of two ranks
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, writer: str = "") -> Iterator[Path]:
     """Yields a path to write. It takes the place of `path` once whole, so a kill leaves the old or the new."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{path.name}{writer}.partial")
     yield partial
     os.replace(partial, path)
 
@@ -105,7 +107,7 @@ class EpisodeStore:
         with _WRITING:
             for screen in {step.state.screen for episode in episodes for step in episode.steps}:
                 if not (png := self._screens(batch) / f"{screen.digest}.png").exists():
-                    with replacing(png) as partial:
+                    with replacing(png, _WRITER) as partial:
                         partial.write_bytes(screen.png())
         write_text(path, "".join(json.dumps(_episode_to_json(episode)) + "\n" for episode in episodes))
 

@@ -122,6 +122,11 @@ class Group:
     state: State
     candidates: tuple[Candidate, ...]
 
+    @property
+    def reply_length(self) -> int:
+        """The tokens of its distinct candidates."""
+        return sum(map(len, {candidate.tokens for candidate in self.candidates}))
+
 
 @dataclass(frozen=True)
 class Step(Group):

@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 from torch import tensor
 
 from coach.audit import CriticAudit
+from coach.cluster.fleet import Fleet
 from coach.evaluation import evaluate_policy
 from coach.recipe import load_recipe
 from coach.tasks import TaskSet
@@ -128,7 +129,9 @@ def test_a_device_without_snapshots_is_not_audited(caplog):
 
 @pytest.mark.parametrize(("q", "success"), [({"win": 1.0}, 1), ({"lose": 1.0}, 0)])
 def test_best_of_n_executes_the_highest_q(q, success):
-    report = on_quiz(Quiz, lambda _, pool, tasks: evaluate_policy(Scripted(q), pool, tasks, "test", 2, "greedy", 0, 4))
+    report = on_quiz(
+        Quiz, lambda _, pool, tasks: evaluate_policy(Scripted(q), Fleet(pool), tasks, "test", 2, "greedy", 0, 4)
+    )
     assert (report["success"], report["decoding"]) == (success, "best of 4")
 
 

@@ -38,7 +38,7 @@ def separate_pass(network, state, reply):
 
 
 def backward(learner, values):
-    learner.optimizer.zero_grad()
+    learner.optimizer.begin()
     (values * torch.linspace(-1, 2, len(values))).sum().backward()
     return gradients(learner)
 

@@ -18,7 +18,7 @@ SHORT = ("tasks.max_steps=4", "budget.iterations=1")
 def updates(monkeypatch):
     """The groups and advantages of each update of the actor."""
     seen, update = [], ssma.update_actor
-    monkeypatch.setattr(ssma, "update_actor", lambda *args: seen.append(args[3:5]) or update(*args))
+    monkeypatch.setattr(ssma, "update_actor", lambda *args: seen.append(args[2:4]) or update(*args))
     return seen
 
 

@@ -116,7 +116,7 @@ def test_an_update_that_is_not_finite_is_skipped_and_counted():
     learner, before = Learner("actor", layer, ACTOR, 1), layer.weight.clone()
     loss = lambda items: (layer(torch.tensor(items)).sum(), {})  # noqa: E731
     assert learner.fit([math.nan], loss, seed=0) == {"actor/skipped_updates": 1}
-    assert torch.equal(layer.weight, before) and not learner.optimizer.state
+    assert torch.equal(layer.weight, before) and not learner.optimizer.adamw.state
     assert learner.fit([1.0], loss, seed=0)["actor/skipped_updates"] == 1
     assert not torch.equal(layer.weight, before)
 

@@ -7,12 +7,12 @@ from coach.algorithms.labels import LabelImitation, LabelTraining
 from coach.algorithms.sft import Imitation
 from coach.algorithms.ssma import SingleStateMultipleActions
 from coach.algorithms.sssa import GroupRelative, ProximalPolicy
+from coach.cluster.sharing import SharedRewards
 from coach.replay import Replay
 from coach.schema import GRPO, PPO, SFT, SSMA, Collect, Filtered, Labels, OfflinePRM, Recipe
-from prm.scoring import Rewards
 
 
-def build_algorithm(recipe: Recipe, agent: Agent, prm: Rewards | None, replay: Replay) -> Algorithm:
+def build_algorithm(recipe: Recipe, agent: Agent, prm: SharedRewards | None, replay: Replay) -> Algorithm:
     match recipe.algorithm:
         case SSMA():
             return SingleStateMultipleActions(recipe, recipe.algorithm, agent, prm, replay)

@@ -35,5 +35,5 @@ class Drawing:
         self.count += n * len(groups)
         seeds = [derive_seed(seed, row) for row in range(len(groups))]
         with self.agent.stopwatch.phase("sampling"):
-            drawn = self.agent.policy.sample([group.state for group in groups], n, seeds)
+            drawn = self.agent.draw(groups, n, seeds)
         return [Group(group.state, (*group.candidates, *more)) for group, more in zip(groups, drawn, strict=True)]

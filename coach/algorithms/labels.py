@@ -40,6 +40,7 @@ class _Labelled:
 
     def _split(self, episodes: Sequence[Episode]) -> tuple[list[CriticItem], list[CriticItem]]:
         """The labels to train on, and those held out."""
+        self.labelled = self.agent.ranks.merge(self.labelled)
         held_out = int(len(episodes) * self.options.held_out)
         training, room = [], self.options.labels
         for item in self._take(episodes[held_out:]):
@@ -90,7 +91,7 @@ class LabelTraining(_Labelled):
         return label_loss(logits, logits.new_tensor([label for item in items for label in item.targets])).sum(), {}
 
     def _accuracy(self, items: Sequence[CriticItem]) -> Metrics:
-        approved = torch.cat(self.agent.scorers["prm"].score([item.group for item in items])) > 0
+        approved = torch.cat(self.agent.score("prm", [item.group for item in items])) > 0
         labels = torch.tensor([label for item in items for label in item.targets])
         return {
             "prm/held_out_accuracy": float((approved == labels.bool()).float().mean()),

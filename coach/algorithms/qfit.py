@@ -8,19 +8,19 @@ from torch import Tensor
 
 from coach.agent import Agent
 from coach.algorithms.base import prm_metrics
+from coach.cluster.sharing import SharedRewards
 from coach.engine import Metrics
 from coach.schema import SSMA
 from coach.updates import update_critic
 from critic.diagnostics import calibration_error
 from critic.targets import bootstrapped_returns, outcome_returns, paper_returns
-from prm.scoring import Rewards
 from rollout.types import Episode, Group
 
 
 class QFit:
-    def __init__(self, options: SSMA, clip: float, agent: Agent, prm: Rewards | None) -> None:
+    def __init__(self, options: SSMA, clip: float, agent: Agent, prm: SharedRewards | None) -> None:
         self.options, self.clip, self.prm, self.timed = options, clip, prm, agent.stopwatch.phase
-        self.critic, self.learner = agent.scorers["critic"], agent.learners["critic"]
+        self.agent, self.critic, self.learner = agent, agent.scorers["critic"], agent.learners["critic"]
 
     def __call__(
         self, new: Sequence[Episode], old: Sequence[Episode], groups: Sequence[Group], seed: int
@@ -35,7 +35,7 @@ class QFit:
         bootstraps = self.options.returns == "outcome"
         both = [Group(step.state, (step.chosen, *group.candidates)) for step, group in zip(steps, groups, strict=True)]
         with self.timed("scoring"):
-            q = torch.stack(self.critic.score(both if bootstraps else executed))
+            q = torch.stack(self.agent.score("critic", both if bootstraps else executed))
         old_q, metrics = q[:, 0], {}
         lengths, outcomes = [len(each.steps) for each in episodes], [float(each.success) for each in episodes]
         realised = torch.cat(list(map(partial(outcome_returns, gamma=self.options.gamma), outcomes, lengths)))

@@ -34,6 +34,10 @@ class Demonstration:
     targets: tuple[Target, ...]
     captions: tuple[Caption, ...]
 
+    @property
+    def reply_length(self) -> int:
+        return sum(len(target.tokens) for target in self.targets)
+
 
 class Imitation:
     def __init__(self, recipe: Recipe, options: SFT, agent: Agent) -> None:
@@ -45,7 +49,8 @@ class Imitation:
         return [(self._demonstrate(turn),) for turn in turns]
 
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
-        demonstrations, self.demonstrations = self.demonstrations, []
+        demonstrations = [shown for own in self.learner.ranks.gather(self.demonstrations) for shown in own]
+        self.demonstrations = []
         return Update(self.learner.fit(demonstrations, self._loss, derive_seed(self.seed, iteration)))
 
     def _demonstrate(self, turn: Turn) -> Candidate:

@@ -12,6 +12,7 @@ from coach.agent import Agent
 from coach.algorithms.base import Update, prm_metrics
 from coach.algorithms.drawing import Drawing
 from coach.algorithms.qfit import QFit
+from coach.cluster.sharing import SharedRewards
 from coach.engine import Metrics
 from coach.objectives import add_residuals, candidate_scores, centre, leave_one_out, scale_to_unit
 from coach.replay import Replay
@@ -20,20 +21,19 @@ from coach.scores import score_step
 from coach.trust import Trust
 from coach.updates import update_actor
 from critic.diagnostics import spread_within
-from prm.scoring import Rewards
 from rollout.pool import Turn
 from rollout.seeds import derive_seed
 from rollout.types import Candidate, Episode, Group, Step
 
 
 class SingleStateMultipleActions:
-    def __init__(self, recipe: Recipe, options: SSMA, agent: Agent, prm: Rewards | None, replay: Replay) -> None:
+    def __init__(self, recipe: Recipe, options: SSMA, agent: Agent, prm: SharedRewards | None, replay: Replay) -> None:
         self.recipe, self.options, self.agent, self.replay = recipe, options, agent, replay
         self.prm = prm if options.prm_weight else None
         self.critic = agent.scorers.get("critic")
         self.fit_critic = QFit(options, recipe.critic.value_clip, agent, prm) if self.critic else None
         self.trust = Trust(self.prm) if self.prm and self.critic and options.prm_trust else None
-        self.reference, self.timed = agent.policy.frozen_copy(), agent.stopwatch.phase
+        self.reference, self.timed = agent.snapshot(), agent.stopwatch.phase
 
     def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
         n = 1 if self.options.resample or self.options.settled else self.options.candidates
@@ -95,16 +95,13 @@ class SingleStateMultipleActions:
 
         if options.scale_advantages:
             advantages = scale_to_unit(advantages)
-        actor, policy = self.agent.learners["actor"], self.agent.policy
-        return Update(
-            metrics | update_actor(actor, policy, self.reference, chosen, advantages, self.recipe, seed), shown
-        )
+        return Update(metrics | update_actor(self.agent, self.reference, chosen, advantages, self.recipe, seed), shown)
 
     def _judge(self, groups: Sequence[Group]) -> tuple[Tensor, Tensor]:
         """Q and the PRM's reward, [B, N] each, with NaN where there is none."""
         none = torch.full((len(groups), self.options.candidates), math.nan)
         with self.timed("scoring"):
-            q = torch.stack(self.critic.score(groups)) if self.critic else none
+            q = torch.stack(self.agent.score("critic", groups)) if self.critic else none
             return q, torch.tensor(self.prm.score(groups)) if self.prm else none
 
 

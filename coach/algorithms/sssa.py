@@ -9,13 +9,13 @@ from torch import Tensor
 
 from coach.agent import Agent
 from coach.algorithms.base import Update, prm_metrics
+from coach.cluster.sharing import SharedRewards
 from coach.engine import Metrics
 from coach.objectives import centre, group_relative, scale_to_unit
 from coach.schema import GRPO, PPO, Recipe
 from coach.scores import score_step
 from coach.updates import update_actor, update_critic
 from critic.targets import bootstrapped_returns
-from prm.scoring import Rewards
 from rollout.pool import Turn
 from rollout.seeds import derive_seed
 from rollout.types import Candidate, Episode, Group, Step
@@ -24,10 +24,10 @@ _NO_ACTION = Candidate("", None)  # a critic that is shown no action gives the s
 
 
 class _SingleAction:
-    def __init__(self, recipe: Recipe, options: PPO | GRPO, agent: Agent, prm: Rewards | None) -> None:
+    def __init__(self, recipe: Recipe, options: PPO | GRPO, agent: Agent, prm: SharedRewards | None) -> None:
         self.recipe, self.agent, self.timed = recipe, agent, agent.stopwatch.phase
         self.prm, self.prm_weight, self.scales = prm, options.prm_weight, options.scale_advantages
-        self.reference = agent.policy.frozen_copy()
+        self.reference = agent.snapshot()
 
     def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
         return self.agent.sampler.sample([turn.state for turn in turns], 1, [turn.seed for turn in turns])
@@ -49,13 +49,12 @@ class _SingleAction:
         ]
         if self.scales:
             advantages = scale_to_unit(advantages)
-        actor, policy = self.agent.learners["actor"], self.agent.policy
-        metrics |= update_actor(actor, policy, self.reference, steps, advantages[:, None], self.recipe, seed)
+        metrics |= update_actor(self.agent, self.reference, steps, advantages[:, None], self.recipe, seed)
         return Update(metrics, scores)
 
 
 class ProximalPolicy(_SingleAction):
-    def __init__(self, recipe: Recipe, options: PPO, agent: Agent, prm: Rewards | None) -> None:
+    def __init__(self, recipe: Recipe, options: PPO, agent: Agent, prm: SharedRewards | None) -> None:
         super().__init__(recipe, options, agent, prm)
         self.options, self.critic = options, agent.scorers["critic"]
 
@@ -65,7 +64,7 @@ class ProximalPolicy(_SingleAction):
         steps, seed = [step for episode in episodes for step in episode.steps], derive_seed(self.recipe.seed, iteration)
         screens = [Group(step.state, (_NO_ACTION,)) for step in steps]
         with self.timed("scoring"):
-            old_values = torch.cat(self.critic.score(screens))
+            old_values = torch.cat(self.agent.score("critic", screens))
         values = old_values.clamp(0, 1)  # no return is outside
         bootstrap = partial(bootstrapped_returns, gamma=self.options.gamma, trace=self.options.trace)
         by_episode = values.split([len(episode.steps) for episode in episodes])

@@ -1,0 +1,1 @@
+"""Training on several ranks, on one machine or many."""

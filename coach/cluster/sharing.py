@@ -1,0 +1,109 @@
+"""Which rank works on which screen."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
+
+from coach.ranks import Ranks
+from prm.llm.meter import METER
+from prm.scoring import Rewards, Tally
+from rollout.model.backbone import Backbone
+from rollout.model.batching import micro_batches
+from rollout.seeds import derive_seed
+from rollout.types import Group, State
+
+
+class OnScreen(Protocol):
+    @property
+    def state(self) -> State: ...
+
+    @property
+    def reply_length(self) -> int:
+        """The tokens of all its distinct replies."""
+
+
+Item = TypeVar("Item", bound=OnScreen)
+T = TypeVar("T")
+
+
+def balance(costs: Sequence[int], homes: Sequence[int], ranks: int) -> list[int]:
+    """An owner for each item: its home while that has room in an even share, or else the least loaded rank."""
+    loads, owners, share = [0] * ranks, list(homes), sum(costs) / ranks
+    for item in sorted(range(len(costs)), key=lambda item: -costs[item]):
+        if loads[homes[item]] + costs[item] > share and loads[homes[item]] > min(loads):
+            owners[item] = loads.index(min(loads))
+        loads[owners[item]] += costs[item]
+    return owners
+
+
+class Sharing:
+    """A screen's home is the rank that played it, which has its vision features and has asked for its rewards."""
+
+    def __init__(self, ranks: Ranks, backbone: Backbone) -> None:
+        self.ranks, self.backbone = ranks, backbone
+        self.homes: Mapping[State, int] = {}  # of the latest iteration
+
+    def home(self, state: State) -> int:
+        return self.homes[state] if state in self.homes else derive_seed(state.screen.digest) % self.ranks.size
+
+    def spread(self, work: Callable[[list[int]], Sequence[T]], items: Sequence[Item]) -> list[T]:
+        """One result per item. Each rank gives `work` the indices of its share."""
+        rows = list(range(len(items)))
+        return list(work(rows)) if self.ranks.size == 1 else self.ranks.spread(work, rows, self._owners(items))
+
+    def passes(self, batch: Sequence[Item], screens: int) -> list[list[list[Item]]]:
+        """Every rank's micro-batches."""
+        owners, tokens = self._owners(batch), self.backbone.micro_tokens
+        shares = [
+            [item for item, owner in zip(batch, owners, strict=True) if owner == rank]
+            for rank in range(self.ranks.size)
+        ]
+        return [
+            [[own[row] for row in rows] for rows in micro_batches(self._lengths(own, bool(tokens)), screens, tokens)]
+            for own in shares
+        ]
+
+    def _owners(self, items: Sequence[Item]) -> list[int]:
+        if self.ranks.size == 1:
+            return [0] * len(items)
+        return balance(self._lengths(items), [self.home(item.state) for item in items], self.ranks.size)
+
+    def _lengths(self, items: Sequence[Item], needed: bool = True) -> list[int]:
+        return [self.backbone.prompt_length(item.state) + item.reply_length if needed else 0 for item in items]
+
+
+class SharedRewards:
+    """Each screen is scored once, at its home."""
+
+    def __init__(self, local: Rewards, sharing: Sharing) -> None:
+        self.local, self.sharing = local, sharing
+
+    def score(self, groups: Sequence[Group]) -> list[list[float]]:
+        ranks = self.sharing.ranks
+        if ranks.size == 1:
+            return self.local.score(groups)
+        return ranks.spread(self.local.score, groups, [self.sharing.home(group.state) for group in groups])
+
+    def end_iteration(self) -> Tally:
+        tallies = self.sharing.ranks.gather(self.local.end_iteration())
+        return Tally(
+            sum(tally.wanted for tally in tallies),
+            sum(tally.unscored for tally in tallies),
+            sum(tally.sent for tally in tallies),
+            next((tally.cause for tally in tallies if tally.cause), ""),
+        )
+
+
+class SharedMeter:
+    """Tells each rank's meter what the other ranks' judges have used."""
+
+    def __init__(self, ranks: Ranks, earlier: Mapping[str, Any]) -> None:
+        self.ranks, self._known = ranks, Counter(earlier)
+        METER.add(earlier)
+
+    def read(self) -> dict[str, float]:
+        for rank, news in enumerate(self.ranks.gather(Counter(METER.read()) - self._known)):
+            self._known.update(news)
+            if rank != self.ranks.rank:
+                METER.add(news)
+        return METER.read()
