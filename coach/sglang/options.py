@@ -38,7 +38,7 @@ class SGLang(Section):
     start_timeout: Seconds = Field(900, description="Seconds for a server to start or come back.")
     timeout: Seconds = Field(600, description="Seconds for one request.")
     max_gap: float | None = Field(
-        None, gt=0, description="The probe's largest mean log-probability gap. Default: 0.002, or 0.15 in bfloat16."
+        None, gt=0, description="The probe's largest mean log-probability gap. Default: 0.005, or 0.1 in bfloat16."
     )
 
     @property
@@ -67,7 +67,7 @@ def conflicts(recipe: "Recipe") -> Iterator[tuple[tuple[str, ...], str]]:
     for key in ("command", "args"):
         for flag in (word.partition("=")[0] for word in getattr(options, key)):
             if flag in ("--api-key", "--admin-api-key"):
-                yield ("sglang", key), f"the run would store {flag}. Remove it: the run makes keys of its own."
+                yield ("sglang", key), f"the run would store {flag}. Remove it: the run makes its own admin key."
             elif flag in _OURS:
                 yield ("sglang", key), f"the run sets {flag} itself. Remove it."
 
