@@ -13,13 +13,14 @@ FEWEST_IMAGE_TOKENS = 256  # a phone's text is hard to read in fewer
 FEWEST_REPLY_TOKENS = 128  # a thought and an action
 
 
-def memory_levers(recipe: Recipe) -> list[Lever]:
+def memory_levers(recipe: Recipe, work: Workload) -> list[Lever]:
     """These cost only time: the model learns the same."""
     model, cluster = recipe.model, recipe.cluster
     stages = [(1, "none"), (2, "none"), (3, "none"), (2, "optimizer"), (3, "optimizer"), (3, "all")]
     shares = [share / 100 for share in range(90, 0, -5)] if recipe.sglang.gpus else []
     return [
         _positions("sglang.memory_share", sorted(shares, key=lambda share: abs(share - recipe.sglang.memory_share))),
+        _positions("model.micro_tokens", _halves(model.micro_tokens or 0, work.prompt)),
         _positions("model.micro_batch", _halves(model.micro_batch, 1)),
         _positions("model.vision_cache_mb", _halves(model.vision_cache_mb, 256)),
         _positions("model.gradient_checkpointing", [] if model.gradient_checkpointing else [True]),

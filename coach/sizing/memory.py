@@ -6,7 +6,7 @@ from coach.schema import Recipe
 from coach.sizing import passes
 from coach.sizing.machine import GIB
 from coach.sizing.shape import Shape
-from coach.sizing.weights import FLOAT32, samples_beside_update, settings, weight_bytes
+from coach.sizing.weights import FLOAT32, count_ranks, samples_beside_update, settings, weight_bytes
 from coach.sizing.workload import Workload, most_screens, screens_per_pass
 
 RUNTIME = 1 * GIB  # per process: CUDA's context and workspaces, or the interpreter and its libraries
@@ -23,13 +23,17 @@ class Memory:
     update: Rows
     sampling: Rows
     overlaps: bool  # whether sampling runs during the update
+    loading: float
     processes: int
-    offloaded: float
+
+    @property
+    def working(self) -> float:
+        phases = sum(self.update.values()), sum(self.sampling.values())
+        return sum(self.held.values()) + (sum(phases) if self.overlaps else max(phases))
 
     @property
     def tensors(self) -> float:
-        phases = sum(self.update.values()), sum(self.sampling.values())
-        return sum(self.held.values()) + (sum(phases) if self.overlaps else max(phases))
+        return max(self.working, self.loading)
 
     @property
     def peak(self) -> float:
@@ -42,16 +46,18 @@ def number_width(recipe: Recipe, on_gpu: bool) -> int:
 
 def estimate_memory(recipe: Recipe, shape: Shape, work: Workload, on_gpu: bool) -> Memory:
     width = number_width(recipe, on_gpu)
-    weights, copies = weight_bytes(recipe, shape, width), 0 if recipe.sglang.used else recipe.collection.copies
+    weights, copies = weight_bytes(recipe, shape, width), recipe.collection.copies
     cache = min(recipe.model.vision_cache_mb * 2**20, _screens_seen(recipe) * passes.feature_bytes(shape, work, width))
     update, sampling = _update(recipe, shape, work, width, on_gpu), _sampling(recipe, shape, work, width)
+    if weights.stepping > sum(update.values()):  # by then the activations are gone
+        update = {"optimizer step": weights.stepping}
     update |= {"gradients": weights.gradients, "gathered weights": weights.gathered}
     overlaps = samples_beside_update(recipe)
-    if sampling and not overlaps:
+    if not overlaps:
         sampling["gathered weights"] = weights.gathered
     sampling = {row: size * max(1, copies) for row, size in sampling.items()}
     held = weights.held | {"vision cache": cache * (1 + copies)}
-    return Memory(held, update, sampling, overlaps, 1 + copies, weights.offloaded)
+    return Memory(held, update, sampling, overlaps, weights.loading, 1 + copies)
 
 
 def server_bytes(recipe: Recipe, shape: Shape, work: Workload) -> float:
@@ -68,7 +74,7 @@ def _screens_seen(recipe: Recipe) -> int:
 
 def _update(recipe: Recipe, shape: Shape, work: Workload, width: int, on_gpu: bool) -> Rows:
     asked = recipe.model.gradient_checkpointing
-    ranks = recipe.cluster.local_ranks * recipe.cluster.machines
+    ranks = count_ranks(recipe)
     options: list[Rows] = [{}]
     for role in recipe.algorithm.trains:
         replies = 1 if role == "critic" and recipe.is_rl else work.candidates  # it learns from executed actions
@@ -83,9 +89,9 @@ def _update(recipe: Recipe, shape: Shape, work: Workload, width: int, on_gpu: bo
 
 def _sampling(recipe: Recipe, shape: Shape, work: Workload, width: int) -> Rows:
     tower = passes.vision_bytes(shape, work, width)
-    if recipe.sglang.used or recipe.algorithm.name == "offline-prm":
+    if recipe.algorithm.name == "offline-prm" or (recipe.sglang.used and not recipe.eval.episodes):
         return {"activations": tower}
-    replies = max(work.candidates, recipe.eval.best_of)
+    replies = max(1 if recipe.sglang.used else work.candidates, recipe.eval.best_of)  # evaluation samples here
     screens = screens_per_pass(recipe, work.tokens(replies))
     return {
         "activations": max(tower, screens * passes.reading_bytes(shape, work, 0, width)),

@@ -7,6 +7,7 @@ from coach.sizing.disk import estimate_disk
 from coach.sizing.machine import Machine
 from coach.sizing.memory import RUNTIME, Memory, estimate_memory, number_width, server_bytes
 from coach.sizing.shape import Shape
+from coach.sizing.weights import main_memory_bytes
 from coach.sizing.workload import Workload, largest_workload
 from rollout.formats.frames import Size
 
@@ -27,6 +28,7 @@ class Demand:
 class Needs:
     work: Workload
     memory: Memory
+    main: dict[str, float]  # per machine, beside what a GPU would hold
     files: dict[str, float]
     server_share: float  # of a training GPU
     demands: dict[str, Demand]  # by resource: "gpu", "server", "main", "disk"
@@ -35,16 +37,19 @@ class Needs:
 def estimate_needs(recipe: Recipe, shape: Shape, screen: Size, machine: Machine) -> Needs:
     work, ranks, sglang = largest_workload(recipe, shape, screen), recipe.cluster.local_ranks, recipe.sglang
     memory = estimate_memory(recipe, shape, work, machine.on_gpu)
-    files = estimate_disk(recipe, shape, work, screen, number_width(recipe, machine.on_gpu))
+    width = number_width(recipe, machine.on_gpu)
+    files = estimate_disk(recipe, shape, work, screen, width)
+    main = main_memory_bytes(recipe, shape, width, machine.on_gpu)
     demands, share = {"disk": Demand(sum(files.values()), machine.disk)}, 0.0
     if machine.on_gpu:
         share = sglang.memory_share if set(recipe.cluster.gpus or range(ranks)) & set(sglang.gpus) else 0
         # A server takes its share of whatever size the GPU has, and has a runtime of its own.
         own = memory.peak + RUNTIME * bool(share)
         demands["gpu"] = Demand(own + share * machine.gpu if machine.gpu else own / (1 - share), machine.gpu)
-        demands["main"] = Demand(ranks * (memory.offloaded + RUNTIME * memory.processes), machine.main)
+        main["runtime"] = ranks * memory.processes * RUNTIME
         if sglang.gpus:
             demands["server"] = Demand(server_bytes(recipe, shape, work) / sglang.memory_share, machine.gpu)
     else:
-        demands["main"] = Demand(ranks * (memory.peak + memory.offloaded), machine.main)
-    return Needs(work, memory, files, share, demands)
+        main["ranks"] = ranks * memory.peak
+    demands["main"] = Demand(sum(main.values()), machine.main)
+    return Needs(work, memory, main, files, share, demands)

@@ -19,17 +19,17 @@ def reading_bytes(shape: Shape, work: Workload, replies: int, width: int) -> flo
     return work.tokens(replies) * (4 * shape.mlp + 5 * shape.hidden) * width + _mask_bytes(work, replies, width)
 
 
-def cache_bytes(shape: Shape, tokens: int, width: int) -> float:
+def cache_bytes(shape: Shape, tokens: float, width: int) -> float:
     """The keys and values of this many tokens."""
     return tokens * 2 * shape.layers * shape.keys * width
 
 
-def logit_bytes(shape: Shape, tokens: int) -> float:
+def logit_bytes(shape: Shape, tokens: float) -> float:
     """A chunk's logits, their log-probabilities, and the gradients of both."""
     return 4 * FLOAT32 * min(tokens * shape.vocabulary, LOGITS_PER_CHUNK)
 
 
-def drawing_bytes(shape: Shape, replies: int) -> float:
+def drawing_bytes(shape: Shape, replies: float) -> float:
     """Each reply's next-token distribution, and its running sum in float64."""
     return 6 * FLOAT32 * replies * shape.vocabulary
 

@@ -1,6 +1,6 @@
 """What `--dry-run` says about memory and disk."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -54,7 +54,7 @@ def describe(
 
 def _memory_plans(recipe: Recipe, shape: Shape, needs: Needs, on_gpu: bool) -> list[list[Lever]]:
     """Each plan gives up one kind of thing beside time, and the last gives up all."""
-    time, hardware = levers.memory_levers(recipe), levers.hardware_levers(recipe) if on_gpu else []
+    time, hardware = levers.memory_levers(recipe, needs.work), levers.hardware_levers(recipe) if on_gpu else []
     tuning, inputs = levers.tuning_levers(recipe), levers.input_levers(recipe, shape, needs.work)
     # With offloading out of reach, a plan shows what else would do.
     *plain, zero = time
@@ -67,20 +67,23 @@ def _disk_plans(recipe: Recipe) -> list[list[Lever]]:
     return [storage, storage + replay, storage + tuning, storage + replay + tuning]
 
 
-def _fixes(
-    recipe: Recipe, estimate: Estimate, resources: Sequence[str], plans: Sequence[Sequence[Lever]]
-) -> dict[str, float]:
+def _fixes(recipe: Recipe, estimate: Estimate, resources: Sequence[str], plans: Sequence[Sequence[Lever]]) -> list[str]:
     """Overrides as they are typed, each with what the first of the resources then needs."""
 
     def excess(changed: Recipe) -> float:
         return sum(demand.excess for name, demand in estimate(changed).demands.items() if name in resources)
 
-    after = {as_arguments(fix): estimate(overridden(recipe, fix)).demands for fix in find_fixes(recipe, plans, excess)}
-    return {typed: next(each[name].needed for name in resources if name in each) for typed, each in after.items()}
+    lines = []
+    for fix in find_fixes(recipe, plans, excess):
+        demands = estimate(overridden(recipe, fix)).demands
+        needed = next(amount(demands[name].needed) for name in resources if name in demands)
+        if "cluster.offload" in fix and "gpu" in demands:
+            needed += f", and {amount(demands['main'].needed)} of main memory"
+        lines.append(f"{as_arguments(fix)}  ({needed})")
+    return lines
 
 
-def _problem(place: str, cause: str, fixes: Mapping[str, float], last_resort: str) -> str:
+def _problem(place: str, cause: str, fixes: Sequence[str], last_resort: str) -> str:
     if not fixes:
         return f"{place}: {cause}. No setting makes it fit. {last_resort}"
-    lines = [f"\n    {typed}  ({amount(needed)})" for typed, needed in fixes.items()]
-    return f"{place}: {cause}. It fits with{' any one line of' * (len(lines) > 1)}:{''.join(lines)}"
+    return "\n    ".join([f"{place}: {cause}. It fits with{' any one line of' * (len(fixes) > 1)}:", *fixes])

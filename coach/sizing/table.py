@@ -28,6 +28,7 @@ def write_table(needs: Needs, screen: Size, assumed: bool) -> str:
         *_rows(memory.held),
         *_rows({f"update: {row}": size for row, size in memory.update.items()}, counted[0]),
         *_rows({f"sampling: {row}": size for row, size in memory.sampling.items()}, counted[1]),
+        *_rows({"more while loading": memory.tensors - memory.working}),
         *_rows({"runtime and fragmentation": memory.peak - memory.tensors}),
     ]
     if gpu:
@@ -36,8 +37,7 @@ def write_table(needs: Needs, screen: Size, assumed: bool) -> str:
         )
     if "server" in demands:
         lines.append(_heading("Each SGLang GPU, at least", demands["server"]))
-    if memory.offloaded or not gpu:
-        lines.append(_heading("Main memory, each machine", demands["main"]))
+    lines += [_heading("Main memory, each machine", demands["main"]), *_rows(needs.main)]
     lines += [_heading("Disk", demands["disk"]), *_rows(needs.files)]
     if gpu and gpu.available is None:
         least = amount(max(gpu.needed, demands.get("server", gpu).needed))

@@ -2,19 +2,22 @@
 
 from dataclasses import dataclass
 
+from coach.cluster.zero import BUCKET
 from coach.schema import SFT, Learning, Recipe
 from coach.sizing.shape import Shape
 
 FLOAT32 = 4
 MOMENTS = 2 * FLOAT32  # AdamW's
+STAGE_3_GROUP = 10**9  # weights that DeepSpeed steps at once
 
 
 @dataclass(frozen=True)
 class Weights:
     held: dict[str, float]  # throughout, by the table's row
     gradients: float  # during an update
+    stepping: float  # what an optimizer step adds to them
     gathered: float  # under ZeRO-3, the role at work
-    offloaded: float  # in main memory
+    loading: float  # every role whole and in float32, before ZeRO splits any
 
 
 def settings(recipe: Recipe, role: str) -> Learning:
@@ -36,27 +39,50 @@ def trained_weights(recipe: Recipe, shape: Shape) -> dict[str, int]:
 def weight_bytes(recipe: Recipe, shape: Shape, width: int) -> Weights:
     """`width` is the bytes of one number in the model's dtype."""
     cluster, trained = recipe.cluster, trained_weights(recipe, shape)
-    ranks, total, largest = cluster.local_ranks * cluster.machines, sum(trained.values()), max([0, *trained.values()])
-    own = width if cluster.zero else FLOAT32
-    split_weights = own / ranks if cluster.zero == 3 else 0
-    split_gradients = own / ranks if cluster.zero >= 2 else 0
-    optimizer = (MOMENTS + (FLOAT32 if own < FLOAT32 else 0)) / (ranks if cluster.zero else 1)
-    moves_optimizer, moves_weights = cluster.offload != "none", cluster.offload == "all"
+    ranks, total, largest = count_ranks(recipe), sum(trained.values()), max(trained.values(), default=0)
+    own, stays = width if cluster.zero else FLOAT32, cluster.offload == "none"
+    resident = own if cluster.zero < 3 else own / ranks * (cluster.offload != "all")
+    frozen = {role: _frozen_bytes(recipe, shape, role, width) for role in ("actor", "critic", "prm")}
+    held = {
+        "frozen weights": shape.weights * width,
+        **{role: size + trained.get(role, 0) * resident for role, size in frozen.items()},
+        "reference copy": trained.get("actor", 0) * width * recipe.is_rl,
+        "sampler copy": _sampler_bytes(recipe, shape, trained.get("actor", 0), width),
+        "optimizer": total * _optimizer_bytes(recipe, width) * stays,
+    }
+    gradients: float = largest * own
+    if cluster.zero >= 2:  # a tensor's gradient is whole until it has been sent
+        in_flight = min(largest, BUCKET + shape.vocabulary * shape.hidden)
+        gradients = (total / ranks * stays + in_flight) * own
+    stepped = min(largest / ranks, STAGE_3_GROUP if cluster.zero == 3 else largest)
+    loading = held["frozen weights"] + sum(frozen.values()) + total * FLOAT32
+    return Weights(
+        held, gradients, stepped * FLOAT32 * bool(cluster.zero and stays), largest * own * (cluster.zero == 3), loading
+    )
 
-    held: dict[str, float] = {"frozen weights": shape.weights * width}
-    for role in ("actor", "critic", "prm"):
-        each = own if cluster.zero < 3 else split_weights * (not moves_weights)
-        held[role] = trained.get(role, 0) * each + _frozen_bytes(recipe, shape, role, width)
-    held["reference copy"] = trained.get("actor", 0) * width * recipe.is_rl
-    held["sampler copy"] = _sampler_bytes(recipe, shape, trained.get("actor", 0), width)
-    held["optimizer"] = total * optimizer * (not moves_optimizer)
-    gradients = total * split_gradients * (not moves_optimizer) if split_gradients else largest * own
-    offloaded = (optimizer + FLOAT32 / ranks) * moves_optimizer + split_weights * moves_weights
-    return Weights(held, gradients, largest * own * (cluster.zero == 3), total * offloaded)
+
+def main_memory_bytes(recipe: Recipe, shape: Shape, width: int, on_gpu: bool) -> dict[str, float]:
+    """Per machine, by the table's row."""
+    cluster, trained = recipe.cluster, trained_weights(recipe, shape).values()
+    ranks, largest = count_ranks(recipe), max(trained, default=0)
+    moved = (_optimizer_bytes(recipe, width) + FLOAT32 / ranks) * (cluster.offload != "none")  # with the gradients
+    moved += width / ranks * (cluster.offload == "all")
+    saving = largest * MOMENTS * (on_gpu or bool(cluster.zero))  # the first rank gathers one role's moments
+    starting = cluster.local_ranks * largest * FLOAT32 * (bool(cluster.zero) and width < FLOAT32)
+    return {"offloaded": cluster.local_ranks * sum(trained) * moved, "starting or saving": max(starting, saving)}
+
+
+def count_ranks(recipe: Recipe) -> int:
+    return recipe.cluster.local_ranks * recipe.cluster.machines
 
 
 def samples_beside_update(recipe: Recipe) -> bool:
     return not recipe.sglang.used and bool(recipe.collection.lead or recipe.collection.copies)
+
+
+def _optimizer_bytes(recipe: Recipe, width: int) -> float:
+    """Per trained weight and rank. Under ZeRO, a bfloat16 weight also has a float32 master."""
+    return (MOMENTS + FLOAT32 * (width < FLOAT32)) / count_ranks(recipe) if recipe.cluster.zero else MOMENTS
 
 
 def _frozen_bytes(recipe: Recipe, shape: Shape, role: str, width: int) -> int:

@@ -55,10 +55,10 @@ def most_screens(recipe: Recipe, iterations: int) -> int:
     return iterations * math.ceil(episodes / group) * group * training_steps(recipe)
 
 
-def screens_per_pass(recipe: Recipe, tokens: int) -> int:
-    """Of screens that have this many tokens each."""
+def screens_per_pass(recipe: Recipe, tokens: int) -> float:
+    """Of screens that have this many tokens each. It is a fraction where shorter ones can fill a token budget."""
     budget = recipe.model.micro_tokens
-    return recipe.model.micro_batch if budget is None else max(1, min(recipe.model.micro_batch, budget // tokens))
+    return recipe.model.micro_batch if budget is None else max(1, min(recipe.model.micro_batch, budget / tokens))
 
 
 @lru_cache(maxsize=64)
