@@ -6,6 +6,7 @@ from functools import partial
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from coach.agent import Agent
 from coach.engine import Learner, Metrics
@@ -25,8 +26,8 @@ class Reply:
     tokens: Tokens
     share: float
     advantage: float
-    old_log_probs: Tensor  # [T], the trainer's own before this update
-    reference_log_probs: Tensor  # [T]
+    old_log_probs: Tensor | None  # [T], the trainer's own before this update. None if the update will give them
+    reference_log_probs: Tensor | None  # [T]
     importance: Tensor  # [T], which makes up for having been sampled by an earlier policy, or by a server
     gap: float = 0.0  # the largest difference between the sampler's and the trainer's log-probabilities
 
@@ -58,30 +59,46 @@ class CriticItem:
 
 @torch.no_grad()
 def actor_items(
-    policy: Policy, reference: Policy, groups: Sequence[Group], advantages: Tensor, importance_cap: float | None = None
+    policy: Policy | None,
+    reference: Policy | None,
+    groups: Sequence[Group],
+    advantages: Tensor,
+    importance_cap: float | None = None,
 ) -> list[ActorItem]:
-    """`advantages` is [B, N]. Without a cap, the candidates are taken to come from this very policy."""
+    """`advantages` is [B, N]. Without a cap, the candidates are taken to come from this very policy.
+
+    Leave `policy` out only if its weights will not change before the loss has seen every item.
+    """
+    distinct = [{candidate.tokens: candidate for candidate in group.candidates} for group in groups]
+    states, scored = [group.state for group in groups], list(map(list, distinct))
+    olds, anchors = _log_probs(policy, states, scored), _log_probs(reference, states, scored)
     items = []
-    for start in range(0, len(groups), policy.micro_batch):
-        part = slice(start, start + policy.micro_batch)
-        distinct = [{candidate.tokens: candidate for candidate in group.candidates} for group in groups[part]]
-        prompts, scored = policy.backbone.prompts([group.state for group in groups[part]]), list(map(list, distinct))
-        rows = zip(policy(prompts, scored).log_probs.cpu(), reference(prompts, scored).log_probs.cpu(), strict=True)
-        for group, unique, gains in zip(groups[part], distinct, advantages[part].tolist(), strict=True):
-            drawn, replies = [candidate.tokens for candidate in group.candidates], []
-            for tokens, candidate in unique.items():
-                old, anchor = (row[: len(tokens)].clone() for row in next(rows))
-                importance, gap = torch.ones_like(old), 0.0
-                if importance_cap:
-                    sampled = old.new_tensor(candidate.log_probs)
-                    importance, gap = (
-                        truncated_importance(old, sampled, importance_cap),
-                        float((old - sampled).abs().max()),
-                    )
-                own = [gain for gain, each in zip(gains, drawn, strict=True) if each == tokens]
-                replies.append(Reply(tokens, len(own) / len(drawn), sum(own) / len(own), old, anchor, importance, gap))
-            items.append(ActorItem(group.state, tuple(replies)))
+    for row, (group, gains) in enumerate(zip(groups, advantages.tolist(), strict=True)):
+        drawn, replies = [candidate.tokens for candidate in group.candidates], []
+        for tokens, candidate in distinct[row].items():
+            old, anchor = olds.get((row, tokens)), anchors.get((row, tokens))
+            importance, gap = torch.ones(len(tokens)), 0.0
+            if importance_cap and old is not None:
+                sampled = old.new_tensor(candidate.log_probs)
+                importance, gap = truncated_importance(old, sampled, importance_cap), float((old - sampled).abs().max())
+            own = [gain for gain, each in zip(gains, drawn, strict=True) if each == tokens]
+            replies.append(Reply(tokens, len(own) / len(drawn), sum(own) / len(own), old, anchor, importance, gap))
+        items.append(ActorItem(group.state, tuple(replies)))
     return items
+
+
+def _log_probs(
+    policy: Policy | None, states: Sequence[State], replies: Sequence[Sequence[Tokens]]
+) -> dict[tuple[int, Tokens], Tensor]:
+    """By the state's index and the reply, on the CPU."""
+    if policy is None:
+        return {}
+    found = {}
+    for rows in policy.backbone.passes(states, [sum(map(len, own)) for own in replies], policy.micro_batch):
+        scores = policy(policy.backbone.prompts([states[row] for row in rows]), [replies[row] for row in rows])
+        keys = [(row, tokens) for row in rows for tokens in replies[row]]
+        found |= {key: own[: len(key[1])].clone() for key, own in zip(keys, scores.log_probs.cpu(), strict=True)}
+    return found
 
 
 def actor_loss(policy: Policy, recipe: Actor, items: Sequence[ActorItem]) -> tuple[Tensor, Metrics]:
@@ -90,23 +107,26 @@ def actor_loss(policy: Policy, recipe: Actor, items: Sequence[ActorItem]) -> tup
     prompts = policy.backbone.prompts([item.state for item in items])
     scores = policy(prompts, [[reply.tokens for reply in item.replies] for item in items])
 
-    def pad(rows: list[Tensor]) -> Tensor:
-        return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True).to(scores.mask.device)
+    def pad(rows: Sequence[Tensor | None]) -> Tensor | None:
+        known = [row for row in rows if row is not None]
+        return pad_sequence(known, batch_first=True).to(scores.mask.device) if known else None
 
     old, reference = pad([r.old_log_probs for r in replies]), pad([r.reference_log_probs for r in replies])
+    old = scores.log_probs.detach() if old is None else old
     advantages = scores.log_probs.new_tensor([reply.advantage for reply in replies])
-    weights = scores.mask * scores.log_probs.new_tensor([reply.share for reply in replies])[:, None]
-    weights = weights * pad([reply.importance for reply in replies])
+    weights = pad_sequence([reply.share * reply.importance for reply in replies], batch_first=True).to(old.device)
 
     token_loss, clipped = clipped_policy_loss(scores.log_probs, old, advantages, recipe.clip, recipe.dual_clip)
-    kl = (kl_estimate(scores.log_probs, reference) * weights).sum()
-    pull = kl if recipe.kl_form == "k3" else (squared_log_ratio(scores.log_probs, reference) * weights).sum()
+    loss = (token_loss * weights).sum()
     metrics = {
-        "kl": kl.item(),
         "entropy": (scores.entropy * weights).sum().item(),
         "clip_fraction": (clipped * weights / scores.mask.sum(dim=1, keepdim=True)).sum().item(),
     }
-    return (token_loss * weights).sum() + recipe.kl * pull, metrics
+    if reference is None:
+        return loss, metrics
+    kl = (kl_estimate(scores.log_probs, reference) * weights).sum()
+    pull = kl if recipe.kl_form == "k3" else (squared_log_ratio(scores.log_probs, reference) * weights).sum()
+    return loss + recipe.kl * pull, {"kl": kl.item()} | metrics
 
 
 def critic_loss(critic: Scorer, clip: float, items: Sequence[CriticItem]) -> tuple[Tensor, Metrics]:
@@ -129,12 +149,15 @@ def update_critic(
 
 
 def update_actor(
-    agent: Agent, reference: Policy, groups: Sequence[Group], advantages: Tensor, recipe: Recipe, seed: int
+    agent: Agent, reference: Policy | None, groups: Sequence[Group], advantages: Tensor, recipe: Recipe, seed: int
 ) -> Metrics:
     cap = None if recipe.collection.lockstep and not agent.servers else recipe.actor.importance_cap
+    # In a single on-policy step, the training pass's own log-probabilities are the old ones.
+    one_step = not cap and recipe.actor.epochs == 1 and len(groups) <= recipe.actor.batch
+    before, anchor = None if one_step else agent.policy, reference if recipe.actor.kl else None
 
     def replies(rows: list[int]) -> list[tuple[Reply, ...]]:
-        own = actor_items(agent.policy, reference, [groups[row] for row in rows], advantages[rows], cap)
+        own = actor_items(before, anchor, [groups[row] for row in rows], advantages[rows], cap)
         return [item.replies for item in own]
 
     with agent.whole("actor"):

@@ -78,7 +78,7 @@ def test_packed_scoring_equals_separate_passes_in_values_and_gradients(make_agen
 
 def test_gradient_checkpointing_recomputes_each_layer(make_agent):
     agent, calls = make_agent("model.gradient_checkpointing=true"), []
-    agent.policy.network.decoder.layers[0].self_attn.register_forward_pre_hook(lambda *_: calls.append(1))
+    agent.policy.network.decoder.layers[0].mlp.act_fn.register_forward_pre_hook(lambda *_: calls.append(1))
     packed_log_probs(agent).sum().backward()
     assert len(calls) == 2
 

@@ -39,6 +39,9 @@ class TablePolicy(nn.Module):
     def __setattr__(self, name, value):
         (object.__setattr__ if name == "backbone" else nn.Module.__setattr__)(self, name, value)
 
+    def passes(self, states, reply_lengths, screens):
+        return [range(len(states))]
+
     def prompts(self, states):
         return states
 

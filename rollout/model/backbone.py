@@ -13,9 +13,10 @@ from PIL import Image
 from rollout.devices.base import Move
 from rollout.formats import Format, Message
 from rollout.formats.pretrained import PretrainedFormat
+from rollout.model.batching import micro_batches
 from rollout.model.families import FAMILIES
 from rollout.model.families.base import Features
-from rollout.model.packing import ATTENTION, Prompt, Tokens
+from rollout.model.packing import Prompt, Tokens
 from rollout.model.source import Source
 from rollout.types import Candidate, Screen, State
 
@@ -36,7 +37,6 @@ class Backbone:
         self.family = FAMILIES[model.config.model_type]
         self.gradient_checkpointing, self.micro_tokens = gradient_checkpointing, micro_tokens
         model.requires_grad_(False).eval()
-        model.get_submodule(self.family.decoder).config._attn_implementation = ATTENTION
         self.family.prepare(model)
         if max_pixels:
             self.family.limit_pixels(model, processor, max_pixels)
@@ -89,6 +89,13 @@ class Backbone:
         chat = self.format.messages(state)
         sizes = [part.size for message in chat for part in message.parts if isinstance(part, Screen)]
         return sum(map(len, self._chat_tokens(_without_images(chat)))) + sum(map(self._image_length, sizes))
+
+    def passes(self, states: Sequence[State], reply_lengths: Sequence[int], screens: int) -> list[list[int]]:
+        """Indices of the states that go through the model together, each with this many tokens of replies."""
+        lengths = list(reply_lengths)
+        if self.micro_tokens:
+            lengths = [self.prompt_length(state) + own for state, own in zip(states, lengths, strict=True)]
+        return micro_batches(lengths, screens, self.micro_tokens)
 
     def write_reply(self, move: Move, state: State) -> Candidate:
         """A demonstrator's move as the policy would have said it."""

@@ -5,10 +5,8 @@ A copy of the module tree per role needs no switch and no more memory.
 """
 
 import copy
-import inspect
 import re
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,6 +17,8 @@ from torch import Tensor, nn
 
 from rollout.errors import InputError
 from rollout.model.backbone import Backbone
+from rollout.model.forward import Cache, run_decoder
+from rollout.model.layers import Projection
 from rollout.model.packing import Inputs
 from rollout.model.source import ADAPTER_FILE
 
@@ -53,13 +53,6 @@ class Network(nn.Module):
             for weight in self._language(self.plain):
                 weight.requires_grad_().data = weight.data.float()  # bf16 would round small updates away
         self.eval()  # no dropout: the trainer must agree with the sampler
-        if backbone.gradient_checkpointing and tuning != "frozen":
-            renamed = getattr(self.decoder, "activation_checkpointing_enable", None)  # within transformers 5
-            (renamed or self.decoder.gradient_checkpointing_enable)({"use_reentrant": False})
-            for layer in self.decoder.layers:
-                layer.training = True  # this flag alone, not its children's, turns checkpointing on
-        takes = inspect.signature(self.decoder.forward).parameters
-        self._cache_keyword = "cache" if "cache" in takes else "past_key_values"  # renamed within transformers 5
 
     @property
     def has_adapter(self) -> bool:
@@ -74,40 +67,23 @@ class Network(nn.Module):
     def decoder(self) -> Any:
         return self.plain.get_submodule(self.backbone.family.decoder)
 
-    def forward(self, inputs: Inputs, cache: Any = None) -> Tensor:
-        """The last layer's output, [B, slots, hidden]."""
-        decoder, dtype, is_image = self.decoder, self.dtype, inputs.is_image.to(self.device)
-        embeddings = decoder.get_input_embeddings()(inputs.ids.to(self.device))
-        if inputs.embeddings is not None:
-            embeddings = embeddings.masked_scatter(is_image[..., None], inputs.embeddings[0].to(embeddings.dtype))
-        mask = torch.where(inputs.visible.to(self.device), 0.0, -torch.inf).to(dtype)[:, None]
-        extra = self.backbone.family.decoder_inputs(inputs.positions.to(self.device), is_image, inputs.embeddings)
-        if cache is not None:
-            extra[self._cache_keyword] = cache
-        # Checkpointed layers drop the cache, so they are switched off while sampling.
-        layers = [layer for layer in decoder.layers if layer.training and cache is not None]
-        for layer in layers:
-            layer.training = False
-        try:
-            with self.autocast():
-                return decoder(inputs_embeds=embeddings, attention_mask=mask, use_cache=cache is not None, **extra)[0]
-        finally:
-            for layer in layers:
-                layer.training = True
+    def forward(self, inputs: Inputs, cache: Cache | None = None) -> Tensor:
+        """The last layer's output for the tail, [B * R, hidden]. Each layer's keys and values go into `cache`."""
+        recompute = self.backbone.gradient_checkpointing and torch.is_grad_enabled()
+        return run_decoder(self.decoder, self.backbone.family, inputs, self.dtype, self.device, recompute, cache)
 
     def logits(self, hidden: Tensor) -> Tensor:
-        with self.autocast():
-            return self.plain.lm_head(hidden).float()
+        """[M, hidden] -> [M, vocabulary], in float32."""
+        return Projection(self.plain.lm_head, self.dtype)(hidden.to(self.dtype)).float()
 
     def frozen_copy(self) -> "Network":
-        """Keeps today's values of the trainable weights and shares the rest."""
+        """Keeps today's values of the trainable weights, in the dtype that passes read, and shares the rest."""
         shared = {id(weight) for weight in self.backbone.model.parameters()}
-        own = [weight for weight in self.parameters() if weight.requires_grad and id(weight) not in shared]
-        twin = _copy(self, own, keep=[self.backbone])
-        for weight, original in zip(twin.parameters(), self.parameters(), strict=True):
-            if weight is not original:
-                weight.requires_grad_(False)
-        return twin
+        stand_ins: dict[int, Any] = {id(self.backbone): self.backbone}
+        for weight in self.parameters():
+            own = weight.requires_grad and id(weight) not in shared
+            stand_ins[id(weight)] = nn.Parameter(weight.data.to(self.dtype, copy=True), False) if own else weight
+        return copy.deepcopy(self, stand_ins)
 
     def sampling_copy(self) -> "Network":
         """A frozen copy that decodes faster, with any adapter folded in. bfloat16 would round the adapter away."""
@@ -134,9 +110,6 @@ class Network(nn.Module):
     def _language(self, model: Any) -> list[nn.Parameter]:
         return [*model.get_submodule(self.backbone.family.decoder).parameters(), *model.lm_head.parameters()]
 
-    def autocast(self) -> AbstractContextManager[Any]:
-        return torch.autocast(self.device.type, self.dtype) if self.dtype == torch.bfloat16 else nullcontext()
-
 
 def require_file(path: Path) -> Path:
     if not path.is_file():
@@ -146,8 +119,7 @@ def require_file(path: Path) -> Path:
     return path
 
 
-def _copy(module: Any, own: Sequence[nn.Parameter], keep: Sequence[object] = ()) -> Any:
+def _copy(module: Any, own: Sequence[nn.Parameter]) -> Any:
     """A copy of the module tree in which only the `own` weights take new memory."""
     owned = {id(weight) for weight in own}
-    shared = [*(weight for weight in module.parameters() if id(weight) not in owned), *keep]
-    return copy.deepcopy(module, {id(each): each for each in shared})
+    return copy.deepcopy(module, {id(weight): weight for weight in module.parameters() if id(weight) not in owned})

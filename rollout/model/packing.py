@@ -1,20 +1,16 @@
-"""One prompt and its N replies in one sequence: [prompt, padding, reply 1, ..., reply N, padding].
+"""One prompt and its N replies in one row: [head, padding, tail, padding].
 
-Each reply attends to the prompt and to itself, and its positions restart where the prompt's end.
-Shapes: B screens, P prompt slots, R reply slots, C replies in the batch, T tokens in the longest reply.
+The head is the prompt without its last token. The tail is that token and then the replies, so it holds every slot
+whose output is read. Each reply attends to the prompt and to itself, and its positions restart where the prompt's end.
+Shapes: B screens, P head slots, R tail slots, C replies in the batch, T tokens in the longest reply.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 from torch.nn.utils.rnn import pad_sequence
-from transformers import AttentionInterface
-
-ATTENTION = "coach_packed"
 
 Tokens = tuple[int, ...]
 
@@ -28,14 +24,32 @@ class Prompt:
 
 
 @dataclass(frozen=True)
+class Layout:
+    """What each tail slot attends to. The head is plainly causal."""
+
+    head: int  # P
+    lengths: Tensor  # [B], of the heads
+    first: Tensor  # [B, R], the tail slot at which each one's own reply starts
+
+    def sees(self, slots: Tensor, keys: Tensor) -> Tensor:
+        """Whether these tail slots attend to these slots of the whole row. [Q], [K] -> [B, Q, K]."""
+        in_tail = keys - self.head
+        prompt = (keys < self.lengths[:, None]) | (in_tail == 0)
+        return prompt[:, None] | ((in_tail >= self.first[:, slots, None]) & (in_tail <= slots[:, None]))
+
+    def to(self, device: torch.device) -> "Layout":
+        return Layout(self.head, self.lengths.to(device), self.first.to(device))
+
+
+@dataclass(frozen=True)
 class Inputs:
     """What one pass of the language model reads."""
 
-    ids: Tensor  # [B, slots]
-    positions: Tensor  # [axes, B, slots]
-    is_image: Tensor  # [B, slots]
-    embeddings: Tensor | None  # [levels, image tokens in the batch, hidden]
-    visible: Tensor  # [B, R, keys]: what each reply slot attends to. The prompt is plainly causal
+    ids: Tensor  # [B, P + R]
+    positions: Tensor  # [axes, B, P + R]
+    is_image: Tensor  # [B, P + R]
+    embeddings: Tensor  # [levels, image tokens in the batch, hidden]
+    layout: Layout
 
 
 @dataclass(frozen=True)
@@ -43,74 +57,56 @@ class Packed:
     inputs: Inputs
     tokens: Tensor  # [C, T]
     mask: Tensor  # [C, T]
-    predictor: Tensor  # [C, T], the flat slot whose output predicts each token
-    slots: Tensor  # [C, T], each token's own flat slot
+    outputs: Tensor  # [C, T], where among the B * R tail slots to read each token's output
 
 
-def prompt_inputs(prompts: Sequence[Prompt]) -> tuple[Inputs, Tensor, Tensor]:
-    """The prompts alone, their lengths [B], and the position at which each one's replies start [B]."""
-    ids = pad_sequence([prompt.ids for prompt in prompts], batch_first=True)
-    positions = pad_sequence([prompt.positions.T for prompt in prompts], batch_first=True).permute(2, 0, 1)
-    is_image = pad_sequence([prompt.is_image for prompt in prompts], batch_first=True)
-    embeddings = torch.cat([prompt.embeddings for prompt in prompts], dim=1)
-    inputs = Inputs(ids, positions, is_image, embeddings, torch.zeros(len(ids), 0, ids.shape[1], dtype=torch.bool))
-    # Under M-RoPE an image takes fewer positions than tokens, so the length would be the wrong start.
-    return inputs, torch.tensor([len(prompt.ids) for prompt in prompts]), positions.amax(dim=(0, 2)) + 1
+def reply_starts(prompts: Sequence[Prompt]) -> Tensor:
+    """Under M-RoPE an image takes fewer positions than tokens, so the length would be the wrong start. -> [B]."""
+    return torch.stack([prompt.positions.max() for prompt in prompts]) + 1
 
 
-def pack(prompts: Sequence[Prompt], replies: Sequence[Sequence[Tokens]]) -> Packed:
-    head, lengths, starts = prompt_inputs(prompts)
-    screens, prompt_slots = head.ids.shape
-    reply_slots = max(sum(map(len, group)) for group in replies)
+def prompt_inputs(prompts: Sequence[Prompt]) -> Inputs:
+    """The prompts alone, so R is 1."""
+    none = torch.zeros(len(prompts), 0, dtype=torch.long)
+    return _join(prompts, none, none)
+
+
+def pack(prompts: Sequence[Prompt], replies: Sequence[Sequence[Tokens]], predict: bool) -> Packed:
+    """A token's output is its own or, to `predict` it, that of the token before. No reply's last is then fed in."""
     flat = [reply for group in replies for reply in group]
     longest = max(map(len, flat))
-    row = torch.tensor([index for index, group in enumerate(replies) for _ in group])
-    first = torch.tensor([sum(map(len, group[:index])) for group in replies for index in range(len(group))])
-    sizes = torch.tensor([len(reply) for reply in flat])
     tokens = torch.tensor([[*reply, *[0] * (longest - len(reply))] for reply in flat])
-    offset = torch.arange(longest).expand_as(tokens)
-    mask = offset < sizes[:, None]
-    slot = first[:, None] + offset
+    offset = torch.arange(longest)
+    mask = offset < torch.tensor([len(reply) for reply in flat])[:, None]
 
-    def lay(values: Tensor, padding: int) -> Tensor:
-        """[C, T] -> [B, R]."""
-        laid = torch.full((screens, reply_slots), padding)
-        laid[row[:, None].expand_as(slot)[mask], slot[mask]] = values[mask]
-        return laid
+    fed = [[reply[:-1] if predict else reply for reply in group] for group in replies]
+    ids = _padded([[token for reply in group for token in reply] for group in fed])
+    offsets = _padded([[index for reply in group for index in range(len(reply))] for group in fed])
+    tail = torch.tensor([row * (1 + ids.shape[1]) for row, group in enumerate(fed) for _ in group])[:, None]
+    before = torch.tensor([sum(map(len, group[:index])) for group in fed for index in range(len(group))])[:, None]
+    slots = torch.where(offset == 0, 0, before + offset) if predict else before + offset + 1
+    return Packed(_join(prompts, ids, offsets), tokens, mask, (tail + slots) * mask)
 
-    owner = lay(torch.arange(len(flat))[:, None].expand_as(slot), -1)
-    sees_prompt = (torch.arange(prompt_slots) < lengths[:, None])[:, None].expand(-1, reply_slots, -1)
-    sees_reply = (owner[:, :, None] == owner[:, None, :]).tril()
-    reply_positions = (starts[:, None] + lay(offset, 0)).expand(len(head.positions), -1, -1)
-    inputs = Inputs(
-        torch.cat([head.ids, lay(tokens, 0)], dim=1),
-        torch.cat([head.positions, reply_positions], dim=2),
-        torch.cat([head.is_image, torch.zeros_like(owner, dtype=torch.bool)], dim=1),
-        head.embeddings,
-        torch.cat([sees_prompt, sees_reply], dim=2),
+
+def _join(prompts: Sequence[Prompt], ids: Tensor, offsets: Tensor) -> Inputs:
+    """`ids` and `offsets` are [B, R - 1]: each reply token, and its place in its reply."""
+
+    def row(own: Sequence[Tensor], replies: Tensor) -> Tensor:
+        heads = pad_sequence([each[:-1] for each in own], batch_first=True)
+        return torch.cat([heads, torch.stack([each[-1:] for each in own]), replies], dim=1)
+
+    lengths = torch.tensor([len(prompt.ids) - 1 for prompt in prompts])
+    positions = (reply_starts(prompts)[:, None] + offsets)[..., None].expand(-1, -1, len(prompts[0].positions))
+    first = torch.arange(1 + ids.shape[1]) - torch.nn.functional.pad(offsets, (1, 0))
+    return Inputs(
+        row([prompt.ids for prompt in prompts], ids),
+        row([prompt.positions.T for prompt in prompts], positions).permute(2, 0, 1),
+        row([prompt.is_image for prompt in prompts], torch.zeros_like(ids, dtype=torch.bool)),
+        torch.cat([prompt.embeddings for prompt in prompts], dim=1),
+        Layout(int(lengths.max()), lengths, first),
     )
-    row_start = row * (prompt_slots + reply_slots)
-    predictor = torch.where(offset == 0, lengths[row, None] - 1, prompt_slots + slot - 1) + row_start[:, None]
-    return Packed(inputs, tokens, mask, predictor, row_start[:, None] + prompt_slots + slot)
 
 
-def packed_attention(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor, scaling: float, **_: Any
-) -> tuple[Tensor, None]:
-    """Causal attention over the prompt and masked attention for the replies, which are the last R queries.
-
-    The mask is [B, 1, R, keys], so it never grows with the square of the prompt.
-    """
-    prompt = query.shape[2] - attention_mask.shape[2]
-    if (groups := query.shape[1] // key.shape[1]) > 1:
-        key, value = key.repeat_interleave(groups, dim=1), value.repeat_interleave(groups, dim=1)
-    parts = []
-    if prompt:
-        own = (query[:, :, :prompt], key[:, :, :prompt], value[:, :, :prompt])
-        parts.append(scaled_dot_product_attention(*own, is_causal=True, scale=scaling))
-    if attention_mask.shape[2]:
-        parts.append(scaled_dot_product_attention(query[:, :, prompt:], key, value, attention_mask, scale=scaling))
-    return torch.cat([part.transpose(1, 2) for part in parts], dim=1), None
-
-
-AttentionInterface.register(ATTENTION, packed_attention)
+def _padded(rows: Sequence[list[int]]) -> Tensor:
+    width = max(map(len, rows))
+    return torch.tensor([row + [0] * (width - len(row)) for row in rows], dtype=torch.long)

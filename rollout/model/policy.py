@@ -35,26 +35,22 @@ class Policy(nn.Module):
         self, states: Sequence[State], n: int, seeds: Sequence[int], greedy: bool = False
     ) -> list[tuple[Candidate, ...]]:
         """N independent candidates for each state."""
-        groups = []
-        for start in range(0, len(states), self.micro_batch):
-            part = slice(start, start + self.micro_batch)
+        groups: dict[int, tuple[Candidate, ...]] = {}
+        # The cache has room for every reply to run to its limit.
+        for rows in self.backbone.passes(states, [n * self.max_tokens] * len(states), self.micro_batch):
             with torch.no_grad():
-                prompts = self.backbone.prompts(states[part])
-                replies = sample_replies(
-                    self.network, prompts, n, seeds[part], self.max_tokens, self.temperature, greedy
-                )
-            for state, group in zip(states[part], replies, strict=True):
-                read = {tokens: self.backbone.read_reply(tokens, state) for tokens in dict(group)}
-                groups.append(tuple(replace(read[t], log_probs=logs, policy_version=self.version) for t, logs in group))
-        return groups
+                prompts, own = self.backbone.prompts([states[row] for row in rows]), [seeds[row] for row in rows]
+                replies = sample_replies(self.network, prompts, n, own, self.max_tokens, self.temperature, greedy)
+            for row, group in zip(rows, replies, strict=True):
+                read = {tokens: self.backbone.read_reply(tokens, states[row]) for tokens in dict(group)}
+                groups[row] = tuple(replace(read[t], log_probs=logs, policy_version=self.version) for t, logs in group)
+        return [groups[row] for row in range(len(states))]
 
     def forward(self, prompts: Sequence[Prompt], replies: Sequence[Sequence[Tokens]]) -> TokenScores:
         """Scores every reply of every prompt, in order, at the sampling temperature."""
-        packed = pack(prompts, replies)
+        packed = pack(prompts, replies, predict=True)
         mask = packed.mask.to(self.network.device)
-        hidden = (
-            self.network(packed.inputs).flatten(0, 1).index_select(0, packed.predictor[packed.mask].to(mask.device))
-        )
+        hidden = self.network(packed.inputs).index_select(0, packed.outputs[packed.mask].to(mask.device))
         tokens = packed.tokens[packed.mask].to(mask.device)
         rows = max(1, LOGITS_PER_CHUNK // self.network.plain.lm_head.out_features)
         if len(tokens) <= rows:

@@ -4,18 +4,19 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from transformers import DynamicCache
 
 from rollout.model.decoding import ReplyDecoder
+from rollout.model.forward import Cache
+from rollout.model.layers import Projection
 from rollout.model.network import Network
-from rollout.model.packing import Prompt, Tokens, prompt_inputs
+from rollout.model.packing import Prompt, Tokens, prompt_inputs, reply_starts
 
 Reply = tuple[Tokens, tuple[float, ...]]  # token ids and their log-probabilities
 
 
 def draw(log_probs: Tensor, uniform: Tensor) -> Tensor:
     """Inverts the distribution at each uniform number. [..., vocabulary], [...] -> [...]."""
-    cumulative = log_probs.double().exp().cumsum(dim=-1)
+    cumulative = log_probs.exp().cumsum(dim=-1, dtype=torch.float64)
     index = torch.searchsorted(cumulative, (uniform * cumulative[..., -1])[..., None], right=True)
     return index[..., 0].clamp(max=log_probs.shape[-1] - 1)
 
@@ -38,14 +39,16 @@ def sample_replies(
     log_probs = torch.zeros(screens, n, max_tokens, device=device)
     sizes = torch.zeros(screens, n, dtype=torch.long, device=device)
 
-    inputs, lengths, starts = prompt_inputs(prompts)
-    cache = DynamicCache()
-    hidden = network(inputs, cache)[torch.arange(screens), lengths - 1][:, None]
-    decode = ReplyDecoder(network.decoder, cache, lengths, starts, n, max_tokens)
+    inputs = prompt_inputs(prompts)
+    cache: Cache = []
+    hidden = network(inputs, cache)
+    decode = ReplyDecoder(network.decoder, cache, inputs.layout, reply_starts(prompts), n, max_tokens)
+    head = Projection(network.plain.lm_head, network.dtype)
     rows = torch.arange(screens)  # the screens that still have an unfinished reply
     running = torch.ones(screens, n, dtype=torch.bool, device=device)
     for step in range(max_tokens):
-        distribution = (network.logits(hidden) / temperature).log_softmax(dim=-1).expand(-1, n, -1)
+        distribution = (head(hidden).float() / temperature).log_softmax(dim=-1)
+        distribution = distribution.view(len(rows), -1, distribution.shape[1]).expand(-1, n, -1)  # one for all at first
         chosen = distribution.argmax(dim=-1) if greedy else draw(distribution, uniform[rows, :, step])
         tokens[rows, :, step], log_probs[rows, :, step] = chosen, distribution.gather(2, chosen[..., None])[..., 0]
         sizes[rows] += running
@@ -56,8 +59,7 @@ def sample_replies(
         if len(busy) < len(rows):
             decode.keep(busy)
             rows, running, chosen = rows[busy.cpu()], running[busy], chosen[busy]
-        with network.autocast():
-            hidden = decode(chosen)
+        hidden = decode(chosen)
 
     return [
         [(tuple(ids[:size]), tuple(logs[:size])) for ids, logs, size in zip(*screen, strict=True)]

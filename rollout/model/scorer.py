@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_model, save_model
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from rollout.devices.base import Move
 from rollout.model.backbone import Backbone
@@ -49,24 +50,25 @@ class Scorer(nn.Module):
         replies = list(map(self._replies, groups))
         slots: dict[object, int] = {}
         index = [slots.setdefault((row, reply), len(slots)) for row, group in enumerate(replies) for reply in group]
-        packed = pack(
-            self.backbone.prompts([group.state for group in groups]), [list(dict.fromkeys(g)) for g in replies]
-        )
+        prompts = self.backbone.prompts([group.state for group in groups])
+        packed = pack(prompts, [list(dict.fromkeys(group)) for group in replies], predict=False)
         mask = packed.mask.to(self.network.device)
-        outputs = self.network(packed.inputs).flatten(0, 1)[(packed.slots * packed.mask).to(mask.device)]
+        outputs = self.network(packed.inputs)[packed.outputs.to(mask.device)]
         hidden = (outputs.float() * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)
         # Scaled so that a step on the head moves the value by the same amount at any width.
-        values = self.head(hidden / hidden.shape[1] ** 0.5)[:, 0]
+        hidden = hidden / hidden.shape[1] ** 0.5
+        values = linear(hidden, self.head.weight.float(), self.head.bias.float())[:, 0]  # DeepSpeed casts the head
         return values.index_select(0, torch.tensor(index, device=values.device))
 
     @torch.no_grad()
     def score(self, groups: Sequence[Group]) -> list[Tensor]:
         """Each group's values, on the CPU."""
         # Groups of like size go together, or most of a pass would be padding.
-        order = sorted(range(len(groups)), key=lambda row: sum(map(len, set(self._replies(groups[row])))))
+        sizes = [sum(map(len, set(self._replies(group)))) for group in groups]
+        order = sorted(range(len(groups)), key=sizes.__getitem__)
         values: dict[int, Tensor] = {}
-        for start in range(0, len(order), self.micro_batch):
-            rows = order[start : start + self.micro_batch]
+        for places in self.backbone.passes([groups[row].state for row in order], sorted(sizes), self.micro_batch):
+            rows = [order[place] for place in places]
             flat = self([groups[row] for row in rows]).cpu()
             values |= zip(rows, flat.split([len(groups[row].candidates) for row in rows]), strict=True)
         return [values[row] for row in range(len(groups))]

@@ -15,7 +15,7 @@ class Features:
 
     ids: Tensor  # [S], what the processor puts in place of the chat template's image token
     positions: Tensor  # [axes, S], from 0
-    embeddings: Tensor  # [levels, I, hidden]; level 0 replaces the placeholders' embeddings
+    embeddings: Tensor  # [levels, I, hidden]; 0 replaces the placeholders', and level L is added after L layers
     grid: tuple[int, int] | None = None  # rows and columns, if the I tokens tile the screen
 
 
@@ -37,6 +37,6 @@ class Family(ABC):
     def prepare(self, model: Any) -> None:  # noqa: B027
         """Adjusts a freshly loaded model."""
 
-    def decoder_inputs(self, positions: Tensor, is_image: Tensor, embeddings: Tensor | None) -> dict[str, Any]:
-        """The language model's own keywords, from [axes, B, T], [B, T] and [levels, image tokens, hidden]."""
-        return {"position_ids": positions[0]}
+    def frequency_axes(self, rotary: Any) -> list[int]:
+        """The axis of the positions that each rotary frequency reads."""
+        return [0] * len(rotary.inv_freq)

@@ -41,14 +41,17 @@ class Qwen25VL(Family):
         patch_embed = model.model.visual.patch_embed
         patch_embed.forward = MethodType(_embed_patches, patch_embed)
 
-    def decoder_inputs(self, positions: Tensor, is_image: Tensor, embeddings: Tensor | None) -> dict[str, Any]:
-        return {"position_ids": positions}
+    def frequency_axes(self, rotary: Any) -> list[int]:
+        """Time, rows and columns each take one run of frequencies."""
+        sections = rotary.config.rope_parameters.get("mrope_section", (16, 24, 24))
+        return [axis for axis, size in enumerate(sections) for _ in range(size)]
 
 
 class Qwen3VL(Qwen25VL):
-    def decoder_inputs(self, positions: Tensor, is_image: Tensor, embeddings: Tensor | None) -> dict[str, Any]:
-        deepstack = None if embeddings is None else list(embeddings[1:])
-        return {"position_ids": positions, "visual_pos_masks": is_image, "deepstack_visual_embeds": deepstack}
+    def frequency_axes(self, rotary: Any) -> list[int]:
+        """The axes take turns, and time gets what is left."""
+        sections = rotary.config.rope_parameters.get("mrope_section", (24, 20, 20))
+        return [index % 3 if index // 3 < sections[index % 3] else 0 for index in range(len(rotary.inv_freq))]
 
 
 def _embed_patches(self: Any, patches: Tensor) -> Tensor:
