@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/python -m coach.train recipes/phone.yaml --out runs/demo
 
 test: .venv/installed
-	$(BIN)/python -m pytest --numprocesses 2
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -23,5 +23,5 @@ warm-start: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable ".[data,deepspeed,dev,miniwob]"
+	$(BIN)/python -m pip install $(PIP_FLAGS) --editable ".[data,deepspeed,dev,miniwob]"
 	touch $@

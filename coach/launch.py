@@ -44,17 +44,17 @@ log = logging.getLogger(__name__)
 def train_run(recipe: Recipe, out: Path, should_stop: Callable[[], bool] = lambda: False) -> dict[str, Any]:
     """Trains into `out`, or resumes there, and returns the summary."""
     with join_ranks(recipe, out) as ranks:
-        return _train(recipe, Run(out), should_stop, ranks)
+        return train_on(ranks, recipe, Run(out), should_stop)
 
 
-def _train(recipe: Recipe, run: Run, should_stop: Callable[[], bool], ranks: Ranks) -> dict[str, Any]:
+def train_on(ranks: Ranks, recipe: Recipe, run: Run, should_stop: Callable[[], bool]) -> dict[str, Any]:
     plugins = preflight(recipe, run, ranks=ranks)
     with ExitStack() as stack:
         ranks.once(lambda: stack.enter_context(run.claim(recipe)))
         start = recipe.model.name
         if start.endswith(SUFFIXES) and not run.own_model.is_dir():
             log.info("Training the starting model from %s", start)
-            summary = _train(load_recipe(start), Run(run.start), should_stop, ranks)
+            summary = train_on(ranks, load_recipe(start), Run(run.start), should_stop)
             if not summary["finished"]:
                 return summary
             start = str(run.start)

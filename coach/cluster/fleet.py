@@ -30,7 +30,7 @@ class Fleet:
         return +Counter({name: health.faults for own in self._health for name, health in own.items()})
 
     def in_service(self) -> int:
-        return sum(not health.quarantined for own in self._health for health in own.values())
+        return sum(map(self._working, range(self.ranks.size)))
 
     def collect(self, jobs: Sequence[Job]) -> list[Tries]:
         """Plays these jobs before any others that wait."""
@@ -49,15 +49,22 @@ class Fleet:
     ) -> dict[int, Tries] | None:
         """None if told to stop. The jobs of a rank that loses its devices go to the others."""
         played: dict[int, Tries] = {}
+        spoilt: dict[int, Tries] = {}  # tries that were all spent on a rank whose devices have since been set aside
         while True:
             results = self.ranks.each(partial(self._wait, begun, should_stop))
             self._health = self.ranks.gather(self.pool.health)
             for rank, result in enumerate(results):
                 if result is None:
                     return None
-                played |= result[0]
-                if result[1]:
-                    self._lose(rank, result[1])
+                own, fault = result
+                if fault:
+                    self._lose(rank, fault)
+                blamed = self.in_service() and not self._working(rank)
+                for slot, tries in own.items():
+                    if blamed and not tries[-1].outcome and slot not in spoilt:
+                        spoilt[slot] = tries
+                    else:
+                        played[slot] = spoilt.get(slot, []) + tries
             if len(played) == len(jobs):
                 return played
             begun = self.begin({slot: job for slot, job in jobs.items() if slot not in played}, urgent=True)
@@ -86,7 +93,9 @@ class Fleet:
 
     def _turns(self) -> list[int]:
         """Ranks take jobs in this order, each with a turn for every device that it has in service."""
-        left = {rank: own for rank, own in enumerate(self._health) if own and rank not in self._lost}
-        working = {rank: sum(not health.quarantined for health in own.values()) for rank, own in left.items()}
-        turns = sorted((turn, rank) for rank, count in working.items() for turn in range(count))
-        return [rank for _, rank in turns] or list(left)
+        left = [rank for rank, own in enumerate(self._health) if own and rank not in self._lost]
+        turns = sorted((turn, rank) for rank in left for turn in range(self._working(rank)))
+        return [rank for _, rank in turns] or left
+
+    def _working(self, rank: int) -> int:
+        return 0 if rank in self._lost else sum(not health.quarantined for health in self._health[rank].values())

@@ -7,6 +7,7 @@ role whole anyway. So at stage 3 a role is gathered while it works, and split wh
 import logging
 import math
 import os
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -14,6 +15,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
+from torch.nn.functional import pad
 
 from coach.schema import Cluster, Learning
 
@@ -71,7 +73,7 @@ class ZeroOptimizer:
             weight = self.weights[name]
             with self._deepspeed.zero.GatheredParameters(weight, modifier_rank=0):
                 weight.copy_(value)
-            self._deepspeed.utils.safe_set_full_fp32_param(weight, value)
+            self._write(weight, value)
 
     def read_state(self, updates: int) -> Iterator[tuple[str, str, Tensor]]:
         for name, weight in self.weights.items() if updates else ():
@@ -87,9 +89,19 @@ class ZeroOptimizer:
         self.step(0.0, 0.0)
         for (name, kind), value in state.items():
             if kind in MOMENTS:
-                self._deepspeed.utils.safe_set_full_optimizer_state(self.weights[name], value, kind)
+                self._write(self.weights[name], value, kind)
         for own in self._adamw.state.values():
             own["step"].fill_(updates)
+
+    def _write(self, weight: nn.Parameter, value: Tensor, *moment: str) -> None:
+        """Sets this rank's part of the float32 weight, or of one of its moments."""
+        utils = self._deepspeed.utils
+        write = utils.safe_set_full_optimizer_state if moment else utils.safe_set_full_fp32_param
+        if self._splits:  # there those two fail on a size that the ranks do not divide
+            write = utils.safe_set_local_optimizer_state if moment else utils.safe_set_local_fp32_param
+            size = distributed.get_world_size()
+            value = pad(value.flatten(), (0, -value.numel() % size)).view(size, -1)[distributed.get_rank()]
+        write(weight, value, *moment)
 
 
 class _Unit(nn.Module):
@@ -107,6 +119,7 @@ def _config(cluster: Cluster, grad_clip: float, bfloat16: bool, elements: int) -
     zero: dict[str, Any] = {"stage": cluster.zero, "reduce_bucket_size": bucket}
     if cluster.zero == 3:
         zero |= {"stage3_param_persistence_threshold": 0, "stage3_prefetch_bucket_size": 0}
+        zero["memory_efficient_linear"] = False  # it would replace torch's linear for every role
     if cluster.offload != "none":
         zero["offload_optimizer"] = {"device": "cpu", "pin_memory": False}
     if cluster.offload == "all":
@@ -131,6 +144,7 @@ def _start_deepspeed(device: torch.device) -> Any:
         distributed.init_process_group(backend, store=distributed.HashStore(), rank=0, world_size=1)
     import deepspeed
 
+    warnings.filterwarnings("ignore", "`torch.distributed.* is deprecated", FutureWarning)  # DeepSpeed's own calls
     logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False  # or a CPU run would compile it first
     return deepspeed
