@@ -85,24 +85,26 @@ ON_CPU = (
     *("collection.max_tokens=6", "tasks.max_steps=2", "budget.iterations=1"),
 )
 
-_LONGER = (
-    "model.max_pixels=200704",
-    "collection.max_tokens=32",
-    "tasks.max_steps=3",
-    "actor.batch=2",
-    "critic.batch=2",
-)
-_FULL = ("actor.tuning=full", "critic.tuning=full")
-_PLAIN = "model.gradient_checkpointing=false"
+_TWICE = ("budget.iterations=2", "tasks.max_steps=1", "collection.max_tokens=16")  # the optimizer's state comes late
+_FULL = ("actor.tuning=full", "critic.tuning=full", "model.micro_batch=1")  # so that gradients add up over passes
+_PLAIN, _FLOAT32 = "model.gradient_checkpointing=false", "model.dtype=float32"
 ACCURACY: dict[str, tuple[Size, tuple[str, ...]]] = {
-    "lora, checkpointing": (replace(NARROW, layers=8), _LONGER),
-    "lora": (replace(NARROW, layers=4), (*_LONGER, _PLAIN)),
-    "lora, checkpointing, float32": (replace(NARROW, layers=8), (*_LONGER, "model.dtype=float32")),
-    "lora, float32": (replace(NARROW, layers=4), (*_LONGER, _PLAIN, "model.dtype=float32")),
-    "full, checkpointing": (replace(NARROW, layers=8), (*_LONGER, *_FULL)),
-    "full, float32": (replace(NARROW, layers=4), (*_LONGER, *_FULL, _PLAIN, "model.dtype=float32")),
-    "large vocabulary": (replace(NARROW, vocabulary=152064), (*_LONGER, "model.dtype=float32")),
-    "long replies": (NARROW, ("collection.max_tokens=128", "model.micro_batch=1", "model.dtype=float32")),
+    "adapters": (replace(NARROW, layers=4), ()),
+    "adapters, no checkpointing": (replace(NARROW, layers=4), (_PLAIN,)),
+    "full": (replace(NARROW, layers=4), _FULL),
+    "float32, 28 layers": (replace(NARROW, layers=28), (_FLOAT32, "collection.episodes=1", "model.micro_batch=1")),
+    "float32, full, no checkpointing": (replace(NARROW, layers=4), (_FLOAT32, *_FULL, _PLAIN)),
+    "float32, 152,064 words": (replace(NARROW, vocabulary=152064), (_FLOAT32,)),
+    "float32, 5 screenshots, long replies": (
+        NARROW,
+        (
+            _FLOAT32,
+            "budget.iterations=1",
+            "tasks.max_steps=5",
+            "collection={episodes: 1, max_tokens: 64}",
+            "model.micro_batch=1",
+        ),
+    ),
 }
 
 
@@ -188,15 +190,28 @@ def made_valid(candidate: Candidate, index: int) -> Candidate:
     return replace(candidate, text=str(index) + " a" * (len(candidate.tokens) - 1), action=Tap(index, index))
 
 
-def screen_flops(shape: Shape, prompt: int, replies: Sequence[int], rank: int | None, logits: bool) -> tuple[int, int]:
-    """Of the forward and of the backward pass. `rank` is the adapter's, or None if all weights are trained."""
-    tokens = prompt + sum(replies)
-    pairs = prompt * (prompt + 1) // 2 + sum(reply * prompt + reply * (reply + 1) // 2 for reply in replies)
-    attention = 4 * shape.layers * shape.queries * pairs
-    dense = 2 * shape.projections * tokens + 2 * shape.hidden * shape.vocabulary * sum(replies) * logits
-    trained = 2 * shape.adapter * rank * tokens if rank else dense
-    frozen = dense if rank else 0
-    return frozen + trained + attention, frozen + 2 * trained + 2 * attention
+def layer_flops(shape: Shape, prompt: int, replies: Sequence[int], rank: int | None, actor: bool) -> tuple[int, int]:
+    """Of the linear layers, forward and backward. `rank` is the adapter's, or None if all weights are trained."""
+    tokens = prompt + sum(replies) - actor * len(replies)  # the actor predicts a reply's last token, and never reads it
+
+    def products(weights: int, for_keys: int) -> int:
+        """Of the last layer, the prompt needs only its keys and values."""
+        return 2 * (weights * tokens - (weights // shape.layers - 2 * for_keys) * (prompt - 1))
+
+    dense = products(shape.projections, shape.hidden * shape.keys)
+    dense += 2 * shape.hidden * shape.vocabulary * sum(replies) * actor
+    if rank is None:
+        return dense, 2 * dense
+    adapter = rank * products(shape.adapter, shape.hidden + shape.keys)
+    unneeded = 2 * tokens * shape.hidden * (shape.queries + 2 * shape.keys + 3 * rank)  # below the first layer
+    return dense + adapter, dense + 2 * adapter - unneeded
+
+
+def attention_flops(shape: Shape, prompt: int, replies: Sequence[int]) -> int:
+    """Forward. The backward pass takes twice as many."""
+    within_prompt = prompt * (prompt + 1) // 2
+    from_replies = sum(reply * prompt + reply * (reply + 1) // 2 for reply in replies)
+    return 4 * shape.queries * ((shape.layers - 1) * within_prompt + shape.layers * from_replies)
 
 
 def update_flops(agent: Agent, recipe: Recipe, shape: Shape, episodes: Sequence[Episode]) -> dict[str, int]:
@@ -206,7 +221,9 @@ def update_flops(agent: Agent, recipe: Recipe, shape: Shape, episodes: Sequence[
         for role, candidates in (("actor", step.candidates), ("critic", [step.chosen])):
             options, replies = settings(recipe, role), list(map(len, {each.tokens for each in candidates}))
             rank = options.rank if options.tuning == "lora" else None
-            forward, backward = screen_flops(shape, prompt, replies, rank, logits=role == "actor")
+            forward, backward = layer_flops(shape, prompt, replies, rank, actor=role == "actor")
+            attention = attention_flops(shape, prompt, replies)
+            forward, backward = forward + attention, backward + 2 * attention
             again = forward * agent.backbone.gradient_checkpointing
             total["without_recomputation"] += options.epochs * (forward + backward)
             total["with_recomputation"] += options.epochs * (forward + backward + again)
@@ -311,7 +328,7 @@ def measure(size: Size, overrides: Sequence[str], peak_tflops: float = H100_TFLO
 def accuracy(overrides: Sequence[str]) -> dict[str, Any]:
     cases = {}
     for name, (size, own) in ACCURACY.items():
-        figures = measure(size, [*ON_CPU, *own, *overrides])
+        figures = measure(size, [*ON_CPU, *_TWICE, *own, *overrides])
         cases[name] = {kind: figures[f"{kind}_mib"]["tensors"] for kind in ("peak", "estimated")}
         cases[name]["error"] = figures["estimate_error"]
         print(name, cases[name], file=sys.stderr)

@@ -8,6 +8,8 @@ import argparse
 import json
 import multiprocessing
 import os
+import resource
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -32,8 +34,13 @@ SETTINGS = (
     "eval.episodes=0",
     "budget.iterations=1000000",
 )
-FULL_CACHE = "model.vision_cache_mb=1"  # full within the first iterations, as any size is in the end
-LARGE = ("device.args={width: 1080, height: 2400}", "collection.episodes=2", "algorithm.replay=1")
+FULL_CACHE = "model.vision_cache_mb=1"  # soon full, as any size is in the end
+LARGE = (
+    "device.args={width: 1080, height: 2400}",
+    "collection.episodes=2",
+    "algorithm.replay=1",
+    "tasks.train_steps=2",
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,7 @@ class Iteration:
     cpu: float  # seconds, of all the process's threads
     wall: float
     resident: int  # bytes, at its end
+    peak: int  # and the most so far
 
 
 def train(overrides: Sequence[str], folder: Path, pipe: Connection) -> None:
@@ -60,7 +68,8 @@ def train(overrides: Sequence[str], folder: Path, pipe: Connection) -> None:
             if line := log.readline():
                 read, row = log.tell(), json.loads(line)
                 episodes, resident = row.get("train/episodes", 0), psutil.Process().memory_info().rss
-                pipe.send(Iteration(episodes, row.get("actor/screens", 0), *spent, resident))
+                peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+                pipe.send(Iteration(episodes, row.get("actor/screens", 0), *spent, resident, peak))
                 stop, clocks = pipe.recv(), (time.process_time(), time.perf_counter())
         return stop
 
@@ -89,6 +98,8 @@ def paused_run(overrides: Sequence[str]) -> Iterator[PausedRun]:
         theirs.close()  # so that its failure ends our wait
         try:
             yield PausedRun(ours)
+            ours.send(True)
+            process.join(60)
         finally:
             process.kill()
             process.join()
@@ -141,14 +152,14 @@ def wider_iteration(overrides: Sequence[str], episodes: int, repeats: int) -> di
             narrow.advance(TIMES // 2)
             wide.advance(1)
     few, many = summary(narrow.iterations[TIMES // 2 :]), summary(wide.iterations[1:])
+    few["peak_mib"], many["peak_mib"] = (run.iterations[-1].peak / MIB for run in (narrow, wide))
     return {"episodes": [episodes, TIMES * episodes], **compare(few, many)}
 
 
 CASES = {
     "default_cache": lambda more, early: longer_run(more, early),
-    "full_cache": lambda more, early: longer_run([FULL_CACHE, *more], early),
-    "large_screens": lambda more, early: longer_run([FULL_CACHE, *LARGE, *more], early * 3 // 5),
-    "one_iteration": lambda more, early: wider_iteration([FULL_CACHE, *more], episodes=8, repeats=2),
+    "large_screens": lambda more, early: longer_run([FULL_CACHE, *LARGE, *more], max(5, early // 2)),
+    "one_iteration": lambda more, early: wider_iteration([FULL_CACHE, *more], episodes=4, repeats=1),
 }
 
 

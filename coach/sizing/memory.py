@@ -1,5 +1,6 @@
 """A rank's peak memory: what it holds throughout, and the most that its work adds."""
 
+import math
 from dataclasses import dataclass
 
 from coach.schema import Recipe
@@ -73,18 +74,24 @@ def _screens_seen(recipe: Recipe) -> int:
 
 
 def _update(recipe: Recipe, shape: Shape, work: Workload, width: int, on_gpu: bool) -> Rows:
-    asked = recipe.model.gradient_checkpointing
-    ranks = count_ranks(recipe)
+    """Of the role whose pass is the largest."""
+    checkpointing = on_gpu if recipe.model.gradient_checkpointing is None else recipe.model.gradient_checkpointing
     options: list[Rows] = [{}]
     for role in recipe.algorithm.trains:
         replies = 1 if role == "critic" and recipe.is_rl else work.candidates  # it learns from executed actions
-        screens = min(screens_per_pass(recipe, work.tokens(replies)), -(-settings(recipe, role).batch // ranks))
-        size = screens * passes.training_bytes(shape, work, replies, width, on_gpu if asked is None else asked)
-        if settings(recipe, role).tuning == "full" and width < FLOAT32 and not recipe.cluster.zero:
-            size += shape.projections * width  # autocast keeps its copies until the pass ends
+        share = math.ceil(settings(recipe, role).batch / count_ranks(recipe))
+        screens = min(screens_per_pass(recipe, work.tokens(replies)), share)
+        kept, backward = passes.training_bytes(shape, work, replies, width, checkpointing)
         logits = passes.logit_bytes(shape, screens * replies * work.reply) if role == "actor" else 0
-        options.append({"activations": size, "logits": logits})
+        casts = passes.cast_bytes(shape, width, checkpointing) * _rounds_weights(recipe, role, width)
+        # The logits are gone before the layers' backward passes start.
+        options.append({"activations": screens * kept + max(0, screens * backward - logits) + casts, "logits": logits})
     return max(options, key=lambda rows: sum(rows.values()))
+
+
+def _rounds_weights(recipe: Recipe, role: str, width: int) -> bool:
+    trained = role in recipe.algorithm.trains and settings(recipe, role).tuning == "full"
+    return trained and width < FLOAT32 and not recipe.cluster.zero
 
 
 def _sampling(recipe: Recipe, shape: Shape, work: Workload, width: int) -> Rows:
@@ -93,8 +100,9 @@ def _sampling(recipe: Recipe, shape: Shape, work: Workload, width: int) -> Rows:
         return {"activations": tower}
     replies = max(1 if recipe.sglang.used else work.candidates, recipe.eval.best_of)  # evaluation samples here
     screens = screens_per_pass(recipe, work.tokens(replies))
+    casts = passes.cast_bytes(shape, width, checkpointing=False) * _rounds_weights(recipe, "actor", width)
     return {
-        "activations": max(tower, screens * passes.reading_bytes(shape, work, 0, width)),
+        "activations": max(tower, screens * passes.prompt_bytes(shape, work, width), casts),
         "sampling cache": passes.cache_bytes(shape, screens * work.tokens(replies), width),
         "logits": passes.drawing_bytes(shape, screens * replies),
     }

@@ -6,17 +6,25 @@ from coach.sizing.workload import Workload
 from rollout.model.policy import LOGITS_PER_CHUNK
 
 
-def training_bytes(shape: Shape, work: Workload, replies: int, width: int, checkpointing: bool) -> float:
-    """Per screen, forward and backward."""
+def training_bytes(shape: Shape, work: Workload, replies: int, width: int, checkpointing: bool) -> tuple[float, float]:
+    """Per screen: what the forward pass keeps for the backward pass, and what one layer's backward pass adds."""
+    tokens, tail = work.tokens(replies), replies * work.reply
     layer = 2 * shape.hidden * FLOAT32 + (2 * shape.hidden + 5 * shape.queries + 4 * shape.mlp) * width
-    kept = shape.layers * shape.hidden * width + layer if checkpointing else shape.layers * layer
-    backward = (2 * shape.mlp + 4 * shape.hidden) * width
-    return work.tokens(replies) * (kept + backward) + _mask_bytes(work, replies, width)
+    backward, masks = tokens * (2 * shape.mlp + 4 * shape.hidden) * width, tail * work.prompt * width
+    if checkpointing:
+        return tokens * shape.layers * shape.hidden * width + masks, tokens * layer + backward
+    return (tokens * (shape.layers - 1) + tail) * layer + masks, backward  # the last layer leaves the prompt out
 
 
-def reading_bytes(shape: Shape, work: Workload, replies: int, width: int) -> float:
-    """Per screen, without gradients."""
-    return work.tokens(replies) * (4 * shape.mlp + 5 * shape.hidden) * width + _mask_bytes(work, replies, width)
+def prompt_bytes(shape: Shape, work: Workload, width: int) -> float:
+    """Per screen, for reading its prompt without gradients."""
+    return work.prompt * (4 * shape.mlp + 5 * shape.hidden) * width
+
+
+def cast_bytes(shape: Shape, width: int, checkpointing: bool) -> float:
+    """The rounded copies that a pass makes of float32 weights, when all are trained."""
+    layers = shape.projections / shape.layers if checkpointing else shape.projections
+    return (layers + shape.vocabulary * shape.hidden) * width
 
 
 def cache_bytes(shape: Shape, tokens: float, width: int) -> float:
@@ -25,8 +33,8 @@ def cache_bytes(shape: Shape, tokens: float, width: int) -> float:
 
 
 def logit_bytes(shape: Shape, tokens: float) -> float:
-    """A chunk's logits, their log-probabilities, and the gradients of both."""
-    return 4 * FLOAT32 * min(tokens * shape.vocabulary, LOGITS_PER_CHUNK)
+    """A chunk's logits, their log-probabilities, and a gradient."""
+    return 3 * FLOAT32 * min(tokens * shape.vocabulary, LOGITS_PER_CHUNK)
 
 
 def drawing_bytes(shape: Shape, replies: float) -> float:
@@ -43,7 +51,3 @@ def vision_bytes(shape: Shape, work: Workload, width: int) -> float:
 def feature_bytes(shape: Shape, work: Workload, width: int) -> float:
     """Of one screenshot."""
     return work.image * shape.levels * shape.hidden * width
-
-
-def _mask_bytes(work: Workload, replies: int, width: int) -> float:
-    return replies * work.reply * work.tokens(replies) * width
