@@ -93,7 +93,7 @@ def _log_probs(
     """By the state's index and the reply, on the CPU."""
     if policy is None:
         return {}
-    found = {}
+    found: dict[tuple[int, Tokens], Tensor] = {}
     for rows in policy.backbone.passes(states, [sum(map(len, own)) for own in replies], policy.micro_batch):
         scores = policy(policy.backbone.prompts([states[row] for row in rows]), [replies[row] for row in rows])
         keys = [(row, tokens) for row in rows for tokens in replies[row]]

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental import _config as shape_config
 from torch.nn.attention.flex_attention import BlockMask, flex_attention
 from torch.nn.functional import pad
 
@@ -26,7 +27,9 @@ class BlockAttention:
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         slots, (queries, keys) = query.shape[2], self.mask.seq_lengths
         padded = _padded(query, queries), _padded(key, keys), _padded(value, keys)
-        return self.kernel(*padded, block_mask=self.mask, scale=scale, enable_gqa=True)[:, :, :slots]
+        # Sizes that happen to be equal in one batch must not be compiled as if they always were.
+        with shape_config.patch(use_duck_shape=False):  # type: ignore[attr-defined]
+            return self.kernel(*padded, block_mask=self.mask, scale=scale, enable_gqa=True)[:, :, :slots]
 
 
 def block_mask(layout: Layout) -> BlockMask:
