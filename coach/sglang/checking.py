@@ -9,7 +9,7 @@ import transformers as hf
 from coach.schema import Recipe
 from coach.sglang.client import Client, Failed, Keys, Refused, Unreachable
 from coach.sglang.options import ADMIN_KEY_VARIABLE
-from coach.sglang.process import find_program
+from coach.sglang.process import PRECISE_FLAG, find_program
 from coach.sglang.weights import NAME_PREFIX, Kind, check_adapter
 from rollout.errors import InputError, Problems
 from rollout.model.families import FAMILIES
@@ -71,6 +71,8 @@ def _check_server(client: Client, kind: Kind, model_type: str | None, rank: int,
 def _misfit(model: dict[str, Any], flags: dict[str, Any], kind: Kind, model_type: str | None, rank: int) -> str | None:
     if model_type and model.get("model_type") != model_type:
         return f'serves a model of type "{model.get("model_type")}", not "{model_type}". Start it on the run\'s model.'
+    if model_type == "qwen3_vl" and not flags.get("enable_precise_embedding_interpolation"):
+        return f"would see screenshots differently from the trainer. Start it with {PRECISE_FLAG}."
     if kind != "full" and str(model.get("weight_version")).startswith(NAME_PREFIX):
         return "still holds the full weights of an earlier run. Restart it."
     if kind == "adapter" and not (flags.get("enable_lora") and (flags.get("max_lora_rank") or 0) >= rank):

@@ -100,18 +100,20 @@ class Fleet:
         self.servers, self._lock = servers, threading.Lock()
 
     @contextmanager
-    def lend(self, prefix: str) -> Iterator[Server]:
-        """The same server for the same prefix, unless it is down or much busier than another."""
+    def lend(self, prefix: str, failed: Server | None = None) -> Iterator[Server]:
+        """The same server for the same prefix, unless it is down, much busier than another, or has just `failed`."""
         with self._lock:
             now = time.monotonic()
-            usable = [server for server in self.servers if not server.problem or server.next_look <= now]
+            # One request at a time looks at a server that is down, and not one that has already been held up.
+            usable = [s for s in self.servers if not s.problem or (s.next_look <= now and not s.busy)]
+            if failed:
+                usable = [s for s in usable if not s.problem and s is not failed] or usable
             if not usable:
                 raise Unreachable("every server is down")
             least = min(server.busy for server in usable)
             idle = [server for server in usable if server.busy <= least + SLACK]
             server = max(idle, key=lambda server: derive_seed(prefix, server.url))
             server.busy += 1
-            server.next_look = now + REST_SECONDS  # if it is down, one request is enough to look
         try:
             yield server
         finally:

@@ -22,7 +22,8 @@ from rollout.model.network import Network
 from rollout.store import write_text
 
 HOST = "127.0.0.1"
-POLL_SECONDS = 0.1
+PRECISE_FLAG = "--enable-precise-embedding-interpolation"
+POLL_SECONDS = 0.05
 MAX_FAILED_RESTARTS = 3
 CPU_CACHE_TOKENS = 32_768  # otherwise the cache takes most of the machine's memory
 
@@ -129,6 +130,10 @@ def server_command(options: SGLang, network: Network, port: int) -> list[str]:
         flags |= {"device": "cpu", "max-total-tokens": CPU_CACHE_TOKENS, "mm-attention-backend": "sdpa"}
         flags |= {"attention-backend": "torch_native", "lora-backend": "torch_native"}
     words = [word for name, value in flags.items() for word in (f"--{name}", str(value))]
+    if backbone.model.config.model_type == "qwen3_vl":
+        # transformers always does both of these, and SGLang only when it is told to.
+        rope = {"rope_parameters": backbone.model.config.text_config.rope_parameters | {"mrope_interleaved": True}}
+        words += ["--json-model-override-args", json.dumps(rope | {"text_config": rope}), PRECISE_FLAG]  # it reads both
     if network.has_adapter:
         words += ["--enable-lora", "--lora-strict-loading", "--max-lora-rank", str(adapter_rank(network))]
         words += ["--max-device-loras", "2", "--lora-target-modules", *PROJECTIONS]  # the base model takes one slot

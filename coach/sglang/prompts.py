@@ -3,7 +3,6 @@
 from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from rollout.model.policy import Policy
 from rollout.types import Screen, State
 
 PROBE_SAMPLES, PROBE_TOKENS = 4, 32
+PROBE_SIZE = (1080, 2400)
 EXACT_GAP, ROUNDED_GAP = 0.005, 0.1
 
 _SAME_MODEL = "Give the server the run's model, processor and pixel limits, as docs/sglang.md shows."
@@ -101,12 +101,11 @@ def measure_gap(
     return float(gaps.max())
 
 
-@cache
 def first_probe() -> State:
     """Until there is a real screen. A phone's size brings out different pixel limits, and colours a wrong scale."""
     ramp = Image.linear_gradient("L")
     picture = Image.merge("RGB", (ramp, ramp.rotate(90), Image.radial_gradient("L")))
-    return State("Open the settings.", Screen.of(picture.resize((1080, 2400), Image.Resampling.NEAREST)))
+    return State("Open the settings.", Screen.of(picture.resize(PROBE_SIZE, Image.Resampling.NEAREST)))
 
 
 def in_memory(state: State) -> State:

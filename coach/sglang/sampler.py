@@ -108,10 +108,11 @@ class SGLangSampler:
     def _send(self, request: Request, prefix: str) -> tuple[Server, list[dict[str, Any]], int]:
         """After an abort all N are drawn again, since keeping those that finished would favour short replies."""
         servers, patience = self._fleet.servers, self._options.start_timeout
-        tries, deadline = 0, time.monotonic() + patience
+        tries, failed, deadline = 0, None, time.monotonic() + patience
         while not self._closed.is_set():
             try:
-                with self._gate.passing(), self._fleet.lend(prefix) as server:
+                with self._gate.passing(), self._fleet.lend(prefix, failed) as server:
+                    failed = server  # unless it answers
                     return server, server.generate(request.body, self._weights), self.version
             except Failed as error:
                 tries, deadline = tries + 1, time.monotonic() + patience
