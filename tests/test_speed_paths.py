@@ -1,13 +1,14 @@
 """Each short cut gives what the plain way gives."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
 from helpers import LIGHT, phone_state
 from peft import LoraConfig, get_peft_model
 from torch import nn
-from torch.nn.attention.flex_attention import create_mask
+from torch.nn.attention.flex_attention import create_mask, flex_attention
 from torch.nn.functional import scaled_dot_product_attention
 from torch.testing import assert_close
 
@@ -16,7 +17,7 @@ from coach.updates import update_actor
 from rollout import Back, Candidate
 from rollout.model import attention, flex
 from rollout.model.layers import Projection
-from rollout.model.packing import Prompt, pack
+from rollout.model.packing import Layout, Prompt, pack
 from rollout.types import Group
 
 CPU = torch.device("cpu")
@@ -78,15 +79,18 @@ def test_the_block_mask_lists_exactly_the_blocks_that_are_seen():
     assert full[..., 3:].any() and not some.all()
 
 
-def test_padding_to_whole_blocks_changes_nothing():
-    def kernel(query, key, value, block_mask, **options):  # FlexAttention itself takes seconds to trace
-        mask = create_mask(block_mask.mask_mod, len(query), 1, query.shape[2], key.shape[2], device=CPU)
-        return scaled_dot_product_attention(query, key, value, mask, **options)
-
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+def test_cuda_takes_flex_attention_which_gives_dense_attention(monkeypatch):
+    """Uncompiled and forward only, which is all that a CPU has."""
+    tried = []
+    monkeypatch.setattr(Layout, "to", lambda layout, device: layout)
+    monkeypatch.setattr(attention, "kernel_works", lambda *shape: not tried.append(shape[:3]))
+    monkeypatch.setattr(flex, "_compiled", lambda: flex_attention)
     layout, mask = layout_and_mask()
-    heads = random_heads(mask)
-    dense = scaled_dot_product_attention(*heads, mask, scale=0.3, enable_gqa=True)
-    assert_close(flex.BlockAttention(layout, kernel)(*heads, 0.3), dense)
+    config = SimpleNamespace(hidden_size=64, num_attention_heads=4, num_key_value_heads=2)
+    attend, heads = attention.tail_attention(layout, config, torch.float32, torch.device("cuda")), random_heads(mask)
+    assert isinstance(attend, flex.BlockAttention) and tried == [(4, 2, 16)]
+    assert_close(attend(*heads, 0.3), scaled_dot_product_attention(*heads, mask, scale=0.3, enable_gqa=True))
 
 
 def test_a_kernel_that_cannot_compile_is_reported_and_not_used(monkeypatch, caplog):
