@@ -152,7 +152,7 @@ def _stop_requests() -> Iterator[list[int]]:
     requests: list[int] = []
 
     def handle(number: int, frame: FrameType | None) -> None:
-        if requests:
+        if requests and not is_rank():  # a rank may get one signal twice: directly, and from its launcher
             raise KeyboardInterrupt
         requests.append(number)
         if not is_rank():  # whatever started it has said so

@@ -1,4 +1,4 @@
-# The paper's algorithm and settings. Full fine-tuning of two 7B models does not fit one GPU.
+# The paper's algorithm and settings. Full fine-tuning of two 7B models needs several GPUs: see docs/cluster.md.
 extends: androidworld.yaml
 device:
   addresses:

@@ -14,7 +14,7 @@ from helpers import LIGHT, read_metrics, start_training, train, wait_for
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
-from stand_ins.ranks import RUNS, SETUPS, SHORT, updates
+from stand_ins.ranks import RUNS, SETUPS, SHORT, offline, updates
 from torch.testing import assert_close
 
 from coach.cli import main
@@ -37,6 +37,10 @@ def two(tmp_path_factory):
     """The folder and the results of two ranks under torchrun, beside those of one process."""
     folder, tests = tmp_path_factory.mktemp("ranks"), Path(__file__).parent
     alone = updates(folder / "alone", [])
+    train(
+        folder / "played", "budget.iterations=1", "collection.episodes=16", "tasks.max_steps=4", recipe="phone-collect"
+    )
+    assert main(["label", str(folder / "played"), "--by", "solver", "--out", str(folder / "labels")]) == 0
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     command = [*torchrun, "--nproc-per-node=2", "-m", "stand_ins.ranks", folder]
     done = subprocess.run(command, cwd=tests, capture_output=True, text=True, timeout=600)
@@ -107,6 +111,18 @@ def test_a_run_on_two_ranks_is_the_run_of_one_process(two, tmp_path, name):
         assert {key: found[key] for key in same} == pytest.approx(
             {key: wanted[key] for key in same}, rel=0.02, abs=2e-3
         )
+
+
+def test_a_prm_trains_and_is_calibrated_on_two_ranks_as_on_one(two, tmp_path):
+    folder, _ = two
+    alone = train_run(offline(folder), tmp_path)["validation"]
+    assert json.loads((folder / "offline" / "summary.json").read_text())["validation"] == pytest.approx(alone, abs=1e-3)
+    start, ours, theirs = (
+        load_file(run / "checkpoints" / step / "prm.safetensors")["head.weight"]
+        for run, step in ((tmp_path, "000000"), (folder / "offline", "000001"), (tmp_path, "000001"))
+    )
+    assert (theirs - start).abs().max() > 0.05  # far more than one update moves it
+    assert_close(ours, theirs, rtol=0.01, atol=1e-3)
 
 
 def test_a_killed_rank_stops_the_others_and_the_run_resumes_on_one(tmp_path):

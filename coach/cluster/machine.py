@@ -99,6 +99,8 @@ def _watch(ranks: Sequence[subprocess.Popen[bytes]], stop_requests: Sequence[int
     if (killed := 128 + signal.SIGKILL) in statuses:
         cause = f"this machine's rank {statuses.index(killed)} was killed, which is most often for want of memory"
         print(f"Stopped: {cause}. To resume from the last checkpoint, run the same command again.", file=sys.stderr)
+    if stop_requests and set(statuses) == {128 + signal.SIGTERM}:
+        return 128 + stop_requests[0]
     return next((status for status in statuses if status), 0)
 
 

@@ -69,11 +69,11 @@ class ZeroOptimizer:
 
     @torch.no_grad()
     def write_weights(self, values: Mapping[str, Tensor]) -> None:
+        with self._deepspeed.zero.GatheredParameters([self.weights[name] for name in values], modifier_rank=0):
+            for name, value in values.items():
+                self.weights[name].copy_(value)
         for name, value in values.items():
-            weight = self.weights[name]
-            with self._deepspeed.zero.GatheredParameters(weight, modifier_rank=0):
-                weight.copy_(value)
-            self._write(weight, value)
+            self._write(self.weights[name], value)
 
     def read_state(self, updates: int) -> Iterator[tuple[str, str, Tensor]]:
         for name, weight in self.weights.items() if updates else ():

@@ -36,6 +36,7 @@ RUNS = {
         *QUICK,
         "tasks.max_steps=3",
         "algorithm.name=ppo",
+        "budget.iterations=1",
         "device.count=1",
         "collection.mode=async",
         "collection.staleness=0",
@@ -84,6 +85,13 @@ def updates(folder, overrides, ranks=ALONE, start=None):
     }
 
 
+def offline(folder, *overrides):
+    labels = f"algorithm.data={folder / 'labels'}"
+    return load_recipe(
+        "phone-prm", [labels, "budget.iterations=1", "critic.lr_warmup=0", "algorithm.fresh=false", *overrides]
+    )
+
+
 def failure(ranks):
     def work():
         if ranks.rank == 1:
@@ -107,6 +115,7 @@ def main(folder):
             results[f"bf16-{stage}"] = updates(folder / f"bf16-{stage}", [zero, "model.dtype=bfloat16"], ranks, start)
         for name, overrides in RUNS.items():
             train_on(ranks, load_recipe(LIGHT, [*overrides, "cluster.zero=3"]), Run(folder / name), lambda: False)
+        train_on(ranks, offline(folder, "cluster.zero=3"), Run(folder / "offline"), lambda: False)
         if ranks.leads:
             torch.save(results, folder / "results.pt")
 
