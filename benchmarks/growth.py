@@ -159,7 +159,7 @@ def wider_iteration(overrides: Sequence[str], episodes: int, repeats: int) -> di
 CASES = {
     "default_cache": lambda more, early: longer_run(more, early),
     "large_screens": lambda more, early: longer_run([FULL_CACHE, *LARGE, *more], max(5, early // 2)),
-    "one_iteration": lambda more, early: wider_iteration([FULL_CACHE, *more], episodes=4, repeats=1),
+    "one_iteration": lambda more, early: wider_iteration(more, episodes=4, repeats=2),
 }
 
 

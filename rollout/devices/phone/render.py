@@ -1,6 +1,7 @@
 """Draws a layout at any resolution. Each widget is drawn once and pasted from then on."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -9,6 +10,7 @@ from rollout.devices.phone.layout import COLUMNS, DIALOG_ROW, ROWS, Kind, Layout
 
 INK, PAPER, LINE, TRAY, WALLPAPER, ACCENT = "#202124", "#ffffff", "#dadce0", "#eceff1", "#cfe3f7", "#1a73e8"
 APP_BAR = "#ffe9b8"
+_SPRITE_PIXELS = 2**23  # kept per resolution: at a real phone's, one sprite takes over a megabyte
 _DIMMED = [level // 4 + 40 for level in range(256)] * 3
 
 
@@ -35,7 +37,7 @@ def render(layout: Layout, size: tuple[int, int]) -> Image.Image:
         image.paste(clock, (0, 0), clock)
 
     for widget in layout.widgets:
-        sprite = _sprite(widget.kind, widget.control.word, widget.control.value, cell)
+        sprite = _sprites(cell)(widget.kind, widget.control.word, widget.control.value)
         image.paste(sprite, (widget.column * width // COLUMNS, top(widget.row)), sprite)
 
     if layout.above or layout.below:
@@ -59,7 +61,12 @@ def _clock(cell: tuple[int, int]) -> Image.Image:
     return image
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=4)
+def _sprites(cell: tuple[int, int]) -> Callable[[Kind, str, str | bool | None], Image.Image]:
+    room = _SPRITE_PIXELS // (COLUMNS * cell[0] * cell[1])
+    return lru_cache(maxsize=min(room, 512))(partial(_sprite, cell=cell))
+
+
 def _sprite(kind: Kind, word: str, value: str | bool | None, cell: tuple[int, int]) -> Image.Image:
     if kind not in ("title", "row", "field"):
         return _tile(word, cell)
