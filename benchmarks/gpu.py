@@ -37,7 +37,7 @@ from coach.schema import Recipe
 from coach.sizing.advice import overridden
 from coach.sizing.memory import estimate_memory
 from coach.sizing.shape import Shape, read_shape
-from coach.sizing.weights import settings
+from coach.sizing.weights import count_ranks, settings
 from coach.sizing.workload import INSTRUCTION_TOKENS, largest_workload
 from coach.timing import Stopwatch
 from prm.learned import LearnedPRM
@@ -295,6 +295,8 @@ def with_peak(work: Callable[[], dict[str, Any]], device: str) -> tuple[dict[str
 def measure(size: Size, overrides: Sequence[str], peak_tflops: float = H100_TFLOPS) -> dict[str, Any]:
     recipe = load_recipe("androidworld", [*SETTINGS, *overrides])
     on_gpu = recipe.model.device == "cuda"
+    if recipe.model.device == "auto" or recipe.sglang.used or recipe.cluster.zero or count_ranks(recipe) > 1:
+        raise InputError("this runs one process on one named device. Remove model.device=auto, sglang.* and cluster.*.")
     if on_gpu and not torch.cuda.is_available():
         raise InputError("torch sees no CUDA GPU. Add --small to run at a small size on the CPU.")
     if not (recipe.has_q and recipe.uses_learned_prm and recipe.budget.iterations):

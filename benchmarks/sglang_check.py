@@ -23,25 +23,19 @@ COMMON = [
     "sglang.cpu_servers=1",
     "tasks.train=[shop.add_to_cart, shop.remove_from_cart, chat.block_contact, travel.cancel_trip]",
     "collection.episodes=4",
-    "algorithm.candidates=4",
-    "algorithm.replay=0",
-    "algorithm.rounds=1",  # so that every update is sent, and has a line of metrics
-    "algorithm.contested_only=false",
     "eval.episodes=0",
 ]
+# One round, so that every update is sent and has a line of metrics.
+SSMA = "algorithm.rounds=1 algorithm.candidates=4 algorithm.replay=0 algorithm.contested_only=false "
 # Overrides, and the iteration after which the server is killed. An iteration samples from the update before it.
 STAGES = {
-    "adapter": (
-        ["actor.tuning=lora", "actor.lr=6e-4", "budget.iterations=22", "eval.episodes=100", "eval.every=99"],
-        10,
-    ),
-    "full": (["budget.iterations=4", "collection.episodes=2"], 2),
-    "bfloat16": (["model.dtype=bfloat16", "actor.tuning=lora", "budget.iterations=3", "collection.episodes=2"], None),
+    "adapter": (SSMA + "actor.tuning=lora actor.lr=6e-4 budget.iterations=26 eval.episodes=100 eval.every=99", 10),
+    "full": (SSMA + "budget.iterations=4 collection.episodes=2", 2),
+    "bfloat16": (SSMA + "model.dtype=bfloat16 actor.tuning=lora budget.iterations=3 collection.episodes=2", None),
+    # This model writes only nonsense. PPO still learns from that, so its adapter changes.
     "qwen2.5-vl": (
-        [
-            *("model.name=untrained-qwen2.5-vl", "model.max_pixels=32768", "prm.name=none", "tasks.max_steps=2"),
-            *("actor.tuning=lora", "actor.lr=3e-3", "budget.iterations=3"),
-        ],
+        "model.name=untrained-qwen2.5-vl format.name=ui-tars-1.5 model.max_pixels=32768 algorithm.name=ppo "
+        "prm.name=none tasks.max_steps=3 actor.tuning=lora actor.lr=3e-3 budget.iterations=3",
         None,
     ),
 }
@@ -59,9 +53,9 @@ def read_rows(run: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in file.read_text().split("\n")[1:-1]] if file.exists() else []
 
 
-def run_stage(python: Path, overrides: list[str], kill_after: int | None, run: Path) -> dict[str, Any]:
+def run_stage(python: Path, overrides: str, kill_after: int | None, run: Path) -> dict[str, Any]:
     program = python.absolute().with_name("sglang")
-    command = [sys.executable, "-m", "coach.train", "phone", *COMMON, *overrides, "--out", str(run)]
+    command = [sys.executable, "-m", "coach.train", "phone", *COMMON, *overrides.split(), "--out", str(run)]
     command.append(f"sglang.command={json.dumps([str(program), 'serve'])}")
     # SGLang would otherwise compile its sampler, which takes longer than all that it saves here.
     environment = {"PYTHONPATH": str(STAND_INS / "sglang_cpu"), "TORCHDYNAMO_DISABLE": "1", "OMP_NUM_THREADS": "1"}
@@ -77,7 +71,7 @@ def run_stage(python: Path, overrides: list[str], kill_after: int | None, run: P
                 kills += 1
             time.sleep(0.5)
     if trainer.returncode:
-        sys.exit(f"{run} did not finish")
+        return {"status": trainer.returncode, "passed": False}
 
     rows, summary = read_rows(run), json.loads((run / "summary.json").read_text())
     left = psutil.wait_procs(list(seen), timeout=5)[1]
