@@ -50,7 +50,7 @@ def test_the_device_gets_one_action_per_screen_whatever_n_is(tmp_path, monkeypat
         received.setdefault(phone.snapshot()["seed"], []).append(action)
         return step(phone, action)
 
-    monkeypatch.setattr("coach.launch.preflight", lambda *_: [])  # its trial episode is not training
+    monkeypatch.setattr("coach.launch.preflight", lambda *_, **__: [])  # its trial episode is not training
     monkeypatch.setattr(Phone, "step", spy)
     monkeypatch.setattr(Phone, "lesson", None)  # online training never calls the solver
     monkeypatch.setattr(Phone, "approves", None)
@@ -176,7 +176,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch):
 
 
 def test_a_device_that_keeps_failing_stops_the_run(tmp_path, monkeypatch):
-    monkeypatch.setattr("coach.launch.preflight", lambda *_: [])
+    monkeypatch.setattr("coach.launch.preflight", lambda *_, **__: [])
     with pytest.raises(DeviceFault, match=r"(?s)every device is gone.*phone#1: the phone crashed"):
         train(tmp_path, "device.args.crashes=1", "device.quarantine_seconds=0.01", "budget.iterations=99")
     assert all("train/success" not in row and "critic/loss" not in row for row in read_metrics(tmp_path))
