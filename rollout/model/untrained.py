@@ -101,12 +101,12 @@ def _text_config(tokenizer: Any, **more: Any) -> dict[str, Any]:
 
 
 def _qwen(
-    make_tokenizer: MakeTokenizer, classes: tuple[Any, Any, Any], patch: int, vision: dict[str, Any]
+    make_tokenizer: MakeTokenizer, classes: tuple[Any, Any, Any], patch: int, vision: dict[str, Any], frames: int = 1
 ) -> tuple[Any, Any]:
     config_class, processor_class, video_class = classes
     tokenizer = make_tokenizer(_QWEN_TOKENS)
     rope = {"rope_type": "default", "rope_theta": 1_000_000.0, "mrope_section": [6, 5, 5]}
-    patches = {"patch_size": patch, "temporal_patch_size": 1}
+    patches = {"patch_size": patch, "temporal_patch_size": frames}
     config = config_class(
         text_config=_text_config(tokenizer, head_dim=32, rope_parameters=rope),
         vision_config=_VISION
@@ -133,7 +133,8 @@ def _qwen3(make_tokenizer: MakeTokenizer) -> tuple[Any, Any]:
 
 def _qwen25(make_tokenizer: MakeTokenizer) -> tuple[Any, Any]:
     classes = (hf.Qwen2_5_VLConfig, hf.Qwen2_5_VLProcessor, hf.Qwen2VLVideoProcessor)
-    return _qwen(make_tokenizer, classes, 14, {"fullatt_block_indexes": [0]})
+    # SGLang takes a patch of any other size than the real model's for a finished embedding.
+    return _qwen(make_tokenizer, classes, 14, {"fullatt_block_indexes": [0]}, frames=2)
 
 
 def _qwen2(make_tokenizer: MakeTokenizer) -> tuple[Any, Any]:
