@@ -156,7 +156,7 @@ def _stop_requests() -> Iterator[list[int]]:
             raise KeyboardInterrupt
         requests.append(number)
         if not is_rank():  # whatever started it has said so
-            log.info("\nStopping at the next safe point. Press Ctrl-C again to stop at once.")
+            log.info("\nStopping once the run has saved. A second Ctrl-C or signal stops it at once.")
 
     previous = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
     try:

@@ -63,6 +63,8 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ra
     if recipe.is_rl:
         with problems.noted():
             plugins = open_plugins(recipe, state)
+    if strict and not model and not problems:
+        log.warning("There is no estimate of memory and disk, since the run would build %s itself.", recipe.model.name)
     if strict and model:
         with problems.noted():
             table, misfits = describe_needs(recipe, model, run.folder, state.screen.size if state else None)

@@ -1,9 +1,11 @@
 """Turns a recipe, what it extends, and overrides into one checked Recipe."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,8 @@ _DEVICE_PATHS = {("device", "args", name) for name in ("tasks", "checkout", "tra
 _HERE = Path(__file__).parent
 SHIPPED = _HERE / "recipes" if (_HERE / "recipes").is_dir() else _HERE.parent / "recipes"  # a wheel, or a checkout
 
+log = logging.getLogger(__name__)
+
 
 def load_recipe(recipe: str | Path, overrides: Sequence[str | list[Setting]] = ()) -> Recipe:
     """`recipe` is a file or the name of a shipped recipe. An override is "key.path=value", or a layer under those."""
@@ -37,7 +41,14 @@ def load_recipe(recipe: str | Path, overrides: Sequence[str | list[Setting]] = (
     layers.append(list({s.key: s for text in typed for s in read_override(text)}.values()))
     settings: dict[Key, Setting] = {}
     for layer in layers:
-        settings = _overlay(settings, [_normalise(setting) for setting in layer])
+        before, settings = settings, _overlay(settings, [_normalise(setting) for setting in layer])
+    lost = [
+        f"model.{key[1]}={s.value}"
+        for key, s in before.items()
+        if key[0] == "model" and key[1:] and key not in settings
+    ]
+    if lost and any(setting.key == ("model", "name") for setting in layers[-1]):
+        log.info("A new model.name drops the recipe's other model settings. To keep them, add: %s", " ".join(lost))
     tree: dict[str, Any] = {"algorithm": {"name": "ssma"}}
     for setting in settings.values():
         _insert(tree, _locate_files(setting) if _name("device", settings) in ANDROID else setting)
@@ -198,10 +209,13 @@ def _likely_key(key: Key, tree: dict[str, Any]) -> str:
         name for name, s in ALGORITHM_SECTIONS.items() if key[0] == "algorithm" and key[-1] in s.model_fields
     ]:
         return f"It is for algorithm.name {' or '.join(owners)}. Remove it, or change the algorithm."
-    if elsewhere := [".".join(k) for k in [*active, ("seed",)] if k[-1] == key[-1]]:
-        return f"It belongs in another section: {' or '.join(elsewhere)}."
+    if key[0] in ("deepspeed", "zero", "distributed"):
+        return "Ranks and DeepSpeed are set in the section cluster, as in cluster.zero=2."
     siblings = [k[1] for k in active if k[0] == key[0]] if len(key) > 1 else [*Recipe.model_fields, "extends"]
-    hint = f" The plug-in's own options go under {key[0]}.args." if "args" in siblings else ""
+    near = get_close_matches(key[-1], siblings, cutoff=0.8)
+    if not near and (elsewhere := [".".join(k) for k in [*active, ("seed",)] if k[-1] == key[-1]]):
+        return f"It belongs in another section: {' or '.join(elsewhere)}."
+    hint = f" The plug-in's own options go under {key[0]}.args." if {"name", "args"} <= set(siblings) else ""
     return suggest(key[-1], siblings) + hint
 
 

@@ -128,6 +128,26 @@ def test_any_text_loads_or_is_refused_cleanly(tmp_path_factory, text):
             assert load(folder, file, *overrides).version == 1
 
 
+@pytest.mark.parametrize(
+    ("override", "hint"),
+    [
+        ("cluster.rank=2", 'Did you mean "ranks"?'),
+        ("sglang.address=x", 'Did you mean "addresses"?'),
+        ("deepspeed.zero=2", "as in cluster.zero=2."),
+    ],
+)
+def test_a_near_key_in_the_same_section_is_the_likeliest(override, hint):
+    with pytest.raises(InputError) as error:
+        load_recipe("phone", [override])
+    assert str(error.value).endswith(hint)
+
+
+def test_the_settings_that_a_new_model_drops_are_named(caplog):
+    with caplog.at_level("INFO", "coach"):
+        load_recipe("androidworld", ["model.name=my/copy", "model.micro_batch=1"])
+    assert caplog.text.rstrip().endswith("add: model.device=cuda model.max_pixels=1270180 model.vision_cache_mb=8192")
+
+
 def test_the_reference_lists_every_key():
     page = (Path(__file__).parents[1] / "docs" / "recipes.md").read_text()
     documented = set(re.findall(r"^\| `([\w.]+)` \|", page, re.MULTILINE))

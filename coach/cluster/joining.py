@@ -25,10 +25,14 @@ from rollout.errors import InputError
 JOINING = timedelta(minutes=15)  # and a step of the optimizer
 WAITING = timedelta(days=1)  # for the slowest rank's episodes
 
+log = logging.getLogger(__name__)
+
 
 def check_cluster(recipe: Recipe) -> None:
     if recipe.cluster.zero and not importlib.util.find_spec("deepspeed"):
         raise InputError("cluster.zero: needs DeepSpeed. Run: pip install deepspeed, or set cluster.zero=0.")
+    if recipe.cluster.gpus and recipe.model.device == "auto" and not torch.cuda.is_available():
+        log.warning("torch sees no CUDA GPU, so the ranks of cluster.gpus would train on the CPU.")
     if recipe.model.device != "cpu" and torch.cuda.is_available():
         wanted, count = recipe.cluster.gpus or range(recipe.cluster.local_ranks), torch.cuda.device_count()
         if max(wanted) >= count:
@@ -48,6 +52,7 @@ def join_ranks(recipe: Recipe, folder: Path) -> Iterator[Ranks]:
     ranks = _connect(Ranks(int(os.environ["RANK"]), size, local_rank), on_gpu)
     if local_rank:
         logging.getLogger("coach").setLevel(logging.ERROR)  # it would repeat the machine's first rank
+    log.info("%d ranks have met, and use ZeRO stage %d.", size, recipe.cluster.zero)
     try:
         _check_same_recipe(recipe, ranks)
         _check_shared(folder, ranks)

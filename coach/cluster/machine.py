@@ -48,7 +48,8 @@ def check_machine(cluster: Cluster, machine: int | None) -> int:
     if (machine is None and cluster.machines > 1) or not 0 <= (machine or 0) < cluster.machines:
         if cluster.machines == 1:
             raise InputError(f"--machine {machine}: the recipe has one machine. Set cluster.machines, or leave it out.")
-        raise InputError(f"--machine: say which machine this is, from 0 to {cluster.machines - 1}.")
+        cause = "is missing" if machine is None else f"{machine} is past the recipe's {cluster.machines} machines"
+        raise InputError(f"--machine {cause}. Say which machine this is, from 0 to {cluster.machines - 1}.")
     return machine or 0
 
 

@@ -40,7 +40,7 @@ def check_sglang(recipe: Recipe, model: str | None) -> None:
             find_program(options)
     if options.gpus and max(options.gpus) >= (count := torch.cuda.device_count()):
         fix = "List others, counting from 0" if count else "Check the driver with nvidia-smi, or set sglang=null"
-        problems.append(f"sglang.gpus: there is no GPU {max(options.gpus)}, since torch sees {count}. {fix}.")
+        problems.append(f"sglang.gpus: there is no GPU {max(options.gpus)}: this machine has {count or 'none'}. {fix}.")
     if options.addresses:
         with problems.noted():
             keys = Keys.from_environment()
@@ -58,7 +58,8 @@ def _check_server(client: Client, kind: Kind, model_type: str | None, rank: int,
     where = f"sglang.addresses: {client.url}"
     try:
         if not client.ready():
-            raise InputError(f"{where} is not a server that is ready. Start it, wait for it, or correct the address.")
+            fix = 'Leave out the "/v1"' if client.url.rstrip("/").endswith("/v1") else "Start it, or wait for it"
+            raise InputError(f"{where} is not a server that is ready. {fix}, or correct the address.")
         if problem := _misfit(client.model_info(), client.server_info(), kind, model_type, rank):
             raise InputError(f"{where} {problem}")
         if kind != "base" and has_key:
