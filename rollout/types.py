@@ -16,6 +16,8 @@ _MAX_PLAIN_PIXELS = 2**16
 _STRIP = 32  # rows
 _DECODING = threading.Semaphore(4)  # hundreds of devices must not all hold their pixels at once
 
+Box = tuple[int, int, int, int]  # left, top, right and bottom pixel, all inside
+
 
 @dataclass(frozen=True)
 class Template:
@@ -23,12 +25,16 @@ class Template:
 
     name: str
     max_steps: int
-    app: str = ""
+    app: str = ""  # or several, with ";" between them
     difficulty: str = ""
     split: str = "train"
     seeded: bool = True  # False if a new seed brings no new task, so that testing repeats training
     test_seeds: tuple[int, ...] = ()  # a benchmark's own instances
     checked: bool = True  # False if the device cannot tell success, so that the recipe must name a judge
+
+    @property
+    def apps(self) -> list[str]:
+        return [name.strip() for name in self.app.split(";") if name.strip()]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 from PIL import Image
@@ -10,7 +10,7 @@ from PIL import Image
 from rollout.actions import Action, Finish
 from rollout.errors import DeviceFault, InputError
 from rollout.plugins import locate
-from rollout.types import Observation, Outcome, Task, Template
+from rollout.types import Box, Observation, Outcome, Task, Template
 
 
 @runtime_checkable
@@ -37,6 +37,7 @@ class Device(Protocol):
 class Move:
     thought: str
     action: Action
+    box: Box | None = field(default=None, compare=False)  # where else a touch would do the same
 
 
 @dataclass(frozen=True)

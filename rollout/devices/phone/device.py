@@ -1,22 +1,22 @@
 """The phone as a Device, with the faults and delays of a real one as options."""
 
-import re
 import time
 from collections.abc import Sequence
 from copy import copy as shallow_copy
+from functools import cache
 from typing import Annotated
 
 from pydantic import Field, validate_call
 
 from rollout.actions import Action, Finish, Tap
 from rollout.devices.base import Finding, Lesson, Script
-from rollout.devices.phone import solver
+from rollout.devices.phone import practice, solver
 from rollout.devices.phone.apps import APPS
 from rollout.devices.phone.judge import judge
 from rollout.devices.phone.layout import lay_out
 from rollout.devices.phone.render import render
 from rollout.devices.phone.system import STATE_VERSION, TOUR, apply, boot, copy, put
-from rollout.devices.phone.toolkit import App, Data, TaskKind
+from rollout.devices.phone.toolkit import Data
 from rollout.devices.phone.words import WORDS
 from rollout.errors import DeviceFault
 from rollout.seeds import chance
@@ -50,12 +50,13 @@ class Phone:
         self._state = boot(Task(f"shop.{TOUR}", 0))
 
     def templates(self) -> Sequence[Template]:
-        tasks = [_template(app, name, kind) for app in APPS.values() for name, kind in app.tasks.items()]
-        return [*tasks, *(Template(f"{name}.{TOUR}", 8, name, split=TOUR) for name in APPS)]
+        tasks = [_template(app.name, name) for app in APPS.values() for name in app.tasks]
+        tours = [Template(f"{name}.{TOUR}", 8, name, split=TOUR) for name in APPS]
+        return [*tasks, *tours, Template(practice.TEMPLATE, 14, split=practice.PRACTICE)]
 
     def reset(self, task: Task) -> Observation:
         _wait(self._reset_seconds)
-        self._state = boot(task)
+        self._state = practice.boot_practice(task.seed) if task.template == practice.TEMPLATE else boot(task)
         return self.observe()
 
     def step(self, action: Action) -> Observation:
@@ -67,7 +68,7 @@ class Phone:
             _wait(self._hang_seconds)
             raise DeviceFault(f"the phone hung for {self._hang_seconds} seconds")
         if not (isinstance(action, Tap) and self._happens("dropped tap")):
-            apply(self._state, action, self._size)
+            apply(self._state, practice.reveal(action, self._aliases), self._size)
         if not isinstance(action, Finish) and self._happens("popup"):
             self._state["popup"] = True
         return self.observe()
@@ -79,7 +80,9 @@ class Phone:
         pass
 
     def observe(self) -> Observation:
-        return Observation(self._state["job"]["instruction"], render(lay_out(self._state), self._size))
+        layout = lay_out(self._state)
+        shown = practice.disguise_layout(layout, self._aliases) if self._aliases else layout
+        return Observation(self._state["job"]["instruction"], render(shown, self._size))
 
     def snapshot(self) -> Data:
         """The whole phone as a JSON value."""
@@ -101,14 +104,15 @@ class Phone:
             put(apps, list(path), copy(value))
 
     def lesson(self, guess: bool = False) -> Lesson:
+        if self._aliases:  # a model can only guess here anyway, unless the instruction has the word
+            return practice.disguise_lesson(solver.lesson(self._state, self._size, False), self._aliases)
         return solver.lesson(self._state, self._size, guess)
 
     def approves(self, action: Action) -> bool:
-        return solver.approves(self._state, action, self._size)
+        return solver.approves(self._state, practice.reveal(action, self._aliases), self._size)
 
     def vocabulary(self) -> Sequence[str]:
-        jobs = [boot(Task(template.name, 0))["job"] for template in self.templates()]
-        return sorted({*WORDS, *(word for job in jobs for word in re.findall(r"\w+", job["instruction"].lower()))})
+        return sorted({*WORDS, *practice.other_words()})
 
     def inspect(self) -> Sequence[Finding]:
         self._state = boot(Task(f"shop.{TOUR}", 0))
@@ -128,15 +132,23 @@ class Phone:
             apply(state, actions[-1], self._size)
         return [Script(task, tuple(actions))]
 
+    @property
+    def _aliases(self) -> practice.Aliases:
+        return self._state.get("aliases", {})
+
     def _happens(self, event: str) -> bool:
         rate = self._rates[event]
         return rate > 0 and chance(self._state["seed"], self._state["steps"], event) < rate
 
 
-def _template(app: App, name: str, kind: TaskKind) -> Template:
+@cache
+def _template(app_name: str, name: str) -> Template:
+    app = APPS[app_name]
+    kind = app.tasks[name]
     difficulty = "easy" if kind.steps <= 4 else "medium" if kind.steps <= 6 else "hard"
     split = "held_out_app" if app.held_out else "held_out_template" if kind.held_out else "train"
-    return Template(f"{app.name}.{name}", kind.steps + SPARE_STEPS, app.name, difficulty, split)
+    used = [app.name, *(goal["app"] for goal in boot(Task(f"{app.name}.{name}", 0))["job"]["goals"])]
+    return Template(f"{app.name}.{name}", kind.steps + SPARE_STEPS, ";".join(dict.fromkeys(used)), difficulty, split)
 
 
 def _wait(seconds: float) -> None:

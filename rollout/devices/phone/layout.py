@@ -1,5 +1,6 @@
 """Places the page in front on a grid of cells. Touches, drawing and the solver all read this one layout."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 from rollout.devices.phone.apps import APPS
 from rollout.devices.phone.toolkit import Control, Data, Page
 from rollout.seeds import chance
+from rollout.types import Box
 
 COLUMNS, ROWS = 3, 7
 DIALOG_ROW = 2  # a dialog's title; its buttons are just below
@@ -24,6 +26,11 @@ class Widget:
     @property
     def columns(self) -> range:
         return range(COLUMNS) if self.kind == "row" else range(self.column, self.column + 1)
+
+    def box(self, size: tuple[int, int]) -> Box:
+        left, right = (math.ceil(edge * size[0] / COLUMNS) for edge in (self.columns.start, self.columns.stop))
+        top, bottom = (math.ceil(edge * size[1] / ROWS) for edge in (self.row, self.row + 1))
+        return left, top, right - 1, bottom - 1
 
 
 @dataclass

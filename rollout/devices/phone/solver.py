@@ -112,4 +112,5 @@ def _acts(widget: Widget) -> bool:
 
 
 def _touch(widget: Widget, size: Size, held: bool = False) -> Move:
-    return Move(widget.control.word, (LongPress if held else Tap)(*centre(widget.column, widget.row, size)))
+    touch = (LongPress if held else Tap)(*centre(widget.column, widget.row, size))
+    return Move(widget.control.word, touch, widget.box(size))
