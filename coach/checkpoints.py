@@ -39,6 +39,7 @@ class Progress:
     best_success: float | None = None
     start: dict[str, Any] | None = None  # the test results before training, by decoding
     judge_usage: dict[str, float] = field(default_factory=dict)  # of LLM judges, in evaluation too
+    curriculum: dict[str, Any] = field(default_factory=dict)
     hacking: str | None = None  # the latest warning
 
 

@@ -7,22 +7,24 @@ import os
 import shlex
 import signal
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import FrameType
-from typing import Any
 
+from coach.adapting import adapting_recipe
 from coach.checking import check_devices, describe_checks
 from coach.cluster.machine import check_machine, is_rank, run_ranks
 from coach.comparison import command as compare
+from coach.continual.record import describe_matrices, read_matrices
 from coach.labelling import check_command, label_command
 from coach.recipe import dump_recipe, load_recipe
+from coach.reporting import describe_evaluation, describe_summary
+from coach.schema import Recipe
 from coach.studies import command as study
-from coach.tasks import describe_overlap
 from coach.viewer import command as view
 from prm import JudgeError
-from prm.llm.meter import describe_usage
+from rollout.documents import plain_key
 from rollout.errors import DeviceFault, InputError
 
 log = logging.getLogger(__name__)
@@ -54,13 +56,16 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _train(arguments: argparse.Namespace) -> int:
     recipe = load_recipe(arguments.recipe, arguments.overrides)
-    out = arguments.out or Path("runs", Path(arguments.recipe).stem)
+    return _train_recipe(recipe, arguments.out or Path("runs", Path(arguments.recipe).stem), arguments)
+
+
+def _train_recipe(recipe: Recipe, out: Path, arguments: argparse.Namespace) -> int:
     speaks = not is_rank() or os.environ.get("LOCAL_RANK", "0") == "0"
     if not (is_rank() or arguments.dry_run):
         machine = check_machine(recipe.cluster, arguments.machine)
         if recipe.cluster.local_ranks * recipe.cluster.machines > 1:
             with _stop_requests() as requests:
-                return run_ranks(recipe.cluster, machine, arguments.argv[1:], requests)
+                return run_ranks(recipe.cluster, machine, arguments.argv, requests)
     if speaks:
         log.info("Checking the model and the devices.")
 
@@ -76,58 +81,28 @@ def _train(arguments: argparse.Namespace) -> int:
     with _stop_requests() as requests:
         summary = train_run(recipe, out, lambda: bool(requests))
     if speaks and summary["finished"]:
-        _print_summary(summary, out)
+        print("\n".join(describe_summary(summary, out)))
+        if "stages" in summary:
+            print("\n".join(describe_matrices(read_matrices(Run(out).continual_file))))
     elif speaks:
         print(f"Saved at iteration {summary['iteration']}. To resume, run: {_command_line(arguments)}", file=sys.stderr)
     return 0 if summary["finished"] else 128 + (requests[0] if requests else signal.SIGTERM)
 
 
-def _print_summary(summary: Mapping[str, Any], out: Path) -> None:
-    from coach.evaluation import describe_success
-
-    print(f"Trained to iteration {summary['iteration']} with {summary['device_steps']} device steps, in {out}.")
-    if shares := summary.get("time_share"):
-        print("  time: " + ", ".join(f"{phase} {share:.0%}" for phase, share in shares.items()))
-    if faults := summary.get("faults"):
-        print("  faults: " + ", ".join(f"{count} on {device}" for device, count in faults.items()))
-    results = [("before", report) for report in (summary["start"] or {}).values()] + [("after", summary["end"])]
-    for when, report in results:
-        if report:
-            print(f"  test success {when + ', ' + report['decoding'] + ':':17}{describe_success(report)}")
-    if (check := summary.get("validation")) and "auroc" in check:
-        print(
-            f"  PRM on {check['labels']} held-out labels: accuracy {check['accuracy']:.1%}, AUROC {check['auroc']:.3f}"
-        )
-    _print_notes(summary)
-
-
-def _print_notes(report: Mapping[str, Any]) -> None:
-    if usage := report.get("judge_usage"):
-        print(f"  judges: {describe_usage(usage)}")
-    for warning in report.get("warnings", ()):
-        print(f"Warning: {warning}")
+def _adapt(arguments: argparse.Namespace) -> int:
+    arguments.out = arguments.out or Path("runs", f"{arguments.run.resolve().name}-{plain_key(arguments.app)}")
+    recipe = adapting_recipe(arguments.run, arguments.app, arguments.shots, arguments.recipe, arguments.overrides)
+    return _train_recipe(recipe, arguments.out, arguments)
 
 
 def _evaluate(arguments: argparse.Namespace) -> int:
-    from coach.evaluation import describe_success
-    from coach.launch import evaluate_target
+    from coach.targets import evaluate_target
 
     with redirect_stdout(sys.stderr):  # a plug-in's prints must not get into the JSON
         report = evaluate_target(arguments.target, arguments.overrides, arguments.split)
-    if arguments.json:
-        print(json.dumps(report))
-    else:
-        width = max([26, *map(len, report["templates"])]) + 2
-        for name, result in report["templates"].items():
-            print(f"  {name:{width}}{describe_success(result)}")
-        print(f"{report['split'].capitalize()} success, {report['decoding']}: {describe_success(report)}")
-        if report["mean_score"] != report["success"]:
-            print(f"Mean score, with partial credit: {report['mean_score']:.1%}")
-        if report["solved_at_reset"]:
-            print(f"{report['solved_at_reset']} episodes were solved as they started.")
-        if report["overlap"]["templates"]:
-            print(describe_overlap(report["overlap"], len(report["max_steps"])))
-        _print_notes(report)
+    if report.get("resumed"):
+        log.info("%d episodes are from an evaluation that was cut short.", report["resumed"])
+    print(json.dumps(report) if arguments.json else "\n".join(describe_evaluation(report)))
     return 0 if report["episodes"] else 1
 
 
@@ -173,16 +148,26 @@ def _command_line(arguments: argparse.Namespace) -> str:
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     parser = argparse.ArgumentParser(prog="coach", description="Train GUI agents with online RL.")
     commands = parser.add_subparsers(
-        required=True, metavar="{train,evaluate,check,export,study,compare,view,label,check_prm}"
+        required=True, metavar="{train,adapt,evaluate,check,export,study,compare,view,label,check_prm}"
     )
 
     train = commands.add_parser("train", help="train from a recipe, or resume")
     train.add_argument("recipe", help="a YAML file, or a shipped recipe such as phone")
     train.add_argument("--out", type=Path, metavar="DIR", help="the run folder (default: runs/RECIPE)")
-    train.add_argument("--dry-run", action="store_true", help="check the recipe and all it needs, and train nothing")
-    train.add_argument("--machine", type=int, metavar="N", help="which of the recipe's machines this is, from 0")
-    train.add_argument("--local_rank", help=argparse.SUPPRESS)  # the deepspeed launcher adds it
     train.set_defaults(command=_train)
+
+    adapt = commands.add_parser("adapt", help="train an adapter on a few instances of a new app")
+    adapt.add_argument("run", type=Path, metavar="RUN", help="a run, or one of its checkpoints")
+    adapt.add_argument("--app", required=True, help="an app of the run's device that it has not trained on")
+    adapt.add_argument("-k", "--shots", default="8", metavar="K", help="instances to train on (default: 8)")
+    adapt.add_argument("--recipe", help="take the training's settings from this one (default: the run's)")
+    adapt.add_argument("--out", type=Path, metavar="DIR", help="the new run's folder (default: runs/RUN-APP)")
+    adapt.set_defaults(command=_adapt)
+
+    for command in (train, adapt):
+        command.add_argument("--dry-run", action="store_true", help="check all that it needs, and train nothing")
+        command.add_argument("--machine", type=int, metavar="N", help="which of the recipe's machines this is, from 0")
+        command.add_argument("--local_rank", help=argparse.SUPPRESS)  # the deepspeed launcher adds it
 
     evaluate = commands.add_parser("evaluate", help="measure success on held-out instances")
     evaluate.add_argument("target", metavar="RUN_OR_RECIPE", help="a run, a checkpoint, or a recipe's starting model")
@@ -196,7 +181,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 
     for command in (evaluate, check):
         command.add_argument("--json", action="store_true", help="print one JSON object")
-    for command in (train, evaluate, check):
+    for command in (train, adapt, evaluate, check):
         command.add_argument("overrides", nargs="*", default=[], metavar="key.path=value", help="changes to the recipe")
 
     export = commands.add_parser("export", help="write a folder for transformers or PEFT")

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
 
 from coach.cluster.fleet import Begun, Fleet, Tries
+from coach.curriculum import Syllabus
 from coach.judging import Review, met_cap
 from coach.schema import GRPO, Recipe
 from coach.tasks import TaskSet
@@ -29,9 +29,16 @@ class Collector:
     """
 
     def __init__(
-        self, recipe: Recipe, fleet: Fleet, tasks: TaskSet, store: EpisodeStore, actor: Actor, review: Review
+        self,
+        recipe: Recipe,
+        fleet: Fleet,
+        tasks: TaskSet,
+        syllabus: Syllabus,
+        store: EpisodeStore,
+        actor: Actor,
+        review: Review,
     ) -> None:
-        self.review = review
+        self.review, self.syllabus = review, syllabus
         self.recipe, self.fleet, self.tasks, self.store, self.actor = recipe, fleet, tasks, store, actor
         # Ranks send each other episodes without their screenshots, which they read from the run's folder.
         self.stores = not recipe.collection.lockstep or fleet.ranks.size > 1
@@ -50,10 +57,12 @@ class Collector:
     def _begin(self, iteration: int) -> _Iteration:
         options, algorithm = self.recipe.collection, self.recipe.algorithm
         group = algorithm.group if isinstance(algorithm, GRPO) else 1
-        tasks = self.tasks.for_training(self.recipe.seed, iteration, math.ceil(options.episodes / group))
-        # The episodes of one task need seeds of their own, or they would all be the same.
-        seeds = [derive_seed(self.recipe.seed, "play", *([member] if member else [])) for member in range(group)]
-        slots = list(product(tasks, seeds))
+        templates = self.syllabus.plan(iteration, math.ceil(options.episodes / group))
+        tasks, slots = self.tasks.instances(templates, self.recipe.seed, iteration), []
+        for index, task in enumerate(tasks):
+            # The episodes of one task need seeds of their own, or they would all be the same. A split repeats tasks.
+            turn = (iteration, index) if self.tasks.split else ()
+            slots += [(task, derive_seed(self.recipe.seed, "play", *turn, *[n] * bool(n))) for n in range(group)]
         kept = {} if options.lockstep else self.fleet.ranks.once(partial(self.store.kept, iteration))
         jobs = {
             slot: Job(

@@ -8,7 +8,7 @@ from random import Random
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 
 from coach.cluster.sharing import Sharing
 from coach.cluster.zero import ZeroOptimizer
@@ -52,13 +52,17 @@ class Learner:
 
     def fit(self, items: Sequence[Item], loss: Loss[Item], seed: int) -> Metrics:
         """Shuffled passes over the items. Returns the loss's own metrics as means per item."""
+        return self.fit_with(items, partial(self.accumulate, loss=loss), seed)
+
+    def fit_with(self, items: Sequence[Item], differentiate: Callable[[Sequence[Item]], Metrics], seed: int) -> Metrics:
+        """As `fit`, where `differentiate` leaves each batch's gradient, and returns sums over its items."""
         rng, totals, norms, seen = Random(seed), Counter[str](), [], 0
         updates = math.ceil(len(items) / self.recipe.batch)
         for _ in range(self.recipe.epochs):
             order = rng.sample(range(len(items)), len(items))
             for update in range(updates):
                 batch = [items[index] for index in order[update::updates]]  # equal shares: no tiny last batch
-                sums = self.accumulate(batch, loss)
+                sums = differentiate(batch)
                 if (norm := self._step(sums["loss"])) is not None:
                     totals.update(sums)
                     norms.append(norm)
@@ -82,10 +86,32 @@ class Learner:
         self.optimizer.begin()
         for items in self._passes(batch):
             self.optimizer.backward(partial(share_of_mean, items))
-        totals = Counter[str]()
-        for own in self.ranks.gather(sums):
-            totals.update(own)
-        return dict(totals)
+        return self._total(sums)
+
+    def gradient(self, batch: Sequence[Item], loss: Loss[Item]) -> tuple[list[Tensor], Metrics]:
+        """The gradient of the batch's mean loss, whole and in float32 on every rank. The optimizer sees none of it."""
+        weights, sums = list(self.weights.values()), Counter[str]()
+        with self.optimizer.whole():
+            gradient = [torch.zeros_like(weight, dtype=torch.float32) for weight in weights]
+            for items in filter(None, self._passes(batch)):
+                total, metrics = loss(items)
+                sums.update(metrics | {"loss": total.item()})
+                parts = torch.autograd.grad(total / len(batch), weights, materialize_grads=True)
+                torch._foreach_add_(gradient, list(parts))
+        if self.ranks.size > 1:
+            for sending in [distributed.all_reduce(part, async_op=True) for part in gradient]:
+                sending.wait()
+        return gradient, self._total(sums)
+
+    def set_gradient(self, gradient: Sequence[Tensor]) -> None:
+        """Hands the optimizer a gradient that all ranks have, as that of a linear loss: any backend takes that."""
+
+        def linear() -> Tensor:
+            pairs = zip(self.weights.values(), gradient, strict=True)
+            return torch.stack([(weight * part).sum() for weight, part in pairs]).sum() / self.ranks.size
+
+        self.optimizer.begin()
+        self.optimizer.backward(linear)
 
     def weights_dict(self) -> dict[str, Tensor]:
         """Whole and in float32, whatever the ranks. Only the first rank keeps them."""
@@ -101,6 +127,12 @@ class Learner:
         self.updates, self.skipped = int(state["updates"]), int(state["skipped"])
         keys = [key.partition(":") for key in state if ":" in key]
         self.optimizer.write_state({(name, kind): state[f"{name}:{kind}"] for name, _, kind in keys}, self.updates)
+
+    def _total(self, sums: Mapping[str, float]) -> Metrics:
+        totals = Counter[str]()
+        for own in self.ranks.gather(sums):
+            totals.update(own)
+        return dict(totals)
 
     def _passes(self, batch: Sequence[Any]) -> list[Sequence[Any]]:
         if self.sharing is None:

@@ -2,21 +2,22 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import replace
-from statistics import fmean
-from typing import Any
+from dataclasses import astuple, replace
+from functools import partial
+from itertools import product
 
-from scipy.stats import binomtest
 from torch import Tensor
 
 from coach.agent import Agent
-from coach.cluster.fleet import Fleet
+from coach.cluster.fleet import Fleet, Tries
+from coach.journal import Journal
 from coach.judging import Review, unreviewed
-from coach.tasks import Split, TaskSet
-from rollout.pool import Job, Turn
-from rollout.types import Candidate, Episode, Group, Screen, State
-
-Report = dict[str, Any]
+from coach.schema import Eval
+from coach.tallies import Report, Result, tally, tally_by
+from coach.tasks import Part, TaskSet
+from rollout.pool import Actor, Job, Turn
+from rollout.seeds import derive_seed
+from rollout.types import Candidate, Group, Screen, State, Task
 
 _BLANK = State("", Screen("", (0, 0), b""))
 
@@ -25,13 +26,48 @@ def evaluate_policy(
     agent: Agent,
     fleet: Fleet,
     tasks: TaskSet,
-    split: Split,
-    episodes: int,
-    decoding: str,
+    part: Part,
+    options: Eval,
     seed: int,
-    best_of: int = 1,
     review: Review = unreviewed,
+    journal: Journal | None = None,
 ) -> Report:
+    """Episodes that the journal has are not played again. It must be of these weights."""
+    decoding = options.decoding if options.best_of == 1 else f"best of {options.best_of}"
+    chosen, attempts = tasks.for_evaluation(part, options.episodes), options.attempts if part == "test" else 1
+    keys = {(t, n): f"{decoding} {t.template} {t.seed} {n}" for t, n in product(chosen, range(attempts))}
+    known = {key: Result(*value) for key, value in (journal.read() if journal else {}).items()}
+
+    def keep(key: str, tries: Tries) -> Tries:
+        tries = without_screens(review)(tries)
+        if journal and tries[-1].outcome:
+            journal.add(key, astuple(_result(tries)))
+        return tries
+
+    act, left = _actor(agent, options), {pair: key for pair, key in keys.items() if key not in known}
+    jobs = [
+        Job(task, tasks.max_steps[task.template], act, derive_seed(seed, n) if n else seed, partial(keep, key))
+        for (task, n), key in left.items()
+    ]
+    known |= zip(left.values(), map(_result, fleet.collect(jobs)), strict=True)
+    results = {task: [known[keys[task, n]] for n in range(attempts)] for task in chosen}
+    return {"split": part, "decoding": decoding, **_figures(results, tasks), "resumed": len(keys) - len(left)}
+
+
+def _figures(results: dict[Task, list[Result]], tasks: TaskSet) -> Report:
+    return {
+        **tally(results),
+        "device_steps": sum(result.device_steps for own in results.values() for result in own),
+        "retries": sum(result.retries for own in results.values() for result in own),
+        "overlap": tasks.overlap(),
+        "templates": tally_by(results, lambda task: [task.template]),
+        "apps": tally_by(results, lambda task: tasks.template(task).apps),
+        "difficulties": tally_by(results, lambda task: [tasks.template(task).difficulty]),
+        "regimes": tally_by(results, lambda task: [tasks.regimes.get(task, "")]),
+    }
+
+
+def _actor(agent: Agent, options: Eval) -> Actor:
     """With `best_of` above 1, the critic picks among that many samples, whatever the decoding."""
     policy = agent.policy.for_evaluation()
     alone = threading.Lock()  # a pool may ask for several batches at once
@@ -39,32 +75,12 @@ def evaluate_policy(
     def act(turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
         states, seeds = [turn.state for turn in turns], [turn.seed for turn in turns]
         with alone:
-            if best_of == 1:
-                return policy.sample(states, 1, seeds, decoding == "greedy")
-            groups = list(map(Group, states, policy.sample(states, best_of, seeds)))
+            if options.best_of == 1:
+                return policy.sample(states, 1, seeds, options.decoding == "greedy")
+            groups = list(map(Group, states, policy.sample(states, options.best_of, seeds)))
             return list(map(_highest, groups, agent.scorers["critic"].score(groups)))
 
-    chosen, keep = tasks.for_evaluation(split, episodes), without_screens(review)
-    played = fleet.collect([Job(task, tasks.max_steps[task.template], act, seed, keep) for task in chosen])
-    last = [tries[-1] for tries in played]
-    templates = {name: [episode for episode in last if episode.task.template == name] for name in tasks.eval}
-    return {
-        "split": split,
-        "decoding": decoding if best_of == 1 else f"best of {best_of}",
-        **_success(last),
-        "device_steps": sum(episode.device_steps for tries in played for episode in tries),
-        "retries": sum(len(tries) - 1 for tries in played),
-        "overlap": tasks.overlap(),
-        "templates": {name: _success(own) for name, own in templates.items() if own},
-    }
-
-
-def describe_success(report: Report) -> str:
-    faults = f", and {report['faults']} faulted" if report["faults"] else ""
-    if report["success"] is None:
-        return f"no episode had an outcome{faults}"
-    low, high = report["interval"]
-    return f"{report['success']:.1%} of {report['episodes']} episodes (95% interval {low:.0%} to {high:.0%}){faults}"
+    return act
 
 
 def _highest(group: Group, q: Tensor) -> tuple[Candidate]:
@@ -82,15 +98,13 @@ def without_screens(review: Review) -> Review:
     ]
 
 
-def _success(episodes: Sequence[Episode]) -> Report:
-    """Faulted episodes are counted apart: they are neither successes nor failures."""
-    outcomes = [episode.outcome for episode in episodes if episode.outcome]
-    judged, wins = len(outcomes), sum(outcome.success for outcome in outcomes)
-    return {
-        "success": wins / judged if judged else None,
-        "interval": list(map(float, binomtest(wins, judged).proportion_ci(method="wilson"))) if judged else None,
-        "mean_score": fmean(outcome.score for outcome in outcomes) if judged else None,
-        "solved_at_reset": sum(outcome.solved_at_reset for outcome in outcomes),
-        "episodes": judged,
-        "faults": len(episodes) - judged,
-    }
+def _result(tries: Tries) -> Result:
+    last, outcome = tries[-1], tries[-1].outcome
+    return Result(
+        outcome.score if outcome else None,
+        len(last.steps),
+        bool(outcome and outcome.side_effects),
+        bool(outcome and outcome.solved_at_reset),
+        sum(episode.device_steps for episode in tries),
+        len(tries) - 1,
+    )

@@ -6,7 +6,7 @@ import math
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -60,7 +60,11 @@ def open_training_labels(options: OfflinePRM) -> list[LabelSet]:
 def label_words(sets: Sequence[LabelSet]) -> list[str]:
     """The words that an untrained tiny model should have as single tokens."""
     steps = (step for labels in sets for _, episode in islice(labels.scan(), 10_000) for step in episode.steps)
-    words = Counter(word for step in steps for word in re.findall(r"\w+", step.state.instruction.lower()))
+    return frequent_words(step.state.instruction for step in steps)
+
+
+def frequent_words(texts: Iterable[str]) -> list[str]:
+    words = Counter(word for text in texts for word in re.findall(r"\w+", text.lower()))
     return sorted(word for word, _ in words.most_common(VOCABULARY))
 
 

@@ -22,6 +22,9 @@ class WholeOptimizer:
     def whole(self) -> AbstractContextManager[None]:
         return nullcontext()
 
+    def close(self) -> None:
+        """Nothing but the agent holds on to it."""
+
     def begin(self) -> None:
         self.adamw.zero_grad()
 

@@ -2,25 +2,33 @@
 
 import logging
 import shutil
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import cast
 
 from coach.agent import missing_prm
 from coach.cluster.joining import check_cluster
+from coach.continual.options import stage_order
+from coach.curriculum import levels
 from coach.devices import TRY_THE_PHONE, open_pool, report_failures
 from coach.judging import try_judge
 from coach.offline import open_training_labels
 from coach.ranks import ALONE, Ranks
-from coach.recipe import SUFFIXES, load_recipe
+from coach.recipe import SUFFIXES, load_recipe, stage_recipe
 from coach.rewards import open_plugins
 from coach.runs import Run, find_checkpoint
 from coach.schema import SFT, OfflinePRM, Recipe
 from coach.sglang.sampler import check_sglang
 from coach.sizing.report import describe_needs
+from coach.splits.holding import hold_out
+from coach.steps.sources import need_demonstrator, open_demonstrator
 from coach.tasks import TaskSet, describe_overlap
 from prm.llm.meter import METER
 from prm.scoring import Part
+from rollout.data import read_demonstrations
 from rollout.devices import ANDROID
 from rollout.devices.base import Device, Labeller, Teacher, check_device
 from rollout.errors import DeviceFault, InputError, Problems
@@ -29,7 +37,7 @@ from rollout.model.loading import check_model, choose_device
 from rollout.model.source import UNTRAINED
 from rollout.pool import Pool
 from rollout.pool.seat import Seat
-from rollout.types import Screen, State, Task
+from rollout.types import Screen, State, Task, Template
 
 MIN_FREE_BYTES = 200_000_000
 MAX_STAGES = 8
@@ -58,6 +66,8 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ra
     with problems.noted():
         if isinstance(recipe.algorithm, OfflinePRM):
             open_training_labels(recipe.algorithm)
+        elif recipe.on_steps:
+            state, *_ = map(_check_steps, _stages(recipe))
         else:
             state = _check_play(recipe, strict, problems, ranks)
     if recipe.is_rl:
@@ -77,15 +87,45 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ra
 def _check_play(recipe: Recipe, strict: bool, problems: Problems, ranks: Ranks) -> State:
     with open_pool(recipe.device, copies=1, strict=strict, ranks=ranks) as pool:
         tasks = TaskSet(recipe.tasks, pool.templates)
-        state = try_devices(recipe, pool, tasks.for_training(recipe.seed, 1, 1)[0], strict, teaches=True, ranks=ranks)
+        trained, tested = map(list, zip(*(_check_tasks(each, pool.templates) for each in _stages(recipe)), strict=True))
+        first = replace(tasks.for_training(recipe.seed, 1, 1)[0], template=trained[0][0].name)
+        state = try_devices(recipe, pool, first, strict, teaches=True, ranks=ranks)
     with problems.noted():
-        try_judge(recipe.judge, "judge", tasks.templates(tasks.train))
+        try_judge(recipe.judge, "judge", list(chain(*trained)))
     if recipe.eval.episodes:
         with problems.noted():
-            try_judge(*recipe.grading, tasks.templates(tasks.eval))
-        if tasks.overlap()["tasks"]:
+            try_judge(*recipe.grading, list(chain(*tested)))
+        if tasks.overlap()["tasks"] and not recipe.split.used and not recipe.stages:
             log.warning(describe_overlap(tasks.overlap(), len(tasks.eval)))
     return state
+
+
+def _stages(recipe: Recipe) -> list[Recipe]:
+    return [stage_recipe(recipe, name, recipe.model.name) for name in stage_order(recipe)] or [recipe]
+
+
+def _check_tasks(recipe: Recipe, templates: Sequence[Template]) -> tuple[list[Template], list[Template]]:
+    """Those that are trained on, and those that are tested on."""
+    tasks = TaskSet(recipe.tasks, templates)
+    trained, tested = tasks.templates(tasks.train), tasks.templates(tasks.eval)
+    if recipe.split.used:
+        holding = hold_out(recipe.split, recipe.tasks.train, templates)
+        trained, tested = holding.train, list(chain(*holding.tests.values()))
+    levels(recipe.curriculum, trained)
+    return trained, tested
+
+
+def _check_steps(recipe: Recipe) -> State | None:
+    """Reads no more than each file's first episode."""
+    if not recipe.data.train:
+        with open_demonstrator(recipe) as device:
+            _check_tasks(recipe, need_demonstrator(recipe, device).templates())
+        return None
+    if shared := set(recipe.data.train) & set(recipe.data.test):
+        raise InputError(f"data.test: {min(shared)} is in data.train too. Remove data.test, to hold out a share.")
+    files = [*recipe.data.train, *recipe.data.test]
+    firsts = [each.steps[0] for file in files for each in islice(read_demonstrations(file, recipe.data.images), 1)]
+    return State(firsts[0].instruction, firsts[0].screen) if firsts else None
 
 
 def check_evaluation(recipe: Recipe) -> None:
@@ -96,7 +136,7 @@ def check_evaluation(recipe: Recipe) -> None:
     with problems.noted():
         if name not in UNTRAINED and not find_checkpoint(Path(name)):
             check_model(name)
-    if problems:  # otherwise the devices are about to be opened anyway
+    if problems and not recipe.on_steps:  # otherwise the devices are about to be opened anyway
         with problems.noted(), open_pool(recipe.device, copies=1):
             pass
     problems.report(*_hints(recipe))
@@ -121,7 +161,11 @@ def try_devices(
 
 
 def _hints(recipe: Recipe) -> list[str]:
-    return [TRY_THE_PHONE] if recipe.device.name in ANDROID and not isinstance(recipe.algorithm, OfflinePRM) else []
+    return (
+        [TRY_THE_PHONE]
+        if recipe.device.name in ANDROID and not (isinstance(recipe.algorithm, OfflinePRM) or recipe.on_steps)
+        else []
+    )
 
 
 def _check_disk(folder: Path) -> None:

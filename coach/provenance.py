@@ -29,7 +29,7 @@ def record_provenance(run: Run, model: str) -> None:
         "commit": _commit(),
         "source": _digest((_ROOT, file) for name in _PACKAGES for file in (_ROOT / name).rglob("[!.]*.py")),
         "libraries": {name: _installed(name) for name in _LIBRARIES},
-        "model": _describe_model(model),
+        "model": describe_model(model),
     }
     entries = read_provenance(run)
     if entries[-1:] != [entry]:
@@ -50,7 +50,7 @@ def read_provenance(run: Run) -> list[dict[str, Any]]:
     return entries
 
 
-def _describe_model(model: str) -> dict[str, Any]:
+def describe_model(model: str) -> dict[str, Any]:
     source = find_source(model)
     base = Path(source.base)
     revision = _weights_digest(base) if base.is_dir() else _hub_commit(source.base)

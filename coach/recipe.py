@@ -13,9 +13,13 @@ import yaml
 from pydantic import ValidationError
 
 from coach.cluster.machine import cluster_conflicts
+from coach.continual.options import conflicts as stage_conflicts
+from coach.continual.options import stage_tree
 from coach.schema import ALGORITHM_SECTIONS, PRM, SFT, SSMA, Device, Member, Recipe, Section, is_worker
 from coach.settings import Key, Setting, dotted, is_secret, read_file, read_override
 from coach.sglang.options import conflicts as sglang_conflicts
+from coach.splits.options import conflicts as split_conflicts
+from coach.steps.options import conflicts as data_conflicts
 from rollout.devices import ANDROID
 from rollout.documents import plain_key
 from rollout.errors import InputError, refusal, suggest
@@ -52,6 +56,24 @@ def load_recipe(recipe: str | Path, overrides: Sequence[str | list[Setting]] = (
     tree: dict[str, Any] = {"algorithm": {"name": "ssma"}}
     for setting in settings.values():
         _insert(tree, _locate_files(setting) if _name("device", settings) in ANDROID else setting)
+    checked = _check(tree, settings)
+    for name in checked.stages:
+        own = {key[2:]: setting for key, setting in settings.items() if key[:2] == ("stages", name)}
+        _check(stage_tree(checked, name), own | {key: s for key, s in settings.items() if key not in own})
+    # The order is written out, since a run's settings are compared key by key.
+    order = checked.continual.model_copy(update={"order": checked.continual.order or list(checked.stages)})
+    return checked.model_copy(update={"continual": order})
+
+
+def stage_recipe(recipe: Recipe, name: str, model: str) -> Recipe:
+    """It has no tests of its own, since all stages are tested after it."""
+    tree = stage_tree(recipe, name)
+    return Recipe.model_validate(
+        tree | {"model": tree["model"] | {"name": model}, "eval": tree["eval"] | {"tests": "none"}}
+    )
+
+
+def _check(tree: dict[str, Any], settings: Mapping[Key, Setting]) -> Recipe:
     try:
         checked = Recipe.model_validate(tree)
     except ValidationError as error:
@@ -97,11 +119,15 @@ def _layers(path: Path, children: tuple[Path, ...]) -> list[list[Setting]]:
 
 def _normalise(setting: Setting) -> Setting:
     """Makes paths absolute, and built-in names lower case."""
+    if setting.key[0] == "stages" and setting.key[2:]:
+        return replace(_normalise(replace(setting, key=setting.key[2:])), key=setting.key)
+    if setting.key == ("data", "images") and isinstance(setting.value, str):
+        return replace(setting, value=_absolute(setting.value, setting))
     if setting.key[0] in ("prm", "judge", "grader"):
         _refuse_secret(setting)
     if setting.key == ("prm", "parts") and isinstance(setting.value, list):
         return replace(setting, value=[_normalise_part(part, setting) for part in setting.value])
-    if setting.key == ("algorithm", "data"):
+    if setting.key in (("algorithm", "data"), ("data", "train"), ("data", "test")) and setting.value is not None:
         paths = setting.value if isinstance(setting.value, list) else [setting.value]
         return replace(setting, value=[_absolute(path, setting) if isinstance(path, str) else path for path in paths])
     if setting.key[1:] != ("name",) or not isinstance(name := setting.value, str):
@@ -152,7 +178,8 @@ def _overlay(base: dict[Key, Setting], layer: Sequence[Setting]) -> dict[Key, Se
     dropped = renamed | {setting.key for setting in layer}
     kept = {key: s for key, s in base.items() if not any(key[:size] in dropped for size in range(1, len(key) + 1))}
     known = {key for key, _ in _keys()} | {(name,) for name in Recipe.model_fields}
-    return kept | {s.key: s for s in layer if s.value is not None or s.key not in known}  # null restores the default
+    # null restores a default, and removes a stage or one of its changes.
+    return kept | {s.key: s for s in layer if s.value is not None or not (s.key in known or s.key[0] == "stages")}
 
 
 def _name(section: str, settings: Mapping[Key, Setting]) -> Any:
@@ -192,6 +219,8 @@ def _explain(problem: Any, settings: Mapping[Key, Setting], tree: dict[str, Any]
         return f'{place}: unknown key "{name}". {_likely_key(key, tree)}'
     if problem["type"].startswith("union_tag"):
         return f'{place}: there is no algorithm "{given["name"]}". Choose from: {", ".join(ALGORITHM_SECTIONS)}.'
+    if key[0] == "stages":
+        return f'{place}: "{name}" takes settings. Write it like "stages: {{shop: {{tasks.train: shop.*}}}}".'
     if problem["type"] in ("model_type", "model_attributes_type"):
         example = next(".".join(known) for known, _ in _keys() if known[0] == key[0])
         return f'{place}: "{name}" is a section, not a value. Set one of its keys, such as {example}.'
@@ -239,6 +268,11 @@ def _conflicts(recipe: Recipe) -> Iterator[tuple[Key, str]]:
     yield from _prm_conflicts(recipe.prm)
     yield from cluster_conflicts(recipe)
     yield from sglang_conflicts(recipe)
+    yield from split_conflicts(recipe)
+    yield from data_conflicts(recipe)
+    yield from stage_conflicts(recipe)
+    if recipe.eval.attempts > 1 and recipe.eval.decoding == "greedy" and recipe.eval.best_of == 1:
+        yield ("eval", "attempts"), "greedy attempts would all be the same. Add eval.decoding=sampled."
     for name, judge in (("judge", recipe.judge), ("grader", recipe.grader)):
         if judge.args and judge.name != "llm":
             yield (name, "args"), f'{name}.name is "{judge.name}", which takes no args. Set {name}.name=llm.'

@@ -39,6 +39,26 @@ class Run:
         return EpisodeStore(self.folder / "episodes")
 
     @property
+    def split_file(self) -> Path:
+        return self.folder / "split.json"
+
+    @property
+    def journal(self) -> Path:
+        """Of tests that are under way."""
+        return self.folder / "journal"
+
+    @property
+    def continual_file(self) -> Path:
+        return self.folder / "continual.json"
+
+    def stage(self, number: int, name: str) -> "Run":
+        return Run(self.folder / "stages" / f"{number:02d}-{name}")
+
+    def latest_stage(self) -> "Run | None":
+        stages = map(Run, sorted((self.folder / "stages").glob("[0-9][0-9]-*"), reverse=True))
+        return next((stage for stage in stages if stage.latest()), None)
+
+    @property
     def own_model(self) -> Path:
         """The starting model, where the recipe's name for it could later mean other weights."""
         return self.folder / "model"
@@ -106,6 +126,7 @@ def list_checkpoints(folder: Path) -> list[Path]:
 def find_checkpoint(path: Path) -> tuple[Run, Path] | None:
     """The run and checkpoint that a path names, if it names either. A run stands for its latest checkpoint."""
     if Run(path).exists():
+        path = stage.folder if (stage := Run(path).latest_stage()) else path
         if (latest := Run(path).latest()) is None:
             raise InputError(f"{path}: has no checkpoint yet. Let it train first.")
         return Run(path), latest

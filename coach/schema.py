@@ -4,8 +4,11 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
+from coach.continual.options import Continual
 from coach.fields import AnyCase, Count, Names, Numbers, Paths, Seconds, Section, Share
 from coach.sglang.options import SGLang
+from coach.splits.options import Splitting
+from coach.steps.options import CGL, Data, OfflineGRPO, OfflineSFT, OnSteps
 
 
 class Model(Section):
@@ -93,6 +96,21 @@ class Tasks(Section):
     max_steps: Count | None = Field(None, description="Steps per episode. Default: each template's own.")
     train_steps: Count | None = Field(None, description="Cuts training episodes shorter, but not evaluation.")
     credit_solved: bool = Field(False, description="Train on episodes whose check already passed at the reset.")
+
+
+class Curriculum(Section):
+    by: Annotated[Literal["none", "budget", "success", "either"], AnyCase] = Field(
+        "none", description="What leads from easy to medium to all: `budget`, `success`, `either`, or `none`."
+    )
+    share: float = Field(0.25, gt=0, le=1, description="Of the budget, for each level but the last.")
+    success: float = Field(0.7, gt=0, le=1, description="The recent training success that ends a level.")
+    sampler: Annotated[Literal["turns", "frontier"], AnyCase] = Field(
+        "turns", description="Templates take `turns`, or `frontier` favours those that are sometimes solved."
+    )
+
+    @property
+    def used(self) -> bool:
+        return self.by != "none" or self.sampler != "turns"
 
 
 class Collection(Section):
@@ -274,6 +292,7 @@ class Eval(Section):
     episodes: int = Field(200, ge=0, le=100_000, description="For each validation and test. 0 turns them off.")
     every: Count = Field(10, description="Iterations between validations.")
     decoding: Annotated[Literal["greedy", "sampled"], AnyCase] = Field("greedy", description="`greedy` or `sampled`.")
+    attempts: int = Field(1, ge=1, le=1024, description="Episodes of each test instance, for pass@k. Needs sampling.")
     best_of: int = Field(1, ge=1, le=1024, description="Above 1: sample this many, and execute the highest Q.")
     tests: Annotated[Literal["both", "end", "none"], AnyCase] = Field(
         "both", description="Test before and after training (`both`), only at the `end`, or `none`."
@@ -300,11 +319,14 @@ class Recipe(Section):
     format: Format = Format.model_validate({})
     device: Device = Device.model_validate({})
     tasks: Tasks = Tasks.model_validate({})
+    split: Splitting = Splitting.model_validate({})
+    curriculum: Curriculum = Curriculum.model_validate({})
+    data: Data = Data.model_validate({})
     collection: Collection = Collection.model_validate({})
     sglang: SGLang = SGLang.model_validate({})
     cluster: Cluster = Cluster.model_validate({})
-    algorithm: SSMA | PPO | GRPO | SFT | Labels | Filtered | Collect | OfflinePRM = Field(
-        SSMA.model_validate({}), discriminator="name"
+    algorithm: SSMA | PPO | GRPO | SFT | Labels | Filtered | Collect | OfflinePRM | CGL | OfflineGRPO | OfflineSFT = (
+        Field(SSMA.model_validate({}), discriminator="name")
     )
     prm: PRM = PRM.model_validate({})
     judge: Judge = Judge.model_validate({})
@@ -315,6 +337,12 @@ class Recipe(Section):
     eval: Eval = Eval.model_validate({})
     audit: Audit = Audit.model_validate({})
     storage: Storage = Storage.model_validate({})
+    continual: Continual = Continual.model_validate({})
+    stages: dict[str, dict[str, Any]] = Field({}, description="By name, what each stage changes in this recipe.")
+
+    @property
+    def on_steps(self) -> bool:
+        return isinstance(self.algorithm, OnSteps)
 
     @property
     def is_rl(self) -> bool:
@@ -346,6 +374,9 @@ ALGORITHM_SECTIONS: dict[str, type[Section]] = {
     "filtered": Filtered,
     "collect": Collect,
     "offline-prm": OfflinePRM,
+    "cgl": CGL,
+    "offline-grpo": OfflineGRPO,
+    "offline-sft": OfflineSFT,
 }
 
 # What may differ when a run resumes.

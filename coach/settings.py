@@ -50,7 +50,10 @@ class Reader(Document):
 
     def flatten(self, key: Key, node: yaml.Node, line: int) -> Iterator[Setting]:
         self.count(node, len(key), line)
-        if isinstance(node, yaml.MappingNode) and len(key) < 3 and (node.value or key[1:] != ("args",)):
+        depth = 4 if key[:1] == ("stages",) else 3  # a stage's name comes before a section's
+        if key[:1] == ("stages",) and len(key) == 2 and not node.value:
+            raise InputError(f'{self.place(line)}: the stage "{key[1]}" is empty. Give it tasks.train or data.train.')
+        if isinstance(node, yaml.MappingNode) and len(key) < depth and (node.value or key[1:] != ("args",)):
             for name, child in self.entries(node):
                 yield from self.flatten(extend_key(key, name.value), child, name.start_mark.line + 1)
         elif node.value == "" and node.tag.endswith("null"):

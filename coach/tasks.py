@@ -1,49 +1,79 @@
 """Which tasks a run trains, validates and tests on. Their seeds never meet."""
 
 from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
+from itertools import chain
 from typing import Literal
 
 from coach.schema import Tasks
-from rollout.errors import InputError, suggest
+from coach.selecting import FIRST_SEED, SEEDS, select_templates
+from coach.splits.split import Split
+from rollout.errors import InputError
 from rollout.seeds import derive_seed
 from rollout.types import Task, Template
 
-Split = Literal["validation", "test"]
-
-FIRST_SEED = {"validation": 0, "test": 1_000_000, "train": 2_000_000}
-_SEEDS = 2**31  # what every device's generator accepts
+Part = Literal["validation", "test"]
 
 
 class TaskSet:
-    def __init__(self, recipe: Tasks, templates: Sequence[Template]) -> None:
-        self.train = _select("tasks.train", recipe.train, templates)
-        self.eval = _select("tasks.eval", recipe.eval, templates) if recipe.eval else self.train
+    def __init__(self, recipe: Tasks, templates: Sequence[Template], split: Split | None = None) -> None:
+        """A split lists every instance. Without one, each is new."""
+        self.split, self._templates = split, {template.name: template for template in templates}
+        self.train = select_templates("tasks.train", recipe.train, templates)
+        self.eval = select_templates("tasks.eval", recipe.eval, templates) if recipe.eval else self.train
         self.max_steps = {template.name: recipe.max_steps or template.max_steps for template in templates}
         self.train_steps = {name: min(steps, recipe.train_steps or steps) for name, steps in self.max_steps.items()}
-        self._templates = {template.name: template for template in templates}
+        self.regimes: dict[Task, str] = {}  # of the split's test instances
+        self._seeds: dict[str, list[int]] = {}  # of its training instances
+        if split:
+            self._follow(split, self.eval if recipe.eval else None)
 
     def for_training(self, seed: int, iteration: int, count: int) -> list[Task]:
-        """Templates take turns, and every instance is new."""
-        first = FIRST_SEED["train"]
-        return [
-            self._unseen(self.train[index % len(self.train)], first + derive_seed(seed, index) % (_SEEDS - first))
-            for index in range((iteration - 1) * count, iteration * count)
-        ]
+        """Templates take turns."""
+        turns = range((iteration - 1) * count, iteration * count)
+        return self.instances([self.train[index % len(self.train)] for index in turns], seed, iteration)
 
-    def for_evaluation(self, split: Split, count: int) -> list[Task]:
+    def instances(self, templates: Sequence[str], seed: int, iteration: int) -> list[Task]:
+        """One training instance for each of an iteration's templates."""
+        first, tasks, start = FIRST_SEED["train"], [], (iteration - 1) * len(templates)
+        for index, name in enumerate(templates):
+            if self.split:  # in a row, so that none comes twice while another is left
+                own, turn = self._seeds[name], derive_seed(seed, iteration, name) + templates[:index].count(name)
+                tasks.append(Task(name, own[turn % len(own)]))
+            else:
+                tasks.append(self._unseen(name, first + derive_seed(seed, start + index) % (SEEDS - first)))
+        return tasks
+
+    def for_evaluation(self, part: Part, count: int) -> list[Task]:
         """The same tasks for every run, whatever its seed. A test takes a benchmark's own instances first."""
+        if self.split:
+            return list(self.regimes) if part == "test" else [each.task for each in self.split.validation[:count]]
         tasks = []
         for index in range(count):
             template, turn = self._templates[self.eval[index % len(self.eval)]], index // len(self.eval)
-            own = template.test_seeds[turn : turn + 1] if split == "test" else ()
-            tasks.append(Task(template.name, own[0] if own else FIRST_SEED[split] + index))
+            own = template.test_seeds[turn : turn + 1] if part == "test" else ()
+            tasks.append(Task(template.name, own[0] if own else FIRST_SEED[part] + index))
         return tasks
+
+    def _follow(self, split: Split, only: Sequence[str] | None) -> None:
+        tests = {instance.task: regime for regime, own in split.tests.items() for instance in own}
+        if lost := {each.template for each in chain(split.train, split.validation, *split.tests.values())} - set(
+            self._templates
+        ):
+            raise InputError(f"split: has the template {min(lost)}, and the device does not. Use the run's device.")
+        self.regimes = {task: regime for task, regime in tests.items() if only is None or task.template in only}
+        if not self.regimes:
+            raise InputError("tasks.eval: the split tests none of these templates. Remove it, to test on them all.")
+        for instance in split.train:
+            self._seeds.setdefault(instance.template, []).append(instance.seed)
+        self.train, self.eval = list(self._seeds), list(dict.fromkeys(task.template for task in self.regimes))
 
     def _unseen(self, template: str, seed: int) -> Task:
         while seed in self._templates[template].test_seeds:
             seed += 1
         return Task(template, seed)
+
+    def template(self, task: Task) -> Template:
+        return self._templates[task.template]
 
     def templates(self, names: Sequence[str]) -> list[Template]:
         return [self._templates[name] for name in names]
@@ -60,20 +90,3 @@ def describe_overlap(overlap: Mapping[str, Sequence[str]], evaluated: int) -> st
     if not same:
         return f"{text}, with other seeds."
     return f"{text}. For {len(same)}, a new seed brings no new task, so testing repeats training: {', '.join(same)}."
-
-
-def _select(key: str, patterns: Sequence[str], templates: Sequence[Template]) -> list[str]:
-    chosen: list[str] = []
-    for pattern in map(str.lower, patterns):
-        # Wildcards pass over tours and practice, which are only for demonstrations.
-        matches = [
-            t.name
-            for t in templates
-            if pattern in (t.split.lower(), t.name.lower())
-            or (t.split not in ("tour", "practice") and fnmatchcase(t.name.lower(), pattern))
-        ]
-        if not matches:
-            known = {name for template in templates for name in (template.name, template.split)}
-            raise InputError(f'{key}: the device has no template or split "{pattern}". {suggest(pattern, known)}')
-        chosen += matches
-    return list(dict.fromkeys(chosen))

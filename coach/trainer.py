@@ -19,9 +19,11 @@ from coach.checkpoints import resume, save_checkpoint
 from coach.cluster.fleet import Fleet, Tries
 from coach.cluster.sharing import SharedMeter, SharedRewards
 from coach.collector import Collector
+from coach.curriculum import Syllabus, share_spent
 from coach.engine import Metrics
-from coach.evaluation import Report, evaluate_policy
+from coach.evaluation import evaluate_policy
 from coach.grading import self_grading_warning
+from coach.journal import Journal
 from coach.judging import open_judge
 from coach.logs import episode_metrics, open_log
 from coach.replay import Replay
@@ -29,14 +31,15 @@ from coach.runs import SUMMARY_VERSION, Run
 from coach.samplers import Samplers
 from coach.schema import SSMA, Recipe
 from coach.settings import dotted
-from coach.tasks import Split, TaskSet
+from coach.tallies import Report
+from coach.tasks import Part, TaskSet
 from coach.timing import DEVICE_PHASES, phase_seconds, shares
 from coach.watch import RewardWatch
 from prm import JudgeError
 from prm.llm.meter import METER
 from prm.scoring import Rewards
 from rollout.errors import DeviceFault
-from rollout.pool import Pool, Turn
+from rollout.pool import Turn
 from rollout.store import read_versioned, write_text
 from rollout.types import Candidate, Episode, Group
 
@@ -47,27 +50,35 @@ log = logging.getLogger(__name__)
 
 class Trainer:
     def __init__(
-        self, recipe: Recipe, run: Run, agent: Agent, pool: Pool, rewards: Rewards | None, samplers: Samplers | None
+        self,
+        recipe: Recipe,
+        run: Run,
+        agent: Agent,
+        fleet: Fleet,
+        tasks: TaskSet,
+        rewards: Rewards | None,
+        samplers: Samplers | None,
     ) -> None:
         self.recipe, self.run, self.agent, self.samplers, self.ranks = recipe, run, agent, samplers, agent.ranks
-        self.fleet, self.tasks = Fleet(pool, self.ranks), TaskSet(recipe.tasks, pool.templates)
+        self.fleet, self.tasks, self.journal = fleet, tasks, Journal(run.journal, self.ranks)
         prm = SharedRewards(rewards, agent.sharing) if rewards else None
         options = recipe.algorithm
         window = options.replay_window if isinstance(options, SSMA) and options.replay else 0
         self.replay = Replay(run.episodes, window, self._earns_credit)
         self.algorithm = build_algorithm(recipe, agent, prm, self.replay)  # first: it may copy the starting policy
+        self.progress, self.saved = resume(run.latest(), agent.learners)
         self.watch = RewardWatch(recipe, prm)
         judge, self.grader = open_judge(recipe.judge, "judge"), open_judge(*recipe.grading)
-        self.collector = Collector(recipe, self.fleet, self.tasks, run.episodes, self._act, judge)
+        self.syllabus = Syllabus(recipe.curriculum, tasks.templates(tasks.train), recipe.seed, self.progress.curriculum)
+        self.collector = Collector(recipe, fleet, tasks, self.syllabus, run.episodes, self._act, judge)
         self.audit = None
         if isinstance(options, SSMA) and recipe.audit.screens and self.ranks.leads:
-            self.audit = CriticAudit(recipe, options, agent, rewards, pool, self.tasks, judge)
+            self.audit = CriticAudit(recipe, options, agent, rewards, fleet.pool, self.tasks, judge)
         if recipe.critic.warmup and recipe.is_rl and "critic" in agent.learners:
             log.info(
                 "The critic warms up alone: candidates are scored, and the actor learns, from iteration %d.",
                 recipe.critic.warmup + 1,
             )
-        self.progress, self.saved = resume(run.latest(), agent.learners)
         summary = read_versioned(run.summary_file, SUMMARY_VERSION) if run.summary_file.exists() else {}
         # An iteration that was stopped has no checkpoint, but what it spent is spent.
         self.meter = SharedMeter(self.ranks, Counter(self.progress.judge_usage) | Counter(summary.get("judge_usage")))
@@ -92,7 +103,9 @@ class Trainer:
                 self._save()
                 self._summarise(False, None)
             raise
-        return self._summarise(self._spent(), end)
+        summary = self._summarise(self._spent(), end)
+        self.journal.clear()
+        return summary
 
     def _loop(self, should_stop: Callable[[], bool]) -> None:
         recipe, progress, ranks = self.recipe, self.progress, self.ranks
@@ -160,6 +173,8 @@ class Trainer:
         progress.seconds += time.perf_counter() - started
         progress.fresh_candidates += update.fresh_candidates
         self._count(played, episodes)
+        spent = share_spent(self.recipe.budget, progress.iteration, progress.device_steps)
+        metrics |= self.syllabus.observe(list(credited.values()), progress.iteration, spent)
         return self._counters() | metrics | update.metrics | (self.agent.servers.metrics if self.agent.servers else {})
 
     def _publish(self) -> None:
@@ -175,12 +190,16 @@ class Trainer:
         else:
             agent.sampler = agent.policy.sampling_copy() if self.recipe.collection.lead else agent.policy
 
-    def _evaluate(self, split: Split, decoding: str | None = None) -> Report:
+    def _evaluate(self, part: Part, decoding: str | None = None) -> Report:
         """Without `decoding`, as the recipe says."""
-        options = self.recipe.eval
-        how = (decoding, self.recipe.seed, 1) if decoding else (options.decoding, self.recipe.seed, options.best_of)
+        options, journal = self.recipe.eval, self.journal.of(self.progress.iteration) if part == "test" else None
+        if decoding:
+            attempts = options.attempts if decoding == "sampled" else 1
+            options = options.model_copy(update={"decoding": decoding, "best_of": 1, "attempts": attempts})
         with self.agent.whole("actor", *["critic"] * (options.best_of > 1)):
-            return evaluate_policy(self.agent, self.fleet, self.tasks, split, options.episodes, *how, self.grader)
+            return evaluate_policy(
+                self.agent, self.fleet, self.tasks, part, options, self.recipe.seed, self.grader, journal
+            )
 
     def _audit(self) -> Metrics:
         if not self.recipe.audit.screens:

@@ -148,10 +148,10 @@ def update_critic(
     return metrics | learner.fit(items, partial(critic_loss, critic, clip), seed)
 
 
-def update_actor(
-    agent: Agent, reference: Policy | None, groups: Sequence[Group], advantages: Tensor, recipe: Recipe, seed: int
-) -> Metrics:
-    cap = None if recipe.collection.lockstep and not agent.servers else recipe.actor.importance_cap
+def prepare_actor(
+    agent: Agent, reference: Policy | None, groups: Sequence[Group], advantages: Tensor, recipe: Recipe
+) -> list[ActorItem]:
+    cap = _importance_cap(agent, recipe)
     # In a single on-policy step, the training pass's own log-probabilities are the old ones.
     one_step = not cap and recipe.actor.epochs == 1 and len(groups) <= recipe.actor.batch
     before, anchor = None if one_step else agent.policy, reference if recipe.actor.kl else None
@@ -161,11 +161,21 @@ def update_actor(
         return [item.replies for item in own]
 
     with agent.whole("actor"):
-        items = list(map(ActorItem, [group.state for group in groups], agent.sharing.spread(replies, groups)))
+        return list(map(ActorItem, [group.state for group in groups], agent.sharing.spread(replies, groups)))
+
+
+def update_actor(
+    agent: Agent, reference: Policy | None, groups: Sequence[Group], advantages: Tensor, recipe: Recipe, seed: int
+) -> Metrics:
+    items = prepare_actor(agent, reference, groups, advantages, recipe)
     metrics = agent.learners["actor"].fit(items, partial(actor_loss, agent.policy, recipe.actor), seed)
-    if cap:
+    if cap := _importance_cap(agent, recipe):
         weights = torch.cat([reply.importance for item in items for reply in item.replies])
         metrics["actor/importance_error"] = float((weights - 1).abs().mean())
         metrics["actor/importance_capped"] = float((weights >= cap).float().mean())
         metrics["actor/sampler_gap"] = max(reply.gap for item in items for reply in item.replies)
     return metrics
+
+
+def _importance_cap(agent: Agent, recipe: Recipe) -> float | None:
+    return None if recipe.collection.lockstep and not agent.servers else recipe.actor.importance_cap

@@ -12,6 +12,7 @@ from coach.audit import CriticAudit
 from coach.cluster.fleet import Fleet
 from coach.evaluation import evaluate_policy
 from coach.recipe import load_recipe
+from coach.schema import Eval
 from coach.tasks import TaskSet
 from critic.diagnostics import calibration_error, rank_correlation, regret, spread_within
 from rollout import Back, Candidate, DeviceFault, Finish, Home, Observation, Outcome, Tap, Template
@@ -130,7 +131,8 @@ def test_a_device_without_snapshots_is_not_audited(caplog):
 @pytest.mark.parametrize(("q", "success"), [({"win": 1.0}, 1), ({"lose": 1.0}, 0)])
 def test_best_of_n_executes_the_highest_q(q, success):
     report = on_quiz(
-        Quiz, lambda _, pool, tasks: evaluate_policy(Scripted(q), Fleet(pool), tasks, "test", 2, "greedy", 0, 4)
+        Quiz,
+        lambda _, pool, tasks: evaluate_policy(Scripted(q), Fleet(pool), tasks, "test", Eval(episodes=2, best_of=4), 0),
     )
     assert (report["success"], report["decoding"]) == (success, "best of 4")
 

@@ -14,8 +14,8 @@ from PIL import Image
 from stand_ins.chat import completion, evidence, failure, verdict
 
 from coach.cli import main
-from coach.launch import evaluate_target
 from coach.runs import Run
+from coach.targets import evaluate_target
 from prm import JudgeError, StepJudge, TerminalJudge
 from prm.llm.endpoint import read_verdict
 from prm.llm.meter import METER

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from coach import checkpoints
-from coach.launch import evaluate_target
+from coach.targets import evaluate_target
 from rollout import DeviceFault, Finish, InputError
 from rollout.devices.phone import Phone
 from rollout.devices.phone.system import boot
@@ -81,7 +81,7 @@ def test_the_run_folder_holds_what_diagnoses_a_collapse(unbroken):
 def test_retention_keeps_the_latest_and_the_best_by_validation(unbroken):
     best = max((row for row in read_metrics(unbroken) if "eval/success" in row), key=lambda row: row["eval/success"])
     assert {int(path.name) for path in (unbroken / "checkpoints").iterdir()} == {best["iteration"], 5, 6}
-    report = evaluate_target(str(unbroken / "checkpoints" / f"{best['iteration']:06d}"), split="validation")
+    report = evaluate_target(str(unbroken / "checkpoints" / f"{best['iteration']:06d}"), part="validation")
     assert report["success"] == best["eval/success"]
 
 

@@ -9,7 +9,7 @@ from coach.algorithms.ssma import SingleStateMultipleActions
 from coach.algorithms.sssa import GroupRelative, ProximalPolicy
 from coach.cluster.sharing import SharedRewards
 from coach.replay import Replay
-from coach.schema import GRPO, PPO, SFT, SSMA, Collect, Filtered, Labels, OfflinePRM, Recipe
+from coach.schema import GRPO, PPO, SFT, SSMA, Collect, Filtered, Labels, Recipe
 
 
 def build_algorithm(recipe: Recipe, agent: Agent, prm: SharedRewards | None, replay: Replay) -> Algorithm:
@@ -28,5 +28,5 @@ def build_algorithm(recipe: Recipe, agent: Agent, prm: SharedRewards | None, rep
             return LabelImitation(recipe, recipe.algorithm, agent)
         case Collect():
             return Collection(recipe.algorithm, agent)
-        case OfflinePRM():
+        case _:
             raise ValueError("it plays no episodes, and has a trainer of its own")

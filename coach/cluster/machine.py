@@ -54,7 +54,7 @@ def check_machine(cluster: Cluster, machine: int | None) -> int:
 
 
 def run_ranks(cluster: Cluster, machine: int, arguments: Sequence[str], stop_requests: Sequence[int]) -> int:
-    """Runs `coach.train` with these arguments on each rank, and returns the exit status."""
+    """Runs the command that the arguments start with on each rank, and returns the exit status."""
     with ExitStack() as stack:
         if cluster.machines > 1 and cluster.address:
             place, host = f"tcp://{cluster.address}", cluster.address.rpartition(":")[0].strip("[]")
@@ -75,7 +75,7 @@ def _start(arguments: Sequence[str], variables: dict[str, str], count: int) -> s
     cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
     guarded = [sys.executable, "-I", "-S", guard.__file__, ",".join(map(str, cores))]
     return subprocess.Popen(
-        [*guarded, sys.executable, "-m", "coach.train", *arguments],
+        [*guarded, sys.executable, "-m", f"coach.{arguments[0]}", *arguments[1:]],
         bufsize=0,
         stdin=subprocess.PIPE,
         env={"OMP_NUM_THREADS": str(max(1, len(cores) // count)), **os.environ, **variables},

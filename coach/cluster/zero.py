@@ -48,6 +48,10 @@ class ZeroOptimizer:
             finally:
                 self._whole = False
 
+    def close(self) -> None:
+        """DeepSpeed's hooks would keep the weights and the optimizer's state alive."""
+        self._engine.destroy()
+
     def begin(self) -> None:
         """DeepSpeed clears the gradients after each step."""
 

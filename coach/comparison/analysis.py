@@ -14,7 +14,7 @@ from coach.comparison.differences import revision_warnings, revisions, setting_d
 from coach.comparison.estimates import Cost, Figure
 from coach.comparison.options import Options
 from coach.comparison.projection import Effort, break_even
-from coach.comparison.records import SUCCESS, Record, Result, Row, read_records
+from coach.comparison.records import SUCCESS, Record, Result, Row, read_records, with_validations
 from coach.timing import DEVICE_PHASES, PHASES, shares
 
 COMPARISON_VERSION = 1
@@ -39,6 +39,7 @@ class Comparison:
 
 def compare(paths: Sequence[Path], options: Options, command: str) -> Comparison:
     records, warnings = read_records(paths)
+    records = with_validations(records, paths, warnings)
     found, repeats = group_arms(records)
     lineup = line_up(found, options.subject)
     arms = lineup.arms
@@ -141,7 +142,7 @@ def _measurements(arm: Arm, target: float, span: list[float] | None) -> Json:
         costs = [Cost(run[key], run["censored"]) for run in runs]
         figures[key] = estimates.figure(estimates.median(costs, arm.draws))
     for key in ("start_success", "final_success", "mean_success", "test_success"):
-        figures[key] = _mean([run[key] for run in runs], arm.name)
+        figures[key] = mean_over_seeds([run[key] for run in runs], arm.name)
     tests = [test for run in arm.runs if (test := run.summary.end) and test.success is not None]
     if len(tests) == 1 and tests[0].interval:  # no spread over seeds, but the run's own over episodes
         figures["test_success"]["interval"] = tests[0].interval
@@ -151,6 +152,7 @@ def _measurements(arm: Arm, target: float, span: list[float] | None) -> Json:
         "seconds": fmean(run.rows[-1]["seconds"] for run in arm.runs),
         "time_share": shares(seconds),
         "tasks": _tasks(arm),
+        "regimes": _regimes(arm),
         "audit": _audit(arm),
         "runs": runs,
     }
@@ -174,7 +176,7 @@ def _run_figures(run: Record, target: float, span: list[float] | None) -> Json:
     }
 
 
-def _mean(values: Sequence[float | None], name: str) -> Figure:
+def mean_over_seeds(values: Sequence[float | None], name: str) -> Figure:
     if not (known := [value for value in values if value is not None]):
         return estimates.no_figure()
     return estimates.figure(estimates.mean(known, estimates.resample(len(known), name)))
@@ -187,6 +189,25 @@ def _tasks(arm: Arm) -> Json:
     return {
         name: {when: _pool([results[name] for results in each if name in results]) for when, each in templates.items()}
         for name in names
+    }
+
+
+def _regimes(arm: Arm) -> Json:
+    pairs: dict[str, list[tuple[float, float]]] = {}
+    for run in arm.runs:
+        if (start := run.start_test) and (end := run.summary.end):
+            for regime in (regime for regime in end.regimes if regime in start.regimes):
+                if (before := start.regimes[regime].success) is not None and (
+                    after := end.regimes[regime].success
+                ) is not None:
+                    pairs.setdefault(regime, []).append((before, after))
+    return {
+        regime: {
+            "start": mean_over_seeds([before for before, _ in own], arm.name),
+            "gain": mean_over_seeds([after - before for before, after in own], arm.name),
+            "gains": [after - before for before, after in own],
+        }
+        for regime, own in pairs.items()
     }
 
 

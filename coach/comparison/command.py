@@ -5,18 +5,16 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from pydantic import ValidationError
 
 from coach.comparison.options import Options
 from rollout.errors import InputError, refusal
-
-if TYPE_CHECKING:
-    from coach.comparison.analysis import Comparison
 
 FILES = {"html": "write a self-contained page", "csv": "write the curves' points", "pdf": "write the curves as charts"}
 
@@ -41,12 +39,8 @@ def run(arguments: argparse.Namespace) -> int:
     if len({os.path.abspath(path) for path in files.values()}) < len(files):
         raise InputError(f"--{', --'.join(files)}: two of them name the same file. Give each its own.")
 
-    from coach.comparison.analysis import compare
-    from coach.comparison.wording import render_text
-
-    comparison = compare(arguments.runs, options, _command(arguments.argv[1:]))
-    _write(comparison, files)
-    print(json.dumps(comparison.figures) if arguments.json else render_text(comparison.figures))
+    figures, text = _compare(arguments.runs, options, _command(arguments.argv[1:]), files)
+    print(json.dumps(figures) if arguments.json else text)
     for path in files.values():
         print(f"Wrote {path}.", file=sys.stderr)
     return 0
@@ -54,14 +48,34 @@ def run(arguments: argparse.Namespace) -> int:
 
 def report(runs: Sequence[Path], folder: Path, options: Options) -> str:
     """Writes comparison.json, .html, .csv and .pdf into `folder`, and returns the table."""
-    from coach.comparison.analysis import compare
-    from coach.comparison.wording import render_text
-
     paths = [Path(os.path.relpath(path)) for path in runs]  # the files get committed
     flags = [f"{_flag(name)}={value}" for name, value in options.model_dump(exclude_defaults=True).items()]
-    comparison = compare(paths, options, _command([*map(str, paths), *flags]))
-    _write(comparison, {kind: folder / f"comparison.{kind}" for kind in ("json", *FILES)})
-    return render_text(comparison.figures)
+    files = {kind: folder / f"comparison.{kind}" for kind in ("json", *FILES)}
+    return _compare(paths, options, _command([*map(str, paths), *flags]), files)[1]
+
+
+def _compare(paths: Sequence[Path], options: Options, command: str, files: Mapping[str, Path]) -> tuple[Any, str]:
+    """Writes the files, and returns the figures and their text."""
+    from coach.comparison import analysis, charts, exports, heatmaps, page, records, stages, wording
+
+    if records.has_stages(paths):
+        figures = stages.compare_stages(records.read_records(paths)[0], command)
+        text, as_page = stages.render_text(figures), partial(heatmaps.render_page, figures)
+        as_csv, as_pdf = partial(heatmaps.render_csv, figures), partial(heatmaps.render_pdf, figures)
+    else:
+        comparison = analysis.compare(paths, options, command)
+        figures, curves = comparison.figures, charts.build_charts(comparison) if files else []
+        text, as_page = wording.render_text(figures), partial(page.render_page, figures, curves)
+        as_csv, as_pdf = partial(exports.render_csv, curves), partial(exports.render_pdf, curves)
+    renderers: dict[str, Callable[[], bytes]] = {
+        "json": lambda: f"{json.dumps(figures, indent=2)}\n".encode(),
+        "html": lambda: as_page().encode(errors="replace"),
+        "csv": lambda: as_csv().encode(),
+        "pdf": as_pdf,
+    }
+    for kind, path in files.items():
+        _write(path, renderers[kind]())
+    return figures, text
 
 
 def _read_options(arguments: argparse.Namespace) -> Options:
@@ -78,28 +92,13 @@ def _read_options(arguments: argparse.Namespace) -> Options:
         raise InputError(refusal([_flag(name)], {**problem, "input": getattr(arguments, name)}) + fix) from error
 
 
-def _write(comparison: "Comparison", files: Mapping[str, Path]) -> None:
-    if not files:
-        return
-    from coach.comparison.charts import build_charts
-    from coach.comparison.exports import render_csv, render_pdf
-    from coach.comparison.page import render_page
-
-    charts = build_charts(comparison)
-    renderers = {
-        "json": lambda: f"{json.dumps(comparison.figures, indent=2)}\n".encode(),
-        "html": lambda: render_page(comparison.figures, charts).encode(errors="replace"),
-        "csv": lambda: render_csv(charts).encode(),
-        "pdf": lambda: render_pdf(charts),
-    }
-    for kind, path in files.items():
-        content = renderers[kind]()
-        try:
-            if not path.parent.exists():
-                path.parent.mkdir(parents=True)
-            path.write_bytes(content)
-        except OSError as error:
-            raise InputError(f"{path}: cannot be written: {error.strerror}. Choose another place.") from error
+def _write(path: Path, content: bytes) -> None:
+    try:
+        if not path.parent.exists():
+            path.parent.mkdir(parents=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}. Choose another place.") from error
 
 
 def _flag(name: str) -> str:

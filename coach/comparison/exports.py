@@ -4,7 +4,7 @@ import csv
 import io
 import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from coach.comparison.charts import HELD_NOTE, Chart, colour
@@ -22,7 +22,7 @@ def render_csv(charts: Sequence[Chart]) -> str:
     writer.writerow(COLUMNS)
     for chart in charts:
         for series in chart.series:
-            name, band = _as_text(series.arm), series.band
+            name, band = as_text(series.arm), series.band
             for seed, curve in series.runs.items():
                 for point in zip(curve.x, curve.y, strict=True):
                     writer.writerow([name, seed, chart.metric, chart.axis, *map(_short, point), "", "", ""])
@@ -33,7 +33,11 @@ def render_csv(charts: Sequence[Chart]) -> str:
 
 
 def render_pdf(charts: Sequence[Chart]) -> bytes:
-    """One chart a page. The same runs give the same bytes."""
+    return pdf_of(map(_draw, charts))
+
+
+def pdf_of(figures: Iterable["Figure"]) -> bytes:
+    """One figure a page, each drawn only in here. The same runs give the same bytes."""
     from matplotlib import rc_context  # slow to import, and only this export needs it
     from matplotlib.backends.backend_pdf import PdfPages
 
@@ -41,8 +45,8 @@ def render_pdf(charts: Sequence[Chart]) -> bytes:
     style: Any = {"pdf.fonttype": 42, "text.parse_math": False, "text.usetex": False, "font.size": 9}
     with warnings.catch_warnings(), rc_context(style), PdfPages(file, metadata={"CreationDate": None}) as pages:
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        for chart in charts:
-            pages.savefig(_draw(chart))
+        for figure in figures:
+            pages.savefig(figure)
     return file.getvalue()
 
 
@@ -71,7 +75,7 @@ def _draw(chart: Chart) -> "Figure":
     return figure
 
 
-def _as_text(name: str) -> str:
+def as_text(name: str) -> str:
     """A spreadsheet would run "=A1" or "-kl" as a formula, and read "1e-4" as a number."""
     return name if name[:1].isalpha() else f"'{name}"
 

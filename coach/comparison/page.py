@@ -39,24 +39,31 @@ class Frame:
         return " ".join(f"{self.x(x)},{self.y(y)}" for x, y in zip(xs, ys, strict=True))
 
 
-def render_page(figures: Json, charts: Sequence[Chart]) -> str:
+def templates() -> Environment:
     loader = FileSystemLoader(Path(__file__).parent)
-    pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    return Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+
+
+def render_page(figures: Json, charts: Sequence[Chart]) -> str:
     arms = figures["arms"]
     longest = max(run["steps_to_target"] for arm in arms for run in arm["runs"])
-    return pages.get_template("page.html").render(
-        figures=figures,
-        arms=arms,
-        words=wording,
-        colour=colour,
-        frame=_frame,
-        curves=[chart for chart in charts if chart.target is not None],
-        audits=[chart for chart in charts if chart.target is None],
-        tasks=list(dict.fromkeys(name for arm in arms for name in arm["tasks"])),
-        steps_end=ticks(0, longest)[-1],
-        phases=PHASES,
-        held_note=HELD_NOTE,
-        bands=len(arms) <= MAX_BANDS,
+    return (
+        templates()
+        .get_template("page.html")
+        .render(
+            figures=figures,
+            arms=arms,
+            words=wording,
+            colour=colour,
+            frame=_frame,
+            curves=[chart for chart in charts if chart.target is not None],
+            audits=[chart for chart in charts if chart.target is None],
+            tasks=list(dict.fromkeys(name for arm in arms for name in arm["tasks"])),
+            steps_end=ticks(0, longest)[-1],
+            phases=PHASES,
+            held_note=HELD_NOTE,
+            bands=len(arms) <= MAX_BANDS,
+        )
     )
 
 

@@ -28,13 +28,14 @@ Row = dict[str, float]
 
 
 class Result(BaseModel):
-    success: float | None
+    success: float | None = None
     episodes: int
     interval: list[float] | None = None
 
 
 class Test(Result):
     templates: dict[str, Result] = {}
+    regimes: dict[str, Result] = {}
 
 
 class Summary(BaseModel):
@@ -56,6 +57,10 @@ class Record:
     @property
     def seed(self) -> int:
         return self.settings["seed"]
+
+    @property
+    def staged(self) -> bool:
+        return bool(self.settings["continual.order"])
 
     @cached_property
     def validations(self) -> list[Row]:
@@ -80,16 +85,25 @@ def read_records(paths: Sequence[Path]) -> tuple[list[Record], list[str]]:
         for folder in _find_runs(path):
             folders.setdefault(folder.resolve(), folder)
     warnings: list[str] = []
-    records = [_read_record(folder, warnings) for folder in folders.values()]
+    return [_read_record(folder, warnings) for folder in folders.values()], warnings
+
+
+def has_stages(paths: Sequence[Path]) -> bool:
+    return any((folder / "stages").is_dir() for path in paths for folder in _find_runs(path))
+
+
+def with_validations(records: Sequence[Record], paths: Sequence[Path], warnings: list[str]) -> list[Record]:
     usable = [record for record in records if record.validations]
     for record in records:
         if not record.validations:
             off = not record.settings["eval.episodes"]
             fix = "Train it again with eval.episodes above 0" if off else "Let it train first"
+            if "algorithm.steps" in record.settings:
+                fix = "Offline runs are compared only if they have stages. coach.evaluate tests this one"
             if record.folder in paths or not usable:
                 raise InputError(f"{record.folder}: has no validations, so there is no curve to compare. {fix}.")
             warnings.append(f"{record.folder} has no validations, and is left out. {fix}.")
-    return usable, warnings
+    return usable
 
 
 def _find_runs(path: Path) -> list[Path]:

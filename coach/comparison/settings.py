@@ -20,6 +20,7 @@ _EVALUATION = (
     "eval.episodes",
     "eval.decoding",
     "eval.best_of",
+    "split",
     "collection.max_tokens",
     "device.name",
     "device.args",

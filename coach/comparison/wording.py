@@ -37,6 +37,10 @@ def percent(value: float) -> str:
     return f"{value:.1%}"
 
 
+def points(value: float) -> str:
+    return f"{100 * value:+.1f}"
+
+
 def duration(seconds: float) -> str:
     size, unit = (3600, "h") if seconds >= 7200 else (60, "min") if seconds >= 120 else (1, "s")
     return f"{number(seconds / size)} {unit}"
@@ -133,6 +137,18 @@ def success_table(figures: Json) -> Table:
     return Table(["Validation at start", "At end", mean, "Test at end"], rows)
 
 
+def regime_table(figures: Json) -> Table:
+    regimes = list(dict.fromkeys(regime for arm in figures["arms"] for regime in arm["regimes"]))
+
+    def cells(own: Json | None) -> list[Cell]:
+        return [cell(own["start"], percent, spread=False), cell(own["gain"], points)] if own else [Cell(NOTHING)] * 2
+
+    header = [title for regime in regimes for title in (f"{regime.capitalize()} at start", "Gain")]
+    return Table(
+        header, [[c for regime in regimes for c in cells(arm["regimes"].get(regime))] for arm in figures["arms"]]
+    )
+
+
 def cost_table(figures: Json) -> Table:
     rows = [
         [
@@ -148,16 +164,17 @@ def cost_table(figures: Json) -> Table:
 
 def render_text(figures: Json) -> str:
     names = [arm["name"] for arm in figures["arms"]]
-    blocks = [_wrap(describe_target(figures), f"Brackets hold 95% intervals. {describe_ratios(figures)}")]
-    blocks += [_columns(names, table(figures)) for table in (steps_table, success_table, cost_table)]
+    blocks = [wrap(describe_target(figures), f"Brackets hold 95% intervals. {describe_ratios(figures)}")]
+    tables = [table(figures) for table in (steps_table, success_table, regime_table, cost_table)]
+    blocks += [columns(names, table) for table in tables if table.header]
     lines = [verdict(figures)]
     if figures["baseline"]:
         lines = [
             f"{title}: {_inline(value)}, {outcome['baseline']} divided by {figures['subject']}. {verdict(outcome)}"
             for title, value, outcome in headlines(figures)
         ]
-    blocks.append(_wrap(*lines, describe_break_even(figures)))
-    blocks.append(_wrap(*(f"Warning: {warning}" for warning in figures["warnings"])))
+    blocks.append(wrap(*lines, describe_break_even(figures)))
+    blocks.append(wrap(*(f"Warning: {warning}" for warning in figures["warnings"])))
     return "\n\n".join(filter(None, blocks))
 
 
@@ -165,13 +182,13 @@ def _inline(cell: Cell) -> str:
     return f"{cell.text} [{cell.detail}]" if cell.detail else cell.text
 
 
-def _columns(names: Sequence[str], table: Table) -> str:
+def columns(names: Sequence[str], table: Table) -> str:
     rows = [["Arm", *table.header], *([name, *map(_inline, row)] for name, row in zip(names, table.rows, strict=True))]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def _wrap(*lines: str) -> str:
+def wrap(*lines: str) -> str:
     return "\n".join(
         textwrap.fill(line, WIDTH, subsequent_indent="  ", break_on_hyphens=False) for line in lines if line
     )

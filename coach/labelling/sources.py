@@ -158,7 +158,7 @@ class ByDemonstration:
             for n, samples in zip(asked, groups, strict=True):
                 shown = episode.steps[n]
                 labels = [
-                    Label(c, float(matches(c.action, shown.action, shown.screen.size)), "demonstration")
+                    Label(c, float(matches(c.action, shown.action, shown.screen.size, shown.box)), "demonstration")
                     for c in _valid(samples)
                     if c.action
                 ]

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from coach.continual.options import stage_order
 from coach.runs import SUMMARY_VERSION, Run
 from coach.schema import Recipe
 from coach.studies.resources import Need
@@ -52,22 +53,33 @@ class Trial:
         latest = self.run.latest()
         if not summary.get("finished") or (latest and int(latest.name) != summary.get("iteration")):
             return False
+        if self.recipe.stages:
+            return True
         counters = {"iterations": "iteration", "device_steps": "device_steps", "success": "best_success"}
         pairs = [(summary.get(counter), budget.get(limit)) for limit, counter in counters.items()]
         return any(reached is not None and limit is not None and reached >= limit for reached, limit in pairs)
 
     def position(self) -> Position:
-        for line in reversed(read_tail(self.run.folder / "metrics.jsonl").splitlines()):
-            with suppress(ValueError, KeyError, TypeError):  # the last row may be half written
-                row = json.loads(line)
-                return Position(int(row["iteration"]), int(row["device_steps"]), float(row["seconds"]))
-        return Position()
+        """With stages, their mean, so that it ends where one stage's budget does."""
+        runs = [self.run.stage(*each) for each in enumerate(stage_order(self.recipe), 1)] or [self.run]
+        totals = [sum(column) / len(runs) for column in zip(*map(_last_counters, runs), strict=True)]
+        return Position(int(totals[0]), int(totals[1]), totals[2] * len(runs))
 
     def state(self) -> str:
         if self.finished():
             return f"finished at iteration {self.position().iteration}"
+        if stage := self.run.latest_stage():
+            return f"resumes in {stage.folder.name}"
         latest = self.run.latest()
         return f"resumes from iteration {int(latest.name)}" if latest else "new"
+
+
+def _last_counters(run: Run) -> tuple[float, float, float]:
+    for line in reversed(read_tail(run.folder / "metrics.jsonl").splitlines()):
+        with suppress(ValueError, KeyError, TypeError):  # the last row may be half written
+            row = json.loads(line)
+            return int(row["iteration"]), int(row["device_steps"]), float(row["seconds"])
+    return 0, 0, 0
 
 
 def read_tail(path: Path, start: int = 0) -> str:

@@ -11,9 +11,10 @@ from typing import Any
 
 from rollout.actions import Action
 from rollout.data.rows import Row, read_rows
-from rollout.data.values import MAX_STEPS, Size, build_action, read_action, read_screen
+from rollout.data.values import MAX_STEPS, Size, build_action, read_action, read_box, read_screen
+from rollout.documents import plain_key
 from rollout.errors import InputError
-from rollout.types import Screen
+from rollout.types import Box, Screen
 
 MAX_INDEX_BYTES = 64 * 2**20
 
@@ -28,12 +29,15 @@ class Shown:
     screen: Screen
     thought: str  # the step's own instruction, where the file also has the goal
     action: Action
+    box: Box | None = None  # in which a touch is right
 
 
 @dataclass(frozen=True)
 class Demonstration:
     name: str  # such as "episode_140", or the goal if the file has no ids
     steps: tuple[Shown, ...]
+    app: str = ""
+    category: str = ""
 
 
 def read_demonstrations(path: str | Path, images: str | Path | None = None) -> Iterator[Demonstration]:
@@ -41,13 +45,15 @@ def read_demonstrations(path: str | Path, images: str | Path | None = None) -> I
     folder = Path(images or Path(path).parent)
     for name, own in groupby(read_rows(Path(path)), _episode_name):
         steps: list[Shown] = []
+        app = category = ""
         for row in own:
             with row.reading():
+                app, category = app or _text(row.get("app") or ""), category or _text(row.get("category") or "")
                 steps += islice(_read(row, folder), MAX_STEPS + 1)
             if len(steps) > MAX_STEPS:
                 raise row.error(f"its episode is past the limit of {MAX_STEPS} steps", "Split or remove the episode")
         if steps:
-            yield Demonstration(name, tuple(steps))
+            yield Demonstration(name, tuple(steps), app, category)
 
 
 def read_index(path: Path) -> set[str]:
@@ -71,14 +77,23 @@ def _episode_name(row: Row) -> str:
             return f"episode_{_text(row.need('episode_id'))}"
         if row.get("gt_action") is not None:
             return _text(row.need("instruction"))
+        if row.get("reward_model") is not None:
+            extra = row.need("extra_info")
+            return row.place if extra.get("episode_id") is None else f"episode_{extra['episode_id']}"
+        if "action" in row.fields:
+            return row.place if row.get("episode") is None else _text(row.need("episode"))
         if row.get("gt") is None and row.get("conversations") is None:
-            raise ValueError('is no demonstration: it needs "actions", "gt", "gt_action" or "conversations"')
+            forms = '"action", "actions", "gt", "gt_action", "reward_model" or "conversations"'
+            raise ValueError(f"is no demonstration: it needs {forms}")
         return _step_name(row.need("image")).partition("_screenshot")[0] or row.place
 
 
 def _read(row: Row, folder: Path) -> Iterator[Shown]:
     if row.get("actions") is not None:
         yield from _official(row, folder)
+        return
+    if row.get("reward_model") is not None:
+        yield _continual(row, folder)
         return
     image = row.need("image")
     screen, name = read_screen(image, folder), _step_name(image) if isinstance(image, str) else ""
@@ -88,6 +103,11 @@ def _read(row: Row, folder: Path) -> Iterator[Shown]:
         point, text = list(row.get("gt_bbox") or ())[:2], row.get("gt_input_text") or ""
         action = build_action(row.need("gt_action"), screen.size, point, "" if text == "no input text" else text)
         yield Shown(name, _text(row.need("instruction")), screen, "", action)
+    elif "action" in row.fields:
+        action, said = read_action(row.need("action"), screen.size), _text(row.need("instruction"))
+        yield Shown(
+            name, said, screen, _text(row.get("thought") or ""), action, read_box(row.get("box"), action, screen.size)
+        )
     else:
         goal, thought, action = _os_atlas(row.need("conversations"), screen.size)
         yield Shown(name, goal, screen, thought, action)
@@ -104,6 +124,21 @@ def _official(row: Row, folder: Path) -> Iterator[Shown]:
         screen = read_screen(screenshot if encoded is None else base64.b64decode(screenshot), folder)
         name, thought = f"{_episode_name(row)}_screenshot_{index}", _text(thoughts[index : index + 1] or "")
         yield Shown(name, _text(row.need("goal")), screen, thought, read_action(action, screen.size))
+
+
+def _continual(row: Row, folder: Path) -> Shown:
+    """AndroidControl-CL's rows, whose points and boxes are shares of the screen."""
+    screen, extra = read_screen(_list(row.need("images"))[-1], folder), row.need("extra_info")
+    asked = [turn["content"] for turn in _list(row.need("prompt")) if turn["role"] == "user"][-1]
+    goal = _text(extra.get("instruction") or extra.get("goal") or asked.replace("<image>", ""))
+    verb, target = extra["action_type"], row.need("reward_model")["ground_truth"]
+    if plain_key(verb) not in ("click", "long_press"):
+        text = "" if plain_key(verb) == "finish" else _text(target or "")
+        return Shown("", goal, screen, "", build_action(verb, screen.size, [], text))
+    pixels = [round(float(share) * screen.size[axis % 2]) for axis, share in enumerate(_list(target))]
+    centre = [(pixels[axis] + pixels[axis + 2]) // 2 for axis in (0, 1)] if len(pixels) == 4 else pixels
+    action = build_action(verb, screen.size, list(centre), "")
+    return Shown("", goal, screen, "", action, read_box(pixels, action, screen.size) if len(pixels) == 4 else None)
 
 
 def _os_atlas(turns: list[dict[str, str]], size: Size) -> tuple[str, str, Action]:

@@ -4,14 +4,24 @@ import math
 from collections import Counter
 
 from rollout.actions import Action, Finish, LongPress, OpenApp, Swipe, Tap, Type, Wait, revealed_side
+from rollout.types import Box
 
+FULL_REWARD = 2
 NEAR = 0.14  # of the screen's width
 SAME_TEXT = 0.5  # token F1
 
 
-def matches(action: Action, shown: Action, size: tuple[int, int]) -> bool:
+def step_reward(action: Action | None, shown: Action, size: tuple[int, int], box: Box | None = None) -> int:
+    """1 for the right type of action, and 1 more for the right argument."""
+    return 0 if action is None or type(action) is not type(shown) else 1 + matches(action, shown, size, box)
+
+
+def matches(action: Action, shown: Action, size: tuple[int, int], box: Box | None = None) -> bool:
+    """A touch must be inside the `box` or, without one, near the shown point."""
     match action, shown:
         case (Tap(x, y), Tap(x2, y2)) | (LongPress(x, y), LongPress(x2, y2)):
+            if box:
+                return box[0] <= x <= box[2] and box[1] <= y <= box[3]
             return math.hypot(x - x2, y - y2) < NEAR * size[0]
         case (Swipe() as one, Swipe() as other):
             return revealed_side(one) == revealed_side(other)

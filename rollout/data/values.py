@@ -15,7 +15,7 @@ from rollout.actions import DIRECTIONS, KEYS, Action, action_from_json, scroll
 from rollout.documents import plain_key
 from rollout.errors import DeviceFault
 from rollout.png import MAX_PIXELS, open_png
-from rollout.types import Screen
+from rollout.types import Box, Screen
 
 MAX_STEPS = 1000  # of an episode
 
@@ -63,7 +63,7 @@ def _find(name: str, folder: Path) -> Path:
     for path in (folder / given, folder / given.name):
         if path.is_file():
             return path
-    raise ValueError(f"there is no screenshot {given} in {folder}, which --images can change")
+    raise ValueError(f"there is no screenshot {given} in {folder}, which --images or data.images can change")
 
 
 def read_action(value: Any, size: Size) -> Action:
@@ -79,6 +79,16 @@ def read_action(value: Any, size: Size) -> Action:
             raise ValueError(f"{value!r:.100} is not an action") from error
     text = next((value[name] for name in ("text", "direction", "app_name") if value.get(name) is not None), "")
     return build_action(value["action_type"], size, [value[a] for a in "xy" if value.get(a) is not None], text)
+
+
+def read_box(value: Any, action: Action, size: Size) -> Box | None:
+    """Left, top, right and bottom, in pixels or as percentages. Only a touch has one."""
+    if value is None or not isinstance(action, actions.Tap | actions.LongPress):
+        return None
+    left, top, right, bottom = _points("box", _numbers(value, size) if isinstance(value, str) else value, size, 4)
+    if not (left <= action.x <= right and top <= action.y <= bottom):
+        raise ValueError(f"the box {value!r:.60} does not hold the touch: give left, top, right and bottom")
+    return left, top, right, bottom
 
 
 def build_action(name: str, size: Size, pixels: list[float], text: str) -> Action:
@@ -116,9 +126,12 @@ def _from_words(words: str, size: Size) -> Action:
     for pair in ("()", "[]", '""', "“”"):
         if len(rest) > 1 and rest[0] + rest[-1] == pair:
             rest = rest[1:-1]
-    numbers = enumerate(_NUMBER.findall(rest))
-    pixels = [float(n[:-1]) * (size[i % 2] - 1) / 100 if n.endswith("%") else float(n) for i, n in numbers]
-    return build_action(name, size, pixels, rest)
+    return build_action(name, size, _numbers(rest, size), rest)
+
+
+def _numbers(text: str, size: Size) -> list[float]:
+    numbers = enumerate(_NUMBER.findall(text))
+    return [float(n[:-1]) * (size[i % 2] - 1) / 100 if n.endswith("%") else float(n) for i, n in numbers]
 
 
 def _points(verb: str, pixels: list[float], size: Size, count: int) -> list[int]:

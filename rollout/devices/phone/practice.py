@@ -31,7 +31,7 @@ def boot_practice(seed: int) -> Data:
     rng = Random(derive_seed(TEMPLATE, seed))
     apps = [app for app in APPS.values() if not app.held_out]
     template = rng.choice([f"{app.name}.{name}" for app in apps for name, t in app.tasks.items() if not t.held_out])
-    state, aliases = boot(Task(template, seed)), {}
+    state, aliases = boot(Task(template, seed)), Aliases()
     for kind in (list(APPS), list(NUMBERS), [word for word in WORDS if word not in (*APPS, *NUMBERS, *_KEPT)]):
         aliases |= zip(kind, rng.sample(kind, len(kind)), strict=True)
     # Of the instruction, only the words that screens can show are left, or its shape would give the task away.

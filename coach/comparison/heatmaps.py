@@ -1,0 +1,78 @@
+"""The accuracy matrices of runs with stages, as a page, as CSV and as PDF."""
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from coach.comparison.analysis import Json
+from coach.comparison.exports import as_text, pdf_of
+from coach.comparison.page import templates
+from coach.comparison.stages import tables
+from coach.continual.record import MEASURES
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    arm: str
+    seed: int
+    measure: str
+    stages: list[str]
+    matrix: list[list[float]]
+
+    @property
+    def title(self) -> str:
+        return f"{self.arm}, seed {self.seed}"
+
+    @property
+    def rows(self) -> list[str]:
+        return ["at the start", *(f"after {stage}" for stage in self.stages)][: len(self.matrix)]
+
+
+def heat_maps(figures: Json) -> Iterator[HeatMap]:
+    for measure in MEASURES:
+        for arm in figures["arms"]:
+            for run in (run for run in arm["runs"] if measure in run["measures"]):
+                yield HeatMap(arm["name"], run["seed"], measure, run["stages"], run["measures"][measure]["matrix"])
+
+
+def render_page(figures: Json) -> str:
+    page = templates().get_template("stages.html")
+    return page.render(figures=figures, tables=tables(figures), maps=list(heat_maps(figures)), titles=MEASURES)
+
+
+def render_csv(figures: Json) -> str:
+    """Stage 0 is the start."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(("arm", "seed", "measure", "after_stage", "tested", "value"))
+    for each in heat_maps(figures):
+        for after, row in enumerate(each.matrix):
+            cells = zip(each.stages, row, strict=True)
+            writer.writerows(
+                (as_text(each.arm), each.seed, each.measure, after, as_text(s), f"{v:.6g}") for s, v in cells
+            )
+    return text.getvalue()
+
+
+def render_pdf(figures: Json) -> bytes:
+    return pdf_of(map(_draw, heat_maps(figures)))
+
+
+def _draw(heat: HeatMap) -> "Figure":
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7.5, 4.2), layout="constrained")
+    axes = figure.subplots()
+    axes.imshow(heat.matrix, cmap="Blues", vmin=0, vmax=1.6, aspect="auto")  # light enough for black figures
+    axes.set_xticks(range(len(heat.stages)), heat.stages)
+    axes.set_yticks(range(len(heat.rows)), heat.rows)
+    axes.set(title=f"{MEASURES[heat.measure]}: {heat.title}", xlabel="Tested on")
+    for y, row in enumerate(heat.matrix):
+        for x, value in enumerate(row):
+            axes.text(x, y, f"{value:.0%}", ha="center", va="center", weight="bold" if x == y - 1 else "normal")
+    return figure

@@ -1,0 +1,119 @@
+"""Trains a recipe's stages in turn. Each is a run of its own, which starts from the last one's weights."""
+
+import gc
+import json
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from coach.continual.options import stage_order
+from coach.continual.record import Matrices, read_matrices, write_matrices
+from coach.evaluation import evaluate_policy
+from coach.journal import Journal
+from coach.judging import open_judge
+from coach.ranks import Ranks
+from coach.recipe import stage_recipe
+from coach.runs import SUMMARY_VERSION, Run
+from coach.schema import Recipe
+from coach.session import Session
+from coach.steps.accuracy import evaluate_steps
+from coach.steps.examples import spill
+from coach.steps.options import OnSteps
+from coach.steps.sources import open_demonstrator, open_source
+from coach.tallies import Report
+from coach.tasks import TaskSet
+from rollout.data import Demonstration
+from rollout.store import read_versioned, write_text
+
+Opener = Callable[[Recipe, Run, Sequence[Demonstration]], AbstractContextManager[Session]]
+
+COUNTERS = ("iteration", "device_steps", "seconds")
+
+log = logging.getLogger(__name__)
+
+
+class Stages:
+    def __init__(self, recipe: Recipe, run: Run, start: str, ranks: Ranks, scratch: Path) -> None:
+        """`start` is the model from which the first stage begins."""
+        self.run, self.ranks, self.scratch, self.journal = run, ranks, scratch, Journal(run.journal, ranks)
+        names = stage_order(recipe)
+        self.runs = [run.stage(number, name) for number, name in enumerate(names, 1)]
+        starts = [start, *(str(each.folder.resolve()) for each in self.runs[:-1])]
+        self.recipes = list(map(partial(stage_recipe, recipe), names, starts))
+        file = run.continual_file
+        self.matrices = ranks.once(lambda: read_matrices(file) if file.exists() else Matrices(stages=names))
+        self._tests: dict[int, list[Demonstration]] = {}
+
+    def train(self, open_session: Opener, should_stop: Callable[[], bool]) -> dict[str, Any]:
+        for index, (recipe, run) in enumerate(zip(self.recipes, self.runs, strict=True)):
+            if len(self.matrices.tests) > index + 1:
+                continue
+            if any(self.ranks.gather(should_stop())):
+                break
+            log.info("Stage %d of %d: %s", index + 1, len(self.runs), self.matrices.stages[index])
+            if not self._learn(open_session(recipe, run, self._replayed(index)), index, should_stop):
+                break
+            gc.collect()  # the next stage needs this one's memory
+        return self.ranks.once(self._summarise)
+
+    def _learn(self, opening: AbstractContextManager[Session], index: int, should_stop: Callable[[], bool]) -> bool:
+        with opening as session:
+            if not self.matrices.tests:  # before the trainer, which loads any checkpoint
+                self._test_all(session)
+            if finished := session.trainer().train(should_stop)["finished"]:
+                self._test_all(session)
+        return finished
+
+    def _test_all(self, session: Session) -> None:
+        row = len(self.matrices.tests)
+        self.matrices.tests.append([self._test(session, row, column) for column in range(len(self.recipes))])
+        self.ranks.once(partial(write_matrices, self.matrices, self.run.continual_file))
+        self.journal.clear()
+
+    def _test(self, session: Session, row: int, column: int) -> Report:
+        """Step by step where there are demonstrations, and on the devices if the algorithm plays."""
+        recipe, agent, tests = self.recipes[column], session.agent, self._test_steps(column)
+        report = evaluate_steps(agent, tests) if tests else {}
+        cell = {key: report[key] for key in ("step_accuracy", "episode_accuracy", "steps", "episodes") if tests}
+        if fleet := session.fleet:
+            tasks, journal = TaskSet(recipe.tasks, fleet.pool.templates), self.journal.of(f"{row}-{column}")
+            with agent.whole("actor", "critic"):
+                grader = open_judge(*recipe.grading)
+                report = evaluate_policy(agent, fleet, tasks, "test", recipe.eval, recipe.seed, grader, journal)
+            cell |= {key: report[key] for key in ("success", "interval", "episodes", "faults")}
+        return cell
+
+    def _test_steps(self, index: int) -> list[Demonstration]:
+        if index not in self._tests:
+            self._tests[index] = self.ranks.together(lambda: self._read(index, "test", None))
+        return self._tests[index]
+
+    def _replayed(self, index: int) -> list[Demonstration]:
+        """The first episodes of each earlier stage, if the method is replay. Nothing else of them is read again."""
+        options = self.recipes[index].algorithm
+        if not isinstance(options, OnSteps) or not options.replay:
+            return []
+        read = partial(self._read, part="train", limit=options.replay)
+        return self.ranks.together(lambda: [each for earlier in range(index) for each in read(earlier)])
+
+    def _read(self, index: int, part: str, limit: int | None) -> list[Demonstration]:
+        recipe = self.recipes[index]
+        if not recipe.on_steps:
+            with open_demonstrator(recipe) as device:
+                if device is None:
+                    return []
+        with open_source(recipe, self.runs[index].split_file, self.ranks) as source:
+            return spill(islice(source.train() if part == "train" else source.test(), limit), self.scratch)
+
+    def _summarise(self) -> dict[str, Any]:
+        done = [read_versioned(run.summary_file, SUMMARY_VERSION) for run in self.runs if run.summary_file.exists()]
+        summary: dict[str, Any] = {"version": SUMMARY_VERSION, "finished": len(self.matrices.tests) > len(self.runs)}
+        summary |= {name: sum(each[name] for each in done) for name in COUNTERS}
+        summary |= {"start": None, "end": None, "stages": self.matrices.stages, "measures": self.matrices.figures()}
+        summary["warnings"] = list(dict.fromkeys(text for each in done for text in each.get("warnings", ())))
+        write_text(self.run.summary_file, json.dumps(summary, indent=2) + "\n")
+        return summary

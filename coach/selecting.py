@@ -1,0 +1,27 @@
+"""Templates by name, pattern or split, and the seeds that each use of them gets."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from rollout.errors import InputError, suggest
+from rollout.types import Template
+
+FIRST_SEED = {"validation": 0, "test": 1_000_000, "train": 2_000_000}
+SEEDS = 2**31  # what every device's generator accepts
+
+
+def select_templates(key: str, patterns: Sequence[str], templates: Sequence[Template]) -> list[str]:
+    chosen: list[str] = []
+    for pattern in map(str.lower, patterns):
+        # Wildcards pass over tours and practice, which are only for demonstrations.
+        matches = [
+            t.name
+            for t in templates
+            if pattern in (t.split.lower(), t.name.lower())
+            or (t.split not in ("tour", "practice") and fnmatchcase(t.name.lower(), pattern))
+        ]
+        if not matches:
+            known = {name for template in templates for name in (template.name, template.split)}
+            raise InputError(f'{key}: the device has no template or split "{pattern}". {suggest(pattern, known)}')
+        chosen += matches
+    return list(dict.fromkeys(chosen))

@@ -1,0 +1,1 @@
+"""Held-out instances, templates and apps, for any device's tasks."""

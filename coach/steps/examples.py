@@ -1,0 +1,46 @@
+"""Demonstrated steps as a model meets them. Large screenshots wait on disk."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from coach.restating import say
+from rollout.actions import Action
+from rollout.data import Demonstration
+from rollout.model.backbone import Backbone
+from rollout.types import Box, Candidate, Screen, State
+
+
+@dataclass(frozen=True)
+class Example:
+    state: State
+    action: Action
+    box: Box | None
+    reply: Candidate  # the action in the model's words. Its own action is None if the format cannot say it
+
+    @property
+    def reply_length(self) -> int:
+        return len(self.reply.tokens)
+
+
+def examples(demonstration: Demonstration, backbone: Backbone) -> list[Example]:
+    """Each step's history is the demonstration's. Steps with no instruction are left out."""
+    steps: list[Example] = []
+    for shown in demonstration.steps:
+        seen = shown.instruction, shown.screen
+        state = steps[-1].state.after(steps[-1].reply, *seen) if steps else State(*seen)
+        steps.append(Example(state, shown.action, shown.box, say(shown.action, shown.thought, state, backbone)))
+    return [step for step in steps if step.state.instruction]
+
+
+def spill(demonstrations: Iterable[Demonstration], folder: Path) -> list[Demonstration]:
+    def stored(screen: Screen) -> Screen:
+        if not isinstance(screen.source, bytes):  # it is small
+            return screen
+        (path := folder / f"{screen.digest}.png").write_bytes(screen.source)
+        return replace(screen, source=path)
+
+    return [
+        replace(each, steps=tuple(replace(shown, screen=stored(shown.screen)) for shown in each.steps))
+        for each in demonstrations
+    ]

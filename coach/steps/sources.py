@@ -1,0 +1,135 @@
+"""Where a recipe's demonstrations come from: its files, or its device's demonstrator."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, Protocol
+
+from coach.offline import frequent_words
+from coach.ranks import Ranks
+from coach.schema import Recipe
+from coach.splits.opening import open_tasks
+from coach.steps.options import Data
+from coach.tasks import TaskSet
+from rollout.actions import Finish, OpenApp
+from rollout.data import Demonstration, Shown, read_demonstrations
+from rollout.devices import ANDROID, load_device
+from rollout.devices.base import Teacher
+from rollout.documents import plain_key
+from rollout.errors import InputError, suggest
+from rollout.seeds import chance
+from rollout.types import Screen, Task
+
+
+class Source(Protocol):
+    def train(self) -> Iterator[Demonstration]: ...
+
+    def test(self) -> Iterator[Demonstration]: ...
+
+    def regime(self, demonstration: Demonstration) -> str: ...
+
+    def vocabulary(self) -> Sequence[str]:
+        """The words that an untrained tiny model should have as single tokens."""
+
+
+class Files:
+    def __init__(self, data: Data, limit: int) -> None:
+        self.data, self.limit = data, limit
+
+    def train(self) -> Iterator[Demonstration]:
+        return self._read("train", self.data.train, held=None if self.data.test else False)
+
+    def test(self) -> Iterator[Demonstration]:
+        own = self._read("test", self.data.test, None) if self.data.test else self._read("train", self.data.train, True)
+        return islice(own, self.limit)
+
+    def regime(self, demonstration: Demonstration) -> str:
+        return ""
+
+    def vocabulary(self) -> Sequence[str]:
+        steps = (shown for each in islice(self.train(), 1000) for shown in each.steps)
+        return frequent_words(f"{shown.instruction} {shown.thought}" for shown in steps)
+
+    def _read(self, key: str, files: Sequence[str], held: bool | None) -> Iterator[Demonstration]:
+        """Episodes are held out by their goal, so that none which says the same is trained on."""
+        wanted, seen, found = set(map(plain_key, self.data.apps)), set(), False
+        for each in chain.from_iterable(read_demonstrations(file, self.data.images) for file in files):
+            seen |= (names := set(map(plain_key, filter(None, (each.category, app_of(each))))))
+            goal = " ".join(each.steps[0].instruction.casefold().split()) or each.name
+            if (names & wanted or not wanted) and held in (None, chance("test", goal) < self.data.test_share):
+                found = True
+                yield each
+        if wanted and not wanted & seen:
+            fix = suggest(self.data.apps[0], seen) if seen else 'Give its rows an "app" or a "category".'
+            raise InputError(f"data.apps: data.{key} has no episode of {', '.join(self.data.apps)}. {fix}")
+        if not found:
+            use = "" if held is None else f" to {'test' if held else 'train'} on"
+            raise InputError(f"data.{key}: has no episode{use}. Add more, or change data.test_share or data.test.")
+
+
+class Demonstrator:
+    def __init__(self, recipe: Recipe, device: Any, tasks: TaskSet) -> None:
+        self.recipe, self.device, self.tasks, self._regimes = recipe, device, tasks, dict[str, str]()
+
+    def train(self) -> Iterator[Demonstration]:
+        tasks = self.tasks.for_training(self.recipe.seed, 1, self.recipe.data.episodes)
+        return map(self._demonstrate, dict.fromkeys(tasks))
+
+    def test(self) -> Iterator[Demonstration]:
+        return map(self._demonstrate, self.tasks.for_evaluation("test", self.recipe.eval.episodes))
+
+    def regime(self, demonstration: Demonstration) -> str:
+        return self._regimes[demonstration.name]
+
+    def vocabulary(self) -> Sequence[str]:
+        return self.device.vocabulary()
+
+    def _demonstrate(self, task: Task) -> Demonstration:
+        seen, steps, name = self.device.reset(task), list[Shown](), f"{task.template}:{task.seed}"
+        while len(steps) < self.tasks.max_steps[task.template]:
+            move = self.device.lesson(False).moves[0]
+            steps.append(Shown("", seen.instruction, Screen.of(seen.screenshot), move.thought, move.action, move.box))
+            if (seen := self.device.step(move.action)).done or isinstance(move.action, Finish):
+                break
+        self._regimes[name] = self.tasks.regimes.get(task, "")
+        return Demonstration(name, tuple(steps), self.tasks.template(task).app.partition(";")[0])
+
+
+@contextmanager
+def open_source(recipe: Recipe, split_file: Path, ranks: Ranks) -> Iterator[Source]:
+    if recipe.data.train:
+        yield Files(recipe.data, recipe.eval.episodes)
+        return
+    with open_demonstrator(recipe) as device:
+        need_demonstrator(recipe, device)
+
+        def ask(tasks: Sequence[Task]) -> list[str]:
+            return [device.reset(task).instruction for task in tasks]
+
+        yield Demonstrator(recipe, device, open_tasks(recipe, device.templates(), ask, split_file, ranks))
+
+
+@contextmanager
+def open_demonstrator(recipe: Recipe) -> Iterator[Any]:
+    """The recipe's device in this process, or None if it cannot demonstrate."""
+    if recipe.device.name in ANDROID or recipe.device.addresses:  # not worth taking a real phone to find out
+        yield None
+        return
+    with closing(load_device(recipe.device.name, recipe.device.args)) as device:
+        yield device if isinstance(device, Teacher) else None
+
+
+def need_demonstrator(recipe: Recipe, device: Any) -> Any:
+    if device is None:
+        raise InputError(
+            f"data.train: {recipe.algorithm.name} needs demonstrations, and the device {recipe.device.name} gives none "
+            "here. Name files of them in data.train."
+        )
+    return device
+
+
+def app_of(demonstration: Demonstration) -> str:
+    """The one that its file names, or else the first that it opens."""
+    opened = (shown.action.name for shown in demonstration.steps if isinstance(shown.action, OpenApp))
+    return demonstration.app or next(opened, "")

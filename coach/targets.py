@@ -1,0 +1,141 @@
+"""Evaluates a run, one of its checkpoints, or the untrained starting model of a recipe."""
+
+import json
+import logging
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from coach.agent import Agent, build_agent
+from coach.cluster.fleet import Fleet
+from coach.devices import open_pool
+from coach.evaluation import evaluate_policy
+from coach.exporting import open_checkpoint
+from coach.grading import self_grading_warning
+from coach.journal import Journal
+from coach.judging import open_judge, try_judge
+from coach.preflight import check_evaluation, try_devices
+from coach.provenance import describe_model
+from coach.ranks import ALONE
+from coach.recipe import SUFFIXES, find_recipe, load_recipe
+from coach.runs import STATE_FILE, Run, find_checkpoint
+from coach.schema import RESUMABLE, Recipe
+from coach.session import pool_vocabulary
+from coach.settings import dotted, under
+from coach.splits.opening import ask_fleet, open_tasks
+from coach.starting import place_model
+from coach.steps.accuracy import evaluate_steps
+from coach.steps.examples import spill
+from coach.steps.sources import open_source
+from coach.tallies import Report
+from coach.tasks import Part, TaskSet
+from prm.llm.meter import METER
+from rollout.errors import InputError
+from rollout.seeds import derive_seed
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Target:
+    recipe: Recipe
+    scratch: Run
+    split_file: Path
+    trained: Agent | None = None
+    checkpoint: Path | None = None
+
+    def agent(self, vocabulary: Callable[[], Sequence[str]]) -> Agent:
+        if self.trained:
+            return self.trained
+        recipe = self.recipe
+        place_model(recipe, recipe.model.name, vocabulary, self.scratch.own_model)
+        agent = build_agent(recipe, self.scratch.model(recipe), policy_only=True)
+        if recipe.eval.best_of > 1 and "critic" not in agent.backbone.source.saved:
+            raise InputError(f"eval.best_of: {recipe.model.name} comes with no critic. Evaluate a run instead.")
+        return agent
+
+    def journal(self, *purpose: object) -> Journal:
+        """Only the same command finds it. It is not in the run's folder, which may be another's."""
+        settings = {key: value for key, value in dotted(self.recipe.model_dump()).items() if not under(key, RESUMABLE)}
+        name = derive_seed(json.dumps([settings, self.recipe.device.addresses, *purpose], default=str))
+        return Journal(user_cache_path("android-coach") / "evaluations" / f"{name:016x}")
+
+    def weights(self) -> object:
+        if self.checkpoint:
+            return self.checkpoint.resolve(), (self.checkpoint / STATE_FILE).stat().st_mtime_ns
+        return describe_model(self.scratch.model(self.recipe))
+
+
+def evaluate_target(name: str, overrides: Sequence[str] = (), part: Part = "test") -> Report:
+    with tempfile.TemporaryDirectory() as scratch:
+        target = _find(name, overrides, Run(Path(scratch)))
+        recipe, checkpoint = target.recipe, target.checkpoint
+        if not recipe.eval.episodes:
+            raise InputError("eval.episodes: is 0, so there is nothing to measure. Add eval.episodes=200.")
+        if not checkpoint:
+            check_evaluation(recipe)
+        agent, report = _on_steps(target, part) if recipe.on_steps else _on_devices(target, part)
+    warning = checkpoint and self_grading_warning(dotted(recipe.model_dump()))
+    return report | {
+        "warnings": [warning] if warning else [],
+        "model": recipe.model.name,
+        "checkpoint": checkpoint and str(checkpoint),
+        "format": recipe.format.model_dump(),
+        "max_pixels": agent.backbone.max_pixels,
+        "temperature": recipe.collection.temperature,
+    }
+
+
+def _find(name: str, overrides: Sequence[str], scratch: Run) -> Target:
+    if found := find_checkpoint(Path(name)):
+        run, (recipe, agent, checkpoint) = found[0], open_checkpoint(Path(name), overrides)
+        if run.folder != Path(name) and Run(Path(name)).exists():
+            log.info(
+                "Testing the last stage that has begun, %s. Every stage's tests are in continual.json.", run.folder
+            )
+        stored = load_recipe(run.recipe_file)
+        same = (stored.split, stored.tasks.train) == (recipe.split, recipe.tasks.train) and run.split_file.exists()
+        if recipe.split.used and not same:
+            log.warning("This is not the split that the run trained with, so it may test on what the run has seen.")
+        return Target(recipe, scratch, (run if same else scratch).split_file, agent, checkpoint)
+    if Path(name).is_dir():
+        raise InputError(f"{name}: is not a run. To evaluate a model folder, give a recipe and model.name={name}")
+    recipe = load_recipe(find_recipe(name, Path(), f"{name}: there is no run of that name, and "), overrides)
+    if recipe.model.name.endswith(SUFFIXES):
+        raise InputError(f"model.name: {recipe.model.name} has to be trained first. Evaluate the run's folder.")
+    if recipe.stages:
+        raise InputError(f"{name}: has stages, which training tests. To test on one, add stages=null and its settings.")
+    return Target(recipe, scratch, scratch.split_file)
+
+
+def _on_steps(target: Target, part: Part) -> tuple[Agent, Report]:
+    if part != "test":
+        raise InputError(f"--split {part}: demonstrations have only a test. Name other files with data.test=FILE.")
+    with open_source(target.recipe, target.split_file, ALONE) as source:
+        tests, agent = spill(source.test(), target.scratch.folder), target.agent(source.vocabulary)
+        return agent, evaluate_steps(agent, tests, source.regime)
+
+
+def _on_devices(target: Target, part: Part) -> tuple[Agent, Report]:
+    recipe = target.recipe
+    with ExitStack() as stack:
+        pool = stack.enter_context(open_pool(recipe.device, recipe.collection.lockstep))
+        fleet, resets = Fleet(pool), target.journal("split")
+        try_devices(recipe, pool, TaskSet(recipe.tasks, pool.templates).for_evaluation(part, 1)[0])
+        tasks = open_tasks(recipe, pool.templates, partial(ask_fleet, fleet, resets), target.split_file, ALONE)
+        METER.reset(recipe.budget.judge_tokens, recipe.budget.judge_cost)
+        try_judge(*recipe.grading, tasks.templates(tasks.eval))
+        agent = target.agent(partial(pool_vocabulary, pool))
+        journal = target.journal(part, target.weights())
+        report = evaluate_policy(
+            agent, fleet, tasks, part, recipe.eval, recipe.seed, open_judge(*recipe.grading), journal
+        )
+    journal.clear()
+    resets.clear()
+    max_steps = {name: tasks.max_steps[name] for name in report["templates"]}
+    return agent, report | {"judge_usage": METER.read(), "device": recipe.device.model_dump(), "max_steps": max_steps}
