@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint warm-start
+.PHONY: demo test lint warm-start held-out-starts
 
 demo: .venv/installed
 	$(BIN)/python -m coach.train recipes/phone.yaml --out runs/demo
@@ -20,6 +20,14 @@ warm-start: .venv/installed
 	$(BIN)/python -m coach.export runs/warm-start runs/tiny_phone --scorers
 	rm -rf rollout/model/tiny_phone
 	mv runs/tiny_phone rollout/model/tiny_phone
+
+held-out-starts: .venv/installed
+	$(BIN)/python -m coach.train recipes/pointer.yaml --out runs/pointer
+	rm -rf rollout/model/tiny_pointer
+	$(BIN)/python -m coach.export runs/pointer rollout/model/tiny_pointer
+	$(BIN)/python -m coach.train recipes/five-apps.yaml --out runs/five-apps
+	rm -rf rollout/model/tiny_five_apps
+	$(BIN)/python -m coach.export runs/five-apps rollout/model/tiny_five_apps --scorers
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

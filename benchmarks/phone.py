@@ -27,7 +27,7 @@ def main() -> None:
 
     phone = Phone()
     for seed in range(arguments.seeds):
-        for template in (template for template in phone.templates() if template.split not in ("tour", "practice")):
+        for template in (template for template in phone.templates() if template.split != "tour"):
             timed("reset", phone.reset, Task(template.name, seed))
             action = None
             while not isinstance(action, Finish):

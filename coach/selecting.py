@@ -13,12 +13,12 @@ SEEDS = 2**31  # what every device's generator accepts
 def select_templates(key: str, patterns: Sequence[str], templates: Sequence[Template]) -> list[str]:
     chosen: list[str] = []
     for pattern in map(str.lower, patterns):
-        # Wildcards pass over tours and practice, which are only for demonstrations.
+        # Wildcards pass over tours, which have nothing to achieve.
         matches = [
             t.name
             for t in templates
             if pattern in (t.split.lower(), t.name.lower())
-            or (t.split not in ("tour", "practice") and fnmatchcase(t.name.lower(), pattern))
+            or (t.split != "tour" and fnmatchcase(t.name.lower(), pattern))
         ]
         if not matches:
             known = {name for template in templates for name in (template.name, template.split)}

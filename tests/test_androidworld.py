@@ -1,5 +1,6 @@
 """Against a small fake of AndroidWorld. benchmarks/androidworld.py runs the same path against a real checkout."""
 
+import json
 import re
 from contextlib import closing
 
@@ -12,6 +13,7 @@ from stand_ins.workers import TESTS
 
 from coach.cli import main as coach
 from coach.recipe import load_recipe
+from coach.splits.split import read_split
 from rollout import DeviceFault, Finish, InputError, OpenApp, Tap, Task, Type
 from rollout.devices.android.androidworld import AndroidWorld, suite_seed
 
@@ -49,6 +51,36 @@ def test_the_recipe_trains_a_tiny_model_whose_actions_turn_a_checker_from_0_to_1
         **{"episodes": 5, "faults": 0, "solved_at_reset": 1, "step_budgets": [10, 12]},
         "overlap": {"templates": 2, "tasks": 2},
     }
+
+
+@pytest.mark.parametrize(("regime", "tested"), [("instance", 9), ("template", 2), ("app", 5)])
+def test_the_generalisation_recipes_train_a_tiny_model(attach, monkeypatch, tmp_path, regime, tested):
+    import android_world
+
+    recipe, held_out = f"androidworld-unseen-{regime}", load_recipe("androidworld-unseen-app").split.apps
+    fixed = {pattern.strip("*"): android_world.SwitchWifiOff for pattern in load_recipe(recipe).split.leave_out}
+    tasks = {name: type(name, (base,), {}) for name, base in fixed.items()}
+    for number, app in enumerate([*held_out, *["settings"] * 4]):
+        goal = property(lambda task: f"{task.name} {task.params['number']}", lambda *_: None)
+        tasks[f"Task{number}"] = type(
+            f"Task{number}", (android_world.SumQuestion,), {"app_names": (app,), "goal": goal}
+        )
+    monkeypatch.setattr(android_world, "_TASKS", tasks)
+    (tmp_path / "task_metadata.json").write_text(
+        json.dumps([{"task_name": name, "difficulty": "easy"} for name in tasks])
+    )
+    monkeypatch.setattr(android_world.registry, "__file__", str(tmp_path / "registry.py"))
+    sizes = ["budget.iterations=1", "collection={episodes: 2, max_tokens: 2, staleness: 0}", "algorithm.group=2"]
+    sizes += ["tasks.max_steps=1", "split.train=2", "eval={episodes: 1, tests: end}"]
+    tiny = [
+        "model={name: untrained-qwen2.5-vl, max_pixels: 3136}",
+        "device={name: 'stand_ins.emulator:attach', count: 1}",
+    ]
+    run = tmp_path / "run"
+    assert coach(["train", recipe, *tiny, *sizes, "--out", str(run)]) == 0
+    summary, split = json.loads((run / "summary.json").read_text()), read_split(run / "split.json")
+    assert summary["end"]["regimes"][regime]["episodes"] == 3 * tested and summary["iteration"] == 1
+    assert not fixed.keys() & {instance.template for instance in split.train}
 
 
 def test_test_seeds_are_the_suites_own():

@@ -14,7 +14,8 @@ from helpers import LIGHT, read_metrics, start_training, train, wait_for
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
-from stand_ins.ranks import RUNS, SETUPS, SHORT, offline, updates
+from stand_ins.ranks import RUNS, SETUPS, SHORT, offline, stages, updates
+from stand_ins.steps import guided_update
 from torch.testing import assert_close
 
 from coach.cli import main
@@ -58,6 +59,20 @@ def assert_same_checkpoint(checkpoint, expected):
                 assert_close(found[name], value, rtol=0, atol=5e-3 * value.abs().max() + 1e-12, msg=name)
             else:
                 assert (found[name] - value).abs().float().mean() < 2e-6, name
+
+
+@pytest.mark.parametrize("setup", SETUPS)
+def test_two_ranks_give_the_cgl_update_of_one_process(two, setup, tmp_path):
+    (folder, results), alone = two, guided_update([], folder=tmp_path)
+    assert alone["actor/projected"] == 1 and results[f"cgl-{setup}"] == pytest.approx(alone, rel=2e-3, abs=1e-5)
+    assert_same_checkpoint(folder / f"cgl-{setup}" / "000001", tmp_path / "000001")
+
+
+def test_two_ranks_learn_stages_as_one_process_does(two, tmp_path):
+    folder, results = two
+    assert results["stages"]["measures"] == train_run(stages(), tmp_path)["measures"]
+    last = "stages/02-chat/checkpoints/000001"
+    assert_same_checkpoint(folder / "stages" / last, tmp_path / last)
 
 
 @pytest.mark.parametrize("setup", SETUPS)

@@ -11,7 +11,7 @@ from rollout.devices.phone.device import SPARE_STEPS
 from rollout.devices.phone.icons import icon
 from rollout.devices.phone.words import WORDS
 
-TEMPLATES = [template for template in Phone().templates() if template.split not in ("tour", "practice")]
+TEMPLATES = [template for template in Phone().templates() if template.split != "tour"]
 
 
 def solve(phone, limit=40):

@@ -12,7 +12,9 @@ EXPORT_FILE = "coach.json"
 ADAPTER_FILE = "adapter_config.json"
 BASE_FOLDER = "base"
 SCORERS = ("critic", "prm")
-SHIPPED = {"tiny-phone": Path(__file__).parent / "tiny_phone"}
+SHIPPED = {
+    name: Path(__file__).parent / name.replace("-", "_") for name in ("tiny-phone", "tiny-pointer", "tiny-five-apps")
+}
 UNTRAINED = ("untrained-qwen3-vl", "untrained-qwen2.5-vl", "untrained-qwen2-vl", "untrained-smolvlm")
 
 

@@ -82,3 +82,17 @@ def write_forms(folder):
 
 
 FORMS = ("tfrecord", "jsonl", "parquet", "ui-r1", "os-atlas", "gui-r1")
+
+
+def continual_rows(word):
+    """In the form that AndroidControl-CL's trainer expects."""
+    targets = {"Open": "Planner", "Click": "[0.2, 0.7, 0.4, 0.8]", "Long_press": "[0.5,0.5]", "Input_text": word}
+    return [
+        {
+            "prompt": [{"role": "user", "content": f"<image>Put {word} on the list"}],
+            "images": [{"bytes": png(index), "path": None}],
+            "reward_model": {"ground_truth": target},
+            "extra_info": {"action_type": verb, "answer": target},
+        }
+        for index, (verb, target) in enumerate((targets | {"Scroll": "down", "Finish": ""}).items())
+    ]

@@ -18,6 +18,7 @@ from coach.runs import Run
 from coach.updates import CriticItem, critic_loss, update_actor
 from rollout import Back, Candidate, InputError
 from rollout.types import Group
+from stand_ins.steps import guided_update
 
 SETUPS = {
     "summed": [],
@@ -31,7 +32,13 @@ SETUPS = {
 UPDATES = ["prm.name=none", "model.micro_batch=1", "critic={tuning: full, grad_clip: 0.5}", "actor.grad_clip=0.5"]
 SHORT = [*QUICK, "tasks.max_steps=3", "algorithm.candidates=4", "algorithm.replay=2"]
 RUNS = {
-    "ssma": [*SHORT, "eval={episodes: 3, tests: end, best_of: 2}", "audit={screens: 1, rollouts: 1}"],
+    "ssma": [
+        *SHORT,
+        "eval={episodes: 3, tests: end, best_of: 2}",
+        "audit={screens: 1, rollouts: 1}",
+        "split={regimes: instance, train: 2, test: 1}",
+        "curriculum.sampler=frontier",
+    ],
     "one-device": [
         *QUICK,
         "tasks.max_steps=3",
@@ -92,6 +99,17 @@ def offline(folder, *overrides):
     )
 
 
+def stages(*overrides):
+    small = [
+        "continual.order=shop,chat",
+        "budget.iterations=1",
+        "data.episodes=2",
+        "eval.episodes=2",
+        "model.name=tiny-phone",
+    ]
+    return load_recipe("phone-continual", [*small, "algorithm={steps: 6, group: 2}", "actor.tuning=lora", *overrides])
+
+
 def failure(ranks):
     def work():
         if ranks.rank == 1:
@@ -109,6 +127,7 @@ def main(folder):
         results = {"failure": failure(ranks)}
         for name, overrides in SETUPS.items():
             results[name] = updates(folder / name, overrides, ranks)
+            results[f"cgl-{name}"] = guided_update(overrides, ranks, folder / f"cgl-{name}")
         for stage in (1, 3):
             zero, start = f"cluster.zero={stage}", folder / "alone" / "000001"
             results[f"resumed{stage}"] = updates(folder / f"resumed{stage}", [zero], ranks, start)
@@ -116,6 +135,7 @@ def main(folder):
         for name, overrides in RUNS.items():
             train_on(ranks, load_recipe(LIGHT, [*overrides, "cluster.zero=3"]), Run(folder / name), lambda: False)
         train_on(ranks, offline(folder, "cluster.zero=3"), Run(folder / "offline"), lambda: False)
+        results["stages"] = train_on(ranks, stages("cluster.zero=3"), Run(folder / "stages"), lambda: False)
         if ranks.leads:
             torch.save(results, folder / "results.pt")
 

@@ -10,10 +10,11 @@ from pydantic import Field, validate_call
 
 from rollout.actions import Action, Finish, Tap
 from rollout.devices.base import Finding, Lesson, Script
-from rollout.devices.phone import practice, solver
+from rollout.devices.phone import solver
 from rollout.devices.phone.apps import APPS
 from rollout.devices.phone.judge import judge
 from rollout.devices.phone.layout import lay_out
+from rollout.devices.phone.practice import Aliases, boot_practice, disguise_layout, disguise_lesson, other_words, reveal
 from rollout.devices.phone.render import render
 from rollout.devices.phone.system import STATE_VERSION, TOUR, apply, boot, copy, put
 from rollout.devices.phone.toolkit import Data
@@ -42,9 +43,10 @@ class Phone:
         crashes: Rate = 0,
         hangs: Rate = 0,
         hang_seconds: Seconds = 60,
+        practice: Rate = 0,
     ) -> None:
-        """Rates are per step. They are drawn from the task's seed, so an episode repeats exactly."""
-        self._size = (width, height)
+        """Rates are per step, and `practice` per episode. All are drawn from the task's seed, so an episode repeats."""
+        self._size, self._practice = (width, height), practice
         self._step_seconds, self._reset_seconds, self._hang_seconds = step_seconds, reset_seconds, hang_seconds
         self._rates = {"popup": popups, "dropped tap": dropped_taps, "crash": crashes, "hang": hangs}
         self._state = boot(Task(f"shop.{TOUR}", 0))
@@ -52,11 +54,11 @@ class Phone:
     def templates(self) -> Sequence[Template]:
         tasks = [_template(app.name, name) for app in APPS.values() for name in app.tasks]
         tours = [Template(f"{name}.{TOUR}", 8, name, split=TOUR) for name in APPS]
-        return [*tasks, *tours, Template(practice.TEMPLATE, 14, split=practice.PRACTICE)]
+        return [*tasks, *tours]
 
     def reset(self, task: Task) -> Observation:
         _wait(self._reset_seconds)
-        self._state = practice.boot_practice(task.seed) if task.template == practice.TEMPLATE else boot(task)
+        self._state = boot_practice(task) if chance(task, "practice") < self._practice else boot(task)
         return self.observe()
 
     def step(self, action: Action) -> Observation:
@@ -68,7 +70,7 @@ class Phone:
             _wait(self._hang_seconds)
             raise DeviceFault(f"the phone hung for {self._hang_seconds} seconds")
         if not (isinstance(action, Tap) and self._happens("dropped tap")):
-            apply(self._state, practice.reveal(action, self._aliases), self._size)
+            apply(self._state, reveal(action, self._aliases), self._size)
         if not isinstance(action, Finish) and self._happens("popup"):
             self._state["popup"] = True
         return self.observe()
@@ -81,7 +83,7 @@ class Phone:
 
     def observe(self) -> Observation:
         layout = lay_out(self._state)
-        shown = practice.disguise_layout(layout, self._aliases) if self._aliases else layout
+        shown = disguise_layout(layout, self._aliases) if self._aliases else layout
         return Observation(self._state["job"]["instruction"], render(shown, self._size))
 
     def snapshot(self) -> Data:
@@ -105,14 +107,14 @@ class Phone:
 
     def lesson(self, guess: bool = False) -> Lesson:
         if self._aliases:  # a model can only guess here anyway, unless the instruction has the word
-            return practice.disguise_lesson(solver.lesson(self._state, self._size, False), self._aliases)
+            return disguise_lesson(solver.lesson(self._state, self._size, False), self._aliases)
         return solver.lesson(self._state, self._size, guess)
 
     def approves(self, action: Action) -> bool:
-        return solver.approves(self._state, practice.reveal(action, self._aliases), self._size)
+        return solver.approves(self._state, reveal(action, self._aliases), self._size)
 
     def vocabulary(self) -> Sequence[str]:
-        return sorted({*WORDS, *practice.other_words()})
+        return sorted({*WORDS, *other_words()})
 
     def inspect(self) -> Sequence[Finding]:
         self._state = boot(Task(f"shop.{TOUR}", 0))
@@ -133,7 +135,7 @@ class Phone:
         return [Script(task, tuple(actions))]
 
     @property
-    def _aliases(self) -> practice.Aliases:
+    def _aliases(self) -> Aliases:
         return self._state.get("aliases", {})
 
     def _happens(self, event: str) -> bool:

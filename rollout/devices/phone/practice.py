@@ -1,7 +1,7 @@
-"""Practice: a training task with every word swapped for another, anew in each episode.
+"""Practice: a task with every word swapped for another, anew in each episode.
 
 It teaches a model to read any word, to point, and to follow the words of an instruction. It tells nothing of what a
-word means in any app, and it shows no screen of a held-out one.
+word means in any app.
 """
 
 import re
@@ -19,19 +19,13 @@ from rollout.devices.phone.words import NUMBERS, WORDS
 from rollout.seeds import derive_seed
 from rollout.types import Task
 
-PRACTICE = "practice"
-TEMPLATE = f"{PRACTICE}.words"
-
 Aliases = dict[str, str]
 
 _KEPT = ("confirm", "cancel", "close", "clear", "on", "off")  # they mean the same in any app
 
 
-def boot_practice(seed: int) -> Data:
-    rng = Random(derive_seed(TEMPLATE, seed))
-    apps = [app for app in APPS.values() if not app.held_out]
-    template = rng.choice([f"{app.name}.{name}" for app in apps for name, t in app.tasks.items() if not t.held_out])
-    state, aliases = boot(Task(template, seed)), Aliases()
+def boot_practice(task: Task) -> Data:
+    rng, state, aliases = Random(derive_seed("practice", task)), boot(task), Aliases()
     for kind in (list(APPS), list(NUMBERS), [word for word in WORDS if word not in (*APPS, *NUMBERS, *_KEPT)]):
         aliases |= zip(kind, rng.sample(kind, len(kind)), strict=True)
     # Of the instruction, only the words that screens can show are left, or its shape would give the task away.
