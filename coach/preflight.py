@@ -110,7 +110,7 @@ def _check_tasks(recipe: Recipe, templates: Sequence[Template]) -> tuple[list[Te
     trained, tested = tasks.templates(tasks.train), tasks.templates(tasks.eval)
     if recipe.split.used:
         holding = hold_out(recipe.split, recipe.tasks.train, templates)
-        trained, tested = holding.train, list(chain(*holding.tests.values()))
+        trained, tested = holding.train, holding.tested
     levels(recipe.curriculum, trained)
     return trained, tested
 

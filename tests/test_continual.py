@@ -125,7 +125,10 @@ def test_ssma_learns_stages_on_the_device(tmp_path):
     stages = "stages={chat.tasks.train: chat.mute_chat, radio.tasks.train: music.play_radio}"
     recipe = load_recipe(LIGHT, [*QUICK, stages, "eval={episodes: 2, every: 9}", "budget.iterations=1"])
     summary = train_run(recipe, tmp_path)
-    assert list(summary["measures"]) == ["success", "step_accuracy", "episode_accuracy"] and summary["device_steps"]
+    assert (
+        list(summary["measures"]) == ["success", "step_accuracy", "later_step_accuracy", "episode_accuracy"]
+        and summary["device_steps"]
+    )
     second = tmp_path / "stages" / "02-radio"
     assert {episode.task.template for episode in EpisodeStore(second / "episodes").read(1)} == {"music.play_radio"}
     carried, trained = (

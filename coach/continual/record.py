@@ -13,7 +13,12 @@ from rollout.errors import InputError
 from rollout.store import read_versioned, write_text
 
 CONTINUAL_VERSION = 1
-MEASURES = {"success": "Success", "step_accuracy": "Step accuracy", "episode_accuracy": "Episode accuracy"}
+MEASURES = {
+    "success": "Success",
+    "step_accuracy": "Step accuracy",
+    "later_step_accuracy": "Accuracy after the first step",
+    "episode_accuracy": "Episode accuracy",
+}
 
 
 class Matrices(BaseModel):

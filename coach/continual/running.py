@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from coach.continual.options import stage_order
-from coach.continual.record import Matrices, read_matrices, write_matrices
+from coach.continual.record import MEASURES, Matrices, read_matrices, write_matrices
 from coach.evaluation import evaluate_policy
 from coach.journal import Journal
 from coach.judging import open_judge
@@ -78,7 +78,7 @@ class Stages:
         """Step by step where there are demonstrations, and on the devices if the algorithm plays."""
         recipe, agent, tests = self.recipes[column], session.agent, self._test_steps(column)
         report = evaluate_steps(agent, tests) if tests else {}
-        cell = {key: report[key] for key in ("step_accuracy", "episode_accuracy", "steps", "episodes") if tests}
+        cell = {key: report[key] for key in (*MEASURES, "steps", "episodes") if key in report}
         if fleet := session.fleet:
             tasks, journal = TaskSet(recipe.tasks, fleet.pool.templates), self.journal.of(f"{row}-{column}")
             with agent.whole("actor", "critic"):

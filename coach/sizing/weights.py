@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from coach.cluster.zero import BUCKET
 from coach.schema import SFT, Learning, Recipe
 from coach.sizing.shape import Shape
+from coach.steps.options import CGL
 
 FLOAT32 = 4
 MOMENTS = 2 * FLOAT32  # AdamW's
@@ -46,7 +47,7 @@ def weight_bytes(recipe: Recipe, shape: Shape, width: int) -> Weights:
     held = {
         "frozen weights": shape.weights * width,
         **{role: size + trained.get(role, 0) * resident for role, size in frozen.items()},
-        "reference copy": trained.get("actor", 0) * width * recipe.is_rl,
+        "reference copy": trained.get("actor", 0) * width * (recipe.is_rl or recipe.on_steps),
         "sampler copy": _sampler_bytes(recipe, shape, trained.get("actor", 0), width),
         "optimizer": total * _optimizer_bytes(recipe, width) * stays,
     }
@@ -54,6 +55,8 @@ def weight_bytes(recipe: Recipe, shape: Shape, width: int) -> Weights:
     if cluster.zero >= 2:  # a tensor's gradient is whole until it has been sent
         in_flight = min(largest, BUCKET + shape.vocabulary * shape.hidden)
         gradients = (total / ranks * stays + in_flight) * own
+    if isinstance(recipe.algorithm, CGL):  # it holds two whole gradients, and one pass's on its way into them
+        gradients += largest * (2 * FLOAT32 + own)
     stepped = min(largest / ranks, STAGE_3_GROUP if cluster.zero == 3 else largest)
     loading = held["frozen weights"] + sum(frozen.values()) + total * FLOAT32
     return Weights(

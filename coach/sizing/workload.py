@@ -40,7 +40,8 @@ def largest_workload(recipe: Recipe, shape: Shape, screen: Size) -> Workload:
     reply, image = recipe.collection.max_tokens, shape.image_tokens(screen, recipe.model.max_pixels)
     steps = min(max(training_steps(recipe), recipe.tasks.max_steps or 0), LONGEST_HISTORY)
     screenshots, text = _last_prompt(recipe.format.model_dump_json(), screen, steps, reply)
-    return Workload(screenshots, image, text + screenshots * image, getattr(recipe.algorithm, "candidates", 1), reply)
+    candidates = getattr(recipe.algorithm, "group" if recipe.on_steps else "candidates", 1)
+    return Workload(screenshots, image, text + screenshots * image, candidates, reply)
 
 
 def training_steps(recipe: Recipe) -> int:

@@ -1,10 +1,11 @@
 """Draws a split's instances. Only a device can tell what one says, so each costs a reset."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, count, islice, zip_longest
 
 from coach.selecting import FIRST_SEED, SEEDS
-from coach.splits.holding import NEW_APP, Holding
+from coach.splits.holding import Holding
 from coach.splits.options import Splitting
 from coach.splits.split import Instance, Split
 from rollout.devices.android.androidworld import suite_seed
@@ -21,37 +22,41 @@ SAMPLE = 12  # instances from which to learn what a template can say
 
 
 def draw_split(options: Splitting, holding: Holding, ask: Ask) -> Split:
-    """Instructions are held out first. Training and validation then take only instances that say something else."""
-    ask, trained = _remembering(ask), {template.name for template in holding.train}
-    each = -(-options.shots // len(holding.train)) if options.adapt else options.train
-    tested = [template for templates in holding.tests.values() for template in templates]
-    shared = [template for template in tested if template.name in trained]
-    sample = _draw(_seeds(options, shared, "train"), max(each, SAMPLE), ask)
-    first = _draw(_seeds(options, shared, "test"), len(options.test_seeds) or options.test, ask)
-    held = {name: _texts_to_hold(options, first[name], sample[name]) for name in sample}
-
-    seeds = _seeds(options, [template for template in tested if held.get(template.name, True)], "test")
-    tests = _draw(
-        seeds, len(options.test_seeds) or options.test, ask, lambda i: i.says in held.get(i.template, [i.says])
-    )
-    # Where two templates say the same, holding one out is a mistake, which the check below refuses.
-    barred = {instance.says for name in held for instance in tests.get(name, ())}
-    train = _draw(_seeds(options, holding.train, "train"), each, ask, lambda i: i.says not in barred)
-    known = [template for template in holding.train if train[template.name]]
-    checks = _draw(_seeds(options, known, "validation"), options.validation, ask, lambda i: i.says not in barred)
-
+    ask = _remembering(ask)
+    train, tests = (_shots_first if options.adapt else _tests_first)(options, holding, ask)
+    barred = {instance.says for own in tests.values() for instance in own}
+    trained = [template for template in holding.train if train.get(template.name)]
+    checks = _draw(_seeds(options, trained, "validation"), options.validation, ask, lambda i: i.says not in barred)
     by_regime = {r: _in_turns({t.name: tests.get(t.name, []) for t in own}) for r, own in holding.tests.items()}
-    if not known or not all(by_regime.values()):
-        key = "split.adapt" if NEW_APP in by_regime else "split.regimes"
+    if not trained or not all(by_regime.values()):
+        key = "split.adapt" if options.adapt else "split.regimes"
         raise InputError(f"{key}: every instance of a template says the same, so none is unseen. Use other templates.")
-    split = Split(
-        train=_in_turns(train)[: options.shots if options.adapt else None],
-        validation=_in_turns(checks),
-        tests=by_regime,
-        untested=[name for name, texts in held.items() if not texts],
-    )
+    untested = [template.name for template in holding.tested if not tests.get(template.name)]
+    split = Split(train=_in_turns(train), validation=_in_turns(checks), tests=by_regime, untested=untested)
     split.check("split")
     return split
+
+
+def _tests_first(options: Splitting, holding: Holding, ask: Ask) -> tuple[Drawn, Drawn]:
+    """Instructions are held out. Training then takes only instances that say something else."""
+    shared, wanted = [t for t in holding.tested if t in holding.train], len(options.test_seeds) or options.test
+    sample = _draw(_seeds(options, shared, "train"), max(options.train, SAMPLE), ask)
+    first = _draw(_seeds(options, shared, "test"), wanted, ask)
+    held = {name: _texts_to_hold(options, first[name], sample[name]) for name in sample}
+    seeds = _seeds(options, [template for template in holding.tested if held.get(template.name, True)], "test")
+    tests = _draw(seeds, wanted, ask, lambda i: i.says in held.get(i.template, [i.says]))
+    # Where two templates say the same, holding one of them out is a mistake, which the split's check refuses.
+    barred = {instance.says for name in held for instance in tests.get(name, ())}
+    return _draw(_seeds(options, holding.train, "train"), options.train, ask, lambda i: i.says not in barred), tests
+
+
+def _shots_first(options: Splitting, holding: Holding, ask: Ask) -> tuple[Drawn, Drawn]:
+    """The few instances to train on come first. The test then takes only instances that say something else."""
+    drawn = _draw(_seeds(options, holding.train, "train"), math.ceil(options.shots / len(holding.train)), ask)
+    shots = _in_turns(drawn)[: options.shots]
+    seen, wanted = {instance.says for instance in shots}, len(options.test_seeds) or options.test
+    tests = _draw(_seeds(options, holding.tested, "test"), wanted, ask, lambda i: i.says not in seen)
+    return {name: [instance for instance in own if instance in shots] for name, own in drawn.items()}, tests
 
 
 def _texts_to_hold(options: Splitting, tests: Sequence[Instance], others: Sequence[Instance]) -> list[str]:

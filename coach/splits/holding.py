@@ -18,6 +18,10 @@ class Holding:
     train: list[Template]
     tests: dict[str, list[Template]]  # by regime
 
+    @property
+    def tested(self) -> list[Template]:
+        return [template for templates in self.tests.values() for template in templates]
+
 
 def hold_out(options: Splitting, patterns: Sequence[str], templates: Sequence[Template]) -> Holding:
     """`patterns` are those of `tasks.train`. What a split names need not be among them."""

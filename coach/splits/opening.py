@@ -35,7 +35,7 @@ def open_tasks(recipe: Recipe, templates: Sequence[Template], ask: Ask, file: Pa
 def describe_split(split: Split) -> str:
     parts = {"training": split.train} | {f"the {regime} test": own for regime, own in split.tests.items()}
     sizes = [f"{name} has {len(own)} of {len({i.template for i in own})} templates" for name, own in parts.items()]
-    untested = f" These always say the same, so they are not tested: {', '.join(split.untested)}."
+    untested = f" These have nothing unseen to say, so they are not tested: {', '.join(split.untested)}."
     return f"Instances: {', '.join(sizes)}.{untested * bool(split.untested)}"
 
 

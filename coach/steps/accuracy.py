@@ -21,6 +21,9 @@ def accuracy(rewards: Rewards) -> Report:
     return {
         "step_accuracy": right,
         "interval": wilson(right, len(steps)),
+        "later_step_accuracy": fmean(later)
+        if (later := [r == FULL_REWARD for own in rewards for r in own[1:]])
+        else None,
         "type_accuracy": fmean(reward > 0 for reward in steps),
         "episode_accuracy": fmean(min(episode) == FULL_REWARD for episode in rewards),
         "steps": len(steps),
