@@ -14,7 +14,7 @@ from coach.splits.holding import hold_out
 from coach.splits.options import Splitting
 from coach.splits.split import Instance, read_split
 from coach.tasks import TaskSet
-from rollout import Finish, InputError, Task, Template
+from rollout import Finish, InputError, Swipe, Task, Template, Type
 from rollout.devices.android.androidworld import suite_seed
 from rollout.devices.phone import Phone
 from rollout.store import EpisodeStore
@@ -178,8 +178,8 @@ def test_adapting_trains_an_adapter_on_k_instances_and_tests_new_and_old(run, tm
 
 
 @pytest.mark.parametrize("template", [t.name for t in TEMPLATES if t.split == "train"][::4])
-def test_practice_swaps_the_words_and_can_still_be_solved(template):
-    phone, plain = Phone(practice=1), Phone()
+def test_swapped_words_leave_a_task_that_can_be_solved(template):
+    phone, plain = Phone(swapped=1), Phone()
     assert phone.reset(Task(template, 3)).instruction != plain.reset(Task(template, 3)).instruction
     thoughts, move = [], None
     while not (move and isinstance(move.action, Finish)):
@@ -188,3 +188,17 @@ def test_practice_swaps_the_words_and_can_still_be_solved(template):
         thoughts.append(move.thought != usual.thought)
         seen, usual = phone.step(move.action), plain.step(usual.action)
     assert phone.judge().success and any(thoughts) and seen.screenshot != usual.screenshot
+
+
+def test_made_up_tasks_vary_and_name_the_rows_and_texts_that_they_need():
+    phone, kinds, solved = Phone(practice=1), set(), 0
+    for seed in range(60):
+        told, move = phone.reset(Task(f"{['shop', 'planner', 'chat'][seed % 3]}.tour", seed)).instruction, None
+        while not (move and isinstance(move.action, Finish)) and phone.snapshot()["steps"] < 14:
+            (move,) = phone.lesson().moves
+            kinds.add(type(move.action).__name__)
+            if isinstance(move.action, Type | Swipe):
+                assert (move.thought or move.action.text) in told
+            phone.step(move.action)
+        solved += phone.judge().success
+    assert kinds == {"Tap", "LongPress", "Swipe", "Type", "Finish"} and solved >= 57

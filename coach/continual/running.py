@@ -27,6 +27,7 @@ from coach.steps.sources import open_demonstrator, open_source
 from coach.tallies import Report
 from coach.tasks import TaskSet
 from rollout.data import Demonstration
+from rollout.model.caching import FeatureCache
 from rollout.store import read_versioned, write_text
 
 Opener = Callable[[Recipe, Run, Sequence[Demonstration]], AbstractContextManager[Session]]
@@ -46,6 +47,7 @@ class Stages:
         self.recipes = list(map(partial(stage_recipe, recipe), names, starts))
         file = run.continual_file
         self.matrices = ranks.once(lambda: read_matrices(file) if file.exists() else Matrices(stages=names))
+        self._features: FeatureCache | None = None
         self._tests: dict[int, list[Demonstration]] = {}
 
     def train(self, open_session: Opener, should_stop: Callable[[], bool]) -> dict[str, Any]:
@@ -62,6 +64,8 @@ class Stages:
 
     def _learn(self, opening: AbstractContextManager[Session], index: int, should_stop: Callable[[], bool]) -> bool:
         with opening as session:
+            # Every stage is tested on the same screens. A vision tower that trains uses no cache.
+            self._features = session.agent.backbone.cache = self._features or session.agent.backbone.cache
             if not self.matrices.tests:  # before the trainer, which loads any checkpoint
                 self._test_all(session)
             if finished := session.trainer().train(should_stop)["finished"]:

@@ -18,7 +18,10 @@ def estimate_disk(recipe: Recipe, shape: Shape, work: Workload, screen: Size, wi
     trained = trained_weights(recipe, shape)
     sent = shape.weights * width if recipe.actor.tuning == "full" else trained.get("actor", 0) * FLOAT32
     return {
-        "checkpoints": _checkpoints(recipe) * max(1, len(recipe.continual.order)) * sum(trained.values()) * (FLOAT32 + MOMENTS),
+        "checkpoints": _checkpoints(recipe)
+        * max(1, len(recipe.continual.order))
+        * sum(trained.values())
+        * (FLOAT32 + MOMENTS),
         "episodes": _episode_bytes(recipe, work, screen),
         "weights for SGLang": VERSIONS_SENT * sent * recipe.sglang.used,
     }
@@ -32,7 +35,11 @@ def _checkpoints(recipe: Recipe) -> int:
 def _episode_bytes(recipe: Recipe, work: Workload, screen: Size) -> float:
     options, storage = recipe.algorithm, recipe.storage
     window = options.replay_window if isinstance(options, SSMA) and options.replay else 0
-    if isinstance(options, OfflinePRM) or recipe.on_steps or not (storage.episodes_gb or window or not recipe.collection.lockstep):
+    if (
+        isinstance(options, OfflinePRM)
+        or recipe.on_steps
+        or not (storage.episodes_gb or window or not recipe.collection.lockstep)
+    ):
         return 0
     step = math.prod(screen) * PNG_BYTES_PER_PIXEL + work.candidates * work.reply * JSON_BYTES_PER_TOKEN
     iteration = most_screens(recipe, 1) * step

@@ -1,8 +1,6 @@
 """The frozen weights, processor and vision features that every role shares."""
 
 import re
-import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -14,6 +12,7 @@ from rollout.devices.base import Move
 from rollout.formats import Format, Message
 from rollout.formats.pretrained import PretrainedFormat
 from rollout.model.batching import micro_batches
+from rollout.model.caching import FeatureCache
 from rollout.model.families import FAMILIES
 from rollout.model.families.base import Features
 from rollout.model.packing import Prompt, Tokens
@@ -49,13 +48,11 @@ class Backbone:
         special = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
         markup = format.markup if isinstance(format, PretrainedFormat) else ()
         self._special = re.compile("|".join(re.escape(token) for token in special if token not in markup))
-        self._cache: OrderedDict[str, Features] = OrderedDict()
-        self._cache_room = cache_megabytes * 2**20
+        self.cache = FeatureCache(cache_megabytes)
         self._chat_tokens = lru_cache(maxsize=4096)(self._tokenise_chat)
         self.tokenise = lru_cache(maxsize=16384)(self._tokenise)
         self._image_length = lru_cache(maxsize=256)(self._count_image_tokens)
         self._trains_vision = False
-        self._cache_lock = threading.Lock()  # sampling may overlap an update
         if isinstance(format, PretrainedFormat):
             format.fit(min_pixels, self.max_pixels, lambda text: len(self.tokenise(text)))
 
@@ -118,18 +115,12 @@ class Backbone:
             return Candidate(text, None, tokens)
 
     def _cached_features(self, screen: Screen) -> Features:
-        with self._cache_lock:
-            if screen.digest in self._cache:
-                self._cache.move_to_end(screen.digest)
-                return self._cache[screen.digest]
+        if known := self.cache.get(screen.digest):
+            return known
         # One image at a time: batching changes the last bits, and a resumed run starts with an empty cache.
         with torch.no_grad():
             (features,) = self.family.encode(self.model, self.processor, [screen.image()])
-        with self._cache_lock:
-            if self._cache.setdefault(screen.digest, features) is features:
-                self._cache_room -= features.embeddings.nbytes
-            while self._cache_room < 0:
-                self._cache_room += self._cache.popitem(last=False)[1].embeddings.nbytes
+        self.cache.put(screen.digest, features)
         return features
 
     def _count_image_tokens(self, size: tuple[int, int]) -> int:

@@ -14,7 +14,15 @@ from rollout.devices.phone import solver
 from rollout.devices.phone.apps import APPS
 from rollout.devices.phone.judge import judge
 from rollout.devices.phone.layout import lay_out
-from rollout.devices.phone.practice import Aliases, boot_practice, disguise_layout, disguise_lesson, other_words, reveal
+from rollout.devices.phone.practice import (
+    Aliases,
+    boot_practice,
+    boot_swapped,
+    disguise_layout,
+    disguise_lesson,
+    other_words,
+    reveal,
+)
 from rollout.devices.phone.render import render
 from rollout.devices.phone.system import STATE_VERSION, TOUR, apply, boot, copy, put
 from rollout.devices.phone.toolkit import Data
@@ -43,10 +51,11 @@ class Phone:
         crashes: Rate = 0,
         hangs: Rate = 0,
         hang_seconds: Seconds = 60,
+        swapped: Rate = 0,
         practice: Rate = 0,
     ) -> None:
-        """Rates are per step, and `practice` per episode. All are drawn from the task's seed, so an episode repeats."""
-        self._size, self._practice = (width, height), practice
+        """The last two rates are per episode, and the others per step. All are drawn from the task's seed."""
+        self._size, self._swapped, self._practice = (width, height), swapped, practice
         self._step_seconds, self._reset_seconds, self._hang_seconds = step_seconds, reset_seconds, hang_seconds
         self._rates = {"popup": popups, "dropped tap": dropped_taps, "crash": crashes, "hang": hangs}
         self._state = boot(Task(f"shop.{TOUR}", 0))
@@ -58,7 +67,8 @@ class Phone:
 
     def reset(self, task: Task) -> Observation:
         _wait(self._reset_seconds)
-        self._state = boot_practice(task) if chance(task, "practice") < self._practice else boot(task)
+        start = boot_swapped if chance(task, "swapped") < self._swapped else boot
+        self._state = (boot_practice if chance(task, "practice") < self._practice else start)(task)
         return self.observe()
 
     def step(self, action: Action) -> Observation:

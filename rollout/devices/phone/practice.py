@@ -1,6 +1,6 @@
-"""Practice: a task with every word swapped for another, anew in each episode.
+"""Episodes in which every word of an app is swapped for another, anew each time.
 
-It teaches a model to read any word, to point, and to follow the words of an instruction. It tells nothing of what a
+They teach a model to read any word, to point, and to follow the words of an instruction. They tell nothing of what a
 word means in any app.
 """
 
@@ -12,6 +12,7 @@ from random import Random
 from rollout.actions import Action, Finish, Type
 from rollout.devices.base import Lesson, Move
 from rollout.devices.phone.apps import APPS
+from rollout.devices.phone.errands import invent_job
 from rollout.devices.phone.layout import Layout
 from rollout.devices.phone.system import TOUR, boot
 from rollout.devices.phone.toolkit import Data
@@ -24,15 +25,33 @@ Aliases = dict[str, str]
 _KEPT = ("confirm", "cancel", "close", "clear", "on", "off")  # they mean the same in any app
 
 
+def boot_swapped(task: Task) -> Data:
+    """Of the instruction, only the words that screens can show are left."""
+    state, rng = boot(task), Random(derive_seed("swapped", task))
+    return _disguise(state, [word for word in _words(state["job"]["instruction"]) if word in WORDS], rng)
+
+
 def boot_practice(task: Task) -> Data:
-    rng, state, aliases = Random(derive_seed("practice", task)), boot(task), Aliases()
+    """A made-up task in the task's app, so that no screen gives away what comes next."""
+    rng = Random(derive_seed("practice", task))
+    state = boot(Task(f"{task.template.partition('.')[0]}.{TOUR}", rng.getrandbits(32)))
+    state["job"] = invent_job(state, rng)
+    told = state["job"]["instruction"].split()
+    # As in a real instruction, they may be out of order, and a word may be on no screen.
+    if rng.random() < 0.3:
+        rng.shuffle(told)
+    if rng.random() < 0.3:
+        told.insert(rng.randint(0, len(told)), rng.choice(WORDS))
+    return _disguise(state, told, rng)
+
+
+def _disguise(state: Data, told: list[str], rng: Random) -> Data:
+    aliases = Aliases()
     for kind in (list(APPS), list(NUMBERS), [word for word in WORDS if word not in (*APPS, *NUMBERS, *_KEPT)]):
         aliases |= zip(kind, rng.sample(kind, len(kind)), strict=True)
-    # Of the instruction, only the words that screens can show are left, or its shape would give the task away.
-    words = []
-    for word in [*(word for word in _words(state["job"]["instruction"]) if word in aliases), ""]:
-        words += [*rng.sample(other_words(), rng.randrange(3)), aliases.get(word, "")]
-    state["job"]["instruction"] = " ".join(words).strip() + "?" * bool(state["job"]["question"]) or "Go on"
+    named = [*(aliases[word] for word in told if word in aliases), ""]
+    words = [word for each in named for word in (*rng.sample(other_words(), rng.randrange(3)), each) if word]
+    state["job"]["instruction"] = " ".join(words or ["go"]) + "?" * bool(state["job"]["question"])
     return state | {"aliases": aliases}
 
 

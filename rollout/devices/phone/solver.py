@@ -4,7 +4,7 @@ from rollout.actions import Action, Back, Finish, Home, LongPress, Tap, Type, sc
 from rollout.devices.base import Caption, Lesson, Move
 from rollout.devices.phone.judge import is_met, judge, side_effects
 from rollout.devices.phone.layout import COLUMNS, Layout, Widget, centre, lay_out
-from rollout.devices.phone.system import TOUR, apply, copy
+from rollout.devices.phone.system import apply, copy
 from rollout.devices.phone.toolkit import Data
 from rollout.seeds import chance
 
@@ -45,7 +45,7 @@ def lesson(state: Data, size: Size, guess: bool) -> Lesson:
         for w in layout.widgets
         if (value := w.control.value) is not None
     ]
-    if state["template"].endswith(TOUR):
+    if not (state["job"]["goals"] or state["job"]["question"]):  # a tour
         moves = _wander(state, layout, size)
     else:
         moves = _guess(state, layout, size) if guess else [next_move(state, size)]
