@@ -24,7 +24,7 @@ from coach.schema import SFT, OfflinePRM, Recipe
 from coach.sglang.sampler import check_sglang
 from coach.sizing.report import describe_needs
 from coach.splits.holding import hold_out
-from coach.steps.sources import need_demonstrator, open_demonstrator
+from coach.steps.sources import open_demonstrator
 from coach.tasks import TaskSet, describe_overlap
 from prm.llm.meter import METER
 from prm.scoring import Part
@@ -119,7 +119,7 @@ def _check_steps(recipe: Recipe) -> State | None:
     """Reads no more than each file's first episode."""
     if not recipe.data.train:
         with open_demonstrator(recipe) as device:
-            _check_tasks(recipe, need_demonstrator(recipe, device).templates())
+            _check_tasks(recipe, device.templates())
         return None
     if shared := set(recipe.data.train) & set(recipe.data.test):
         raise InputError(f"data.test: {min(shared)} is in data.train too. Remove data.test, to hold out a share.")

@@ -90,8 +90,10 @@ def unbroken(tmp_path_factory):
 
 
 def test_a_stopped_run_resumes_to_the_same_matrix_and_weights(unbroken, tmp_path):
+    second = tmp_path / "first" / "stages" / "02-music"
+    assert not staged(tmp_path / "first", stop=lambda: second.exists() and len(read_metrics(second)) > 1)["finished"]
+    tmp_path = (tmp_path / "first").rename(tmp_path / "moved")
     second = tmp_path / "stages" / "02-music"
-    assert not staged(tmp_path, stop=lambda: second.exists() and len(read_metrics(second)) > 1)["finished"]
     assert len(json.loads((tmp_path / "continual.json").read_text())["tests"]) == 2
     assert staged(tmp_path)["finished"] and not list(tmp_path.rglob(".scratch"))
     assert (tmp_path / "continual.json").read_text() == (unbroken / "continual.json").read_text()

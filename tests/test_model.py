@@ -135,7 +135,7 @@ def test_the_reference_stays_put(make_agent, tuning):
 def test_the_vision_cache_is_bounded(make_agent):
     backbone = make_agent("model.vision_cache_mb=1").backbone
     backbone.features([phone_state(seed=seed).screen for seed in range(80)])
-    assert 0 < sum(features.embeddings.nbytes for features in backbone._cache.values()) <= 2**20
+    assert 0 < sum(features.embeddings.nbytes for features in backbone.cache.entries.values()) <= 2**20
 
 
 def test_text_that_spells_a_control_token_stays_text(make_agent):

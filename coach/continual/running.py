@@ -10,23 +10,25 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from coach.cluster.fleet import Fleet
 from coach.continual.options import stage_order
 from coach.continual.record import MEASURES, Matrices, read_matrices, write_matrices
 from coach.evaluation import evaluate_policy
 from coach.journal import Journal
 from coach.judging import open_judge
 from coach.ranks import Ranks
-from coach.recipe import stage_recipe
+from coach.recipe import load_recipe, stage_recipe
 from coach.runs import SUMMARY_VERSION, Run
 from coach.schema import Recipe
 from coach.session import Session
 from coach.steps.accuracy import evaluate_steps
 from coach.steps.examples import spill
 from coach.steps.options import OnSteps
-from coach.steps.sources import open_demonstrator, open_source
+from coach.steps.sources import open_source
 from coach.tallies import Report
 from coach.tasks import TaskSet
 from rollout.data import Demonstration
+from rollout.devices.base import Teacher
 from rollout.model.caching import FeatureCache
 from rollout.store import read_versioned, write_text
 
@@ -44,6 +46,7 @@ class Stages:
         names = stage_order(recipe)
         self.runs = [run.stage(number, name) for number, name in enumerate(names, 1)]
         starts = [start, *(str(each.folder.resolve()) for each in self.runs[:-1])]
+        starts = list(map(_start_of, self.runs, starts))
         self.recipes = list(map(partial(stage_recipe, recipe), names, starts))
         file = run.continual_file
         self.matrices = ranks.once(lambda: read_matrices(file) if file.exists() else Matrices(stages=names))
@@ -66,25 +69,25 @@ class Stages:
         with opening as session:
             # Every stage is tested on the same screens. A vision tower that trains uses no cache.
             self._features = session.agent.backbone.cache = self._features or session.agent.backbone.cache
+            stepwise = session.fleet is None or _demonstrates(session.fleet)
             if not self.matrices.tests:  # before the trainer, which loads any checkpoint
-                self._test_all(session)
+                self._test_all(session, stepwise)
             if finished := session.trainer().train(should_stop)["finished"]:
-                self._test_all(session)
+                self._test_all(session, stepwise)
         return finished
 
-    def _test_all(self, session: Session) -> None:
-        row = len(self.matrices.tests)
-        self.matrices.tests.append([self._test(session, row, column) for column in range(len(self.recipes))])
+    def _test_all(self, session: Session, stepwise: bool) -> None:
+        self.matrices.tests.append([self._test(session, index, stepwise) for index in range(len(self.recipes))])
         self.ranks.once(partial(write_matrices, self.matrices, self.run.continual_file))
         self.journal.clear()
 
-    def _test(self, session: Session, row: int, column: int) -> Report:
+    def _test(self, session: Session, index: int, stepwise: bool) -> Report:
         """Step by step where there are demonstrations, and on the devices if the algorithm plays."""
-        recipe, agent, tests = self.recipes[column], session.agent, self._test_steps(column)
-        report = evaluate_steps(agent, tests) if tests else {}
+        recipe, agent, row = self.recipes[index], session.agent, len(self.matrices.tests)
+        report = evaluate_steps(agent, self._test_steps(index)) if stepwise else {}
         cell = {key: report[key] for key in (*MEASURES, "steps", "episodes") if key in report}
         if fleet := session.fleet:
-            tasks, journal = TaskSet(recipe.tasks, fleet.pool.templates), self.journal.of(f"{row}-{column}")
+            tasks, journal = TaskSet(recipe.tasks, fleet.pool.templates), self.journal.of(f"{row}-{index}")
             with agent.whole("actor", "critic"):
                 grader = open_judge(*recipe.grading)
                 report = evaluate_policy(agent, fleet, tasks, "test", recipe.eval, recipe.seed, grader, journal)
@@ -106,10 +109,6 @@ class Stages:
 
     def _read(self, index: int, part: str, limit: int | None) -> list[Demonstration]:
         recipe = self.recipes[index]
-        if not recipe.on_steps:
-            with open_demonstrator(recipe) as device:
-                if device is None:
-                    return []
         with open_source(recipe, self.runs[index].split_file, self.ranks) as source:
             return spill(islice(source.train() if part == "train" else source.test(), limit), self.scratch)
 
@@ -121,3 +120,13 @@ class Stages:
         summary["warnings"] = list(dict.fromkeys(text for each in done for text in each.get("warnings", ())))
         write_text(self.run.summary_file, json.dumps(summary, indent=2) + "\n")
         return summary
+
+
+def _start_of(run: Run, model: str) -> str:
+    """A stage that has its own copy of the model keeps the name that it had, even if the run has moved."""
+    return load_recipe(run.recipe_file).model.name if run.own_model.is_dir() else model
+
+
+def _demonstrates(fleet: Fleet) -> bool:
+    own = fleet.pool.on_each(lambda seat: seat.call("reset", lambda device: isinstance(device, Teacher)), limit=1)
+    return any(fleet.ranks.merge(own).values())

@@ -102,7 +102,6 @@ def open_source(recipe: Recipe, split_file: Path, ranks: Ranks) -> Iterator[Sour
         yield Files(recipe.data, recipe.eval.episodes)
         return
     with open_demonstrator(recipe) as device:
-        need_demonstrator(recipe, device)
 
         def ask(tasks: Sequence[Task]) -> list[str]:
             return [device.reset(task).instruction for task in tasks]
@@ -112,21 +111,17 @@ def open_source(recipe: Recipe, split_file: Path, ranks: Ranks) -> Iterator[Sour
 
 @contextmanager
 def open_demonstrator(recipe: Recipe) -> Iterator[Any]:
-    """The recipe's device in this process, or None if it cannot demonstrate."""
-    if recipe.device.name in ANDROID or recipe.device.addresses:  # not worth taking a real phone to find out
-        yield None
-        return
+    """The recipe's device, in this process."""
+    refusal = InputError(
+        f"data.train: {recipe.algorithm.name} needs demonstrations, and the device {recipe.device.name} gives none "
+        "here. Name files of them in data.train."
+    )
+    if recipe.device.name in ANDROID:  # not worth taking a real phone to find out
+        raise refusal
     with closing(load_device(recipe.device.name, recipe.device.args)) as device:
-        yield device if isinstance(device, Teacher) else None
-
-
-def need_demonstrator(recipe: Recipe, device: Any) -> Any:
-    if device is None:
-        raise InputError(
-            f"data.train: {recipe.algorithm.name} needs demonstrations, and the device {recipe.device.name} gives none "
-            "here. Name files of them in data.train."
-        )
-    return device
+        if not isinstance(device, Teacher):
+            raise refusal
+        yield device
 
 
 def app_of(demonstration: Demonstration) -> str:
