@@ -1,0 +1,52 @@
+"""CGL against its baselines and ablations on the phone's seven apps: runs the `continual` study, which resumes."""
+
+import argparse
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from report import report
+
+from coach.continual.record import MEASURES
+
+
+def in_points(figure: dict[str, Any]) -> float:
+    return round(100 * figure["value"], 1)
+
+
+def describe(arm: dict[str, Any]) -> dict[str, Any]:
+    measures = {
+        name: {key: in_points(own[key]) for key in ("start", "final", "forgetting")}
+        | {"least_gain": round(100 * own["least_gain"], 1)}
+        for name in MEASURES
+        if (own := arm["measures"].get(name))
+    }
+    runs = [
+        {"seed": run["seed"], "order": " ".join(run["stages"])}
+        | {key: round(100 * steps[key], 1) for key in ("final", "forgetting")}
+        | {"matrix": [" ".join(f"{100 * value:.1f}" for value in row) for row in steps["matrix"]]}
+        for run in arm["runs"]
+        if (steps := run["measures"]["step_accuracy"])
+    ]
+    return measures | {"runs": runs}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("runs/continual"))
+    parser.add_argument("--save", action="store_true", help="write results/continual.json")
+    arguments = parser.parse_args()
+    study = [sys.executable, "-m", "coach.study", "continual", "--out", arguments.out]
+    if status := subprocess.call(study, stdout=sys.stderr):
+        sys.exit(status)
+    arms = {arm["name"]: describe(arm) for arm in json.loads((arguments.out / "comparison.json").read_text())["arms"]}
+    steps = {name: arms[name]["step_accuracy"] for name in ("cgl", "sft", "grpo")}
+    figures = {f"{name}_forgetting_points": own["forgetting"] for name, own in steps.items()}
+    figures |= {f"{name}_final_step_accuracy": own["final"] for name, own in steps.items()}
+    report("continual", figures | {"cgl_least_gain_points": steps["cgl"]["least_gain"], "arms": arms}, arguments.save)
+
+
+if __name__ == "__main__":
+    main()
