@@ -27,7 +27,9 @@ def adapting_recipe(path: Path, app: str, shots: str, recipe: str | None, overri
     def layer(place: str, values: dict[str, Any]) -> list[Setting]:
         return [Setting(tuple(key.split(".")), value, place, Path()) for key, value in values.items()]
 
-    changes: dict[str, Any] = {
+    # A new name would drop the pixel limit and the micro-batches.
+    changes: dict[str, Any] = {f"model.{key}": value for key, value in base.model}
+    changes |= {
         "model.name": str(checkpoint.resolve()),
         "actor.tuning": "lora",
         "tasks.train": _known(run),

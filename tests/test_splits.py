@@ -172,7 +172,8 @@ def test_adapting_trains_an_adapter_on_k_instances_and_tests_new_and_old(run, tm
     assert len(split.train) == 2 and {i.template.partition(".")[0] for i in split.train} == {"music"}
     assert {i.template for i in split.tests["old apps"]} == {"chat.mute_chat", "chat.block_contact"}
     assert len(split.tests["new app"]) == 6 and "new app" in printed and "old apps" in printed
-    assert load_recipe(tmp_path / "recipe.yaml").actor.tuning == "lora"
+    recipe = load_recipe(tmp_path / "recipe.yaml")
+    assert (recipe.actor.tuning, recipe.model.micro_batch) == ("lora", 32)
     assert main(["adapt", str(run), "--app", "chat", "--out", str(tmp_path / "again")]) == 2
     assert "chat is not new" in capsys.readouterr().err
 
