@@ -36,7 +36,7 @@ def _walk(state: Data, rng: Random) -> Job | None:
                 break
             apply(state, action, _SIZE)
             if changes := [path.split(".")[1:] for path in side_effects(state)]:
-                goals = [Goal((*path,), reduce(dict.get, path, state["apps"][app]), (*route,), app) for path in changes]  # type: ignore[arg-type]
+                goals = [Goal((*path,), reduce(dict.get, path, state["apps"][app]), (*route,), app) for path in changes]
                 return Job(" ".join(told), goals)
         else:
             return None

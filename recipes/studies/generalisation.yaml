@@ -1,0 +1,11 @@
+# SSMA and GRPO on unseen instances, templates and apps, at equal device steps. Both keep their settings from
+# sssa-vs-ssma.yaml, scaled to one pass over the 25 templates.
+recipe: ../phone-unseen.yaml
+seeds: [801, 802, 803]
+overrides: {eval.every: 100}
+compare: {subject: ssma}
+arms:
+  ssma: {}
+  grpo: {recipe: ../phone-unseen-grpo.yaml}
+  ssma-curriculum: {overrides: {curriculum.by: budget}}
+  grpo-curriculum: {recipe: ../phone-unseen-grpo.yaml, overrides: {curriculum.by: budget}}
