@@ -201,7 +201,7 @@ def test_the_public_samples_go_through_a_stage_and_an_evaluation(tmp_path, capsy
     stage, run = f"stages.samples.data={{train: {ui_r1}, test: {atlas}, images: {tmp_path}}}", tmp_path / "run"
     assert main(["train", "androidcontrol-cl", *TINY, stage, "continual.order=samples", "--out", str(run)]) == 0
     (folder,) = (run / "stages").iterdir()
-    assert json.loads((folder / "summary.json").read_text())["steps"] == len(names) == 205
+    assert json.loads((folder / "summary.json").read_text())["steps"] == len(names) - 2 == 203  # two have no task
     assert read_metrics(folder)[1]["actor/guided"] == 1
     capsys.readouterr()
     assert main(["evaluate", str(run), "--json"]) == 0
