@@ -2,8 +2,8 @@
 model: {name: tiny-pointer, micro_batch: 64, threads: 1}
 device: {name: phone}
 data: {episodes: 200}
-algorithm: {name: cgl, steps: 64}
-actor: {tuning: full, lr: 1e-4, batch: 16, kl: 0.01}
+algorithm: {name: cgl, steps: 64, full_entropy: 0.1}
+actor: {tuning: full, lr: 2e-4, batch: 32, kl: 0.01}
 budget: {iterations: 10}
 eval: {episodes: 30}
 storage: {checkpoint_every: 10, keep_checkpoints: 1}
