@@ -109,4 +109,4 @@ class Document:
 
 def plain_key(name: str) -> str:
     """Case, hyphens and spaces do not matter in a key."""
-    return re.sub(r"[- ]", "_", name.strip().lower())
+    return re.sub(r"-|\s+", "_", name.strip().lower())

@@ -161,6 +161,11 @@ def test_a_table_of_steps_with_boxes_and_categories(tmp_path):
         list(Files(Data(train=file, apps="shoping"), 100).train())
 
 
+def test_an_episodes_number_is_the_same_in_full_width_digits(tmp_path):
+    file = write_steps(tmp_path, "episode,instruction,image,action\n7,Buy,a.png,back\n\uff17,Buy,a.png,home")
+    assert [len(each.steps) for each in read_demonstrations(file)] == [2]
+
+
 @pytest.mark.parametrize(("box", "message"), [("6 0 9 9", "does not hold the touch"), ("0 0 9", "needs 4 numbers")])
 def test_a_bad_box_names_its_row(tmp_path, box, message):
     with pytest.raises(InputError, match=rf"steps\.csv:2: .*{message}"):

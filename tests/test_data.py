@@ -137,6 +137,8 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
         ("SCROLL Down", scroll("down", *SIZE)),
         ('type "Back 2 (home)"', Type("Back 2 (home)")),
         ("open app Clock", OpenApp("Clock")),
+        ("open\xa0app Clock", OpenApp("Clock")),
+        ("open  app Clock", OpenApp("Clock")),
         ("key Enter", Key("enter")),
         ("press_back", Back()),
         ("wait", Wait()),

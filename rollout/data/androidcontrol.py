@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from rollout.actions import Action
 from rollout.data.rows import Row, read_rows
@@ -81,7 +82,7 @@ def _episode_name(row: Row) -> str:
             extra = row.need("extra_info")
             return row.place if extra.get("episode_id") is None else f"episode_{extra['episode_id']}"
         if "action" in row.fields:
-            return row.place if row.get("episode") is None else _text(row.need("episode"))
+            return row.place if row.get("episode") is None else normalize("NFKC", _text(row.need("episode")))
         if row.get("gt") is None and row.get("conversations") is None:
             forms = '"action", "actions", "gt", "gt_action", "reward_model" or "conversations"'
             raise ValueError(f"is no demonstration: it needs {forms}")

@@ -35,7 +35,7 @@ _VERBS = {
     "finish": ("complete", "status"),
 }
 _VERB_OF = {name: verb for verb, others in _VERBS.items() for name in (verb, *others)}
-_VERB = re.compile("|".join(name.replace("_", "[-_ ]") + r"\b" for name in sorted(_VERB_OF, key=len)[::-1]), re.I)
+_VERB = re.compile("|".join(name.replace("_", r"[-_\s]++") + r"\b" for name in sorted(_VERB_OF, key=len)[::-1]), re.I)
 _NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?%?")
 
 
