@@ -1,5 +1,4 @@
-# SSMA and GRPO on unseen instances, templates and apps, at equal device steps. Both keep their settings from
-# sssa-vs-ssma.yaml, scaled to one pass over the 25 templates.
+# SSMA and GRPO on unseen instances, templates and apps, at equal device steps.
 recipe: ../phone-unseen.yaml
 seeds: [801, 802, 803]
 overrides: {eval.every: 100}
