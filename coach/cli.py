@@ -41,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("coach").setLevel(logging.INFO)
     logging.getLogger("urllib3").setLevel(logging.ERROR)  # it would announce every resend to a worker
+    # Saving a model imports DeepSpeed, if it is installed, and that announces the lack of a GPU.
+    logging.getLogger("DeepSpeed").addFilter(lambda record: "Setting accelerator to CPU" not in record.getMessage())
     try:
         return arguments.command(arguments)
     except InputError as error:

@@ -1,5 +1,6 @@
 """Which templates each iteration plays: easy ones first, and more often those that are sometimes solved."""
 
+import logging
 from collections.abc import Sequence
 from itertools import accumulate
 from random import Random
@@ -13,6 +14,8 @@ from rollout.types import Episode, Template
 LEVELS = ("easy", "medium")  # and then all
 MEMORY = 0.8  # of a template's counts, kept at each iteration that plays it
 FLOOR = 0.1  # the weight of a template that is always solved, or never
+
+log = logging.getLogger(__name__)
 
 
 def frontier_weight(wins: float, tries: float) -> float:
@@ -76,6 +79,9 @@ class Syllabus:
         if options.by in ("budget", "either"):
             state["level"] = max(state["level"], int(spent / options.share + 1e-9))
         state["level"] = min(state["level"], len(self.levels) - 1)
+        if state["level"] > level:
+            now = state["level"] + 1, len(self.levels), len(self.levels[state["level"]])
+            log.info("The curriculum moves to level %d of %d, with %d templates.", *now)
         return {"curriculum/level": level + 1, "curriculum/templates": len(names), "curriculum/success": success}
 
     def _in_turns(self, names: Sequence[str], iteration: int, count: int) -> list[str]:

@@ -20,6 +20,7 @@ from rollout.seeds import derive_seed
 from rollout.types import Candidate, Group, Screen, State, Task
 
 _BLANK = State("", Screen("", (0, 0), b""))
+_DIFFICULTIES = {"easy": 0, "medium": 1, "hard": 2}
 
 
 def evaluate_policy(
@@ -55,14 +56,16 @@ def evaluate_policy(
 
 
 def _figures(results: dict[Task, list[Result]], tasks: TaskSet) -> Report:
+    played = {task.template for task in results}
+    difficulties = tally_by(results, lambda task: [tasks.template(task).difficulty])
     return {
         **tally(results),
         "device_steps": sum(result.device_steps for own in results.values() for result in own),
         "retries": sum(result.retries for own in results.values() for result in own),
-        "overlap": tasks.overlap(),
+        "overlap": {key: [name for name in names if name in played] for key, names in tasks.overlap().items()},
         "templates": tally_by(results, lambda task: [task.template]),
         "apps": tally_by(results, lambda task: tasks.template(task).apps),
-        "difficulties": tally_by(results, lambda task: [tasks.template(task).difficulty]),
+        "difficulties": dict(sorted(difficulties.items(), key=lambda item: _DIFFICULTIES.get(item[0], 3))),
         "regimes": tally_by(results, lambda task: [tasks.regimes.get(task, "")]),
     }
 

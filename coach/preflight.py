@@ -2,12 +2,12 @@
 
 import logging
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import cast
+from typing import TypeVar, cast
 
 from coach.agent import missing_prm
 from coach.cluster.joining import check_cluster
@@ -24,7 +24,7 @@ from coach.schema import SFT, OfflinePRM, Recipe
 from coach.sglang.sampler import check_sglang
 from coach.sizing.report import describe_needs
 from coach.splits.holding import hold_out
-from coach.steps.sources import open_demonstrator
+from coach.steps.sources import Files, open_demonstrator
 from coach.tasks import TaskSet, describe_overlap
 from prm.llm.meter import METER
 from prm.scoring import Part
@@ -38,6 +38,8 @@ from rollout.model.source import UNTRAINED
 from rollout.pool import Pool
 from rollout.pool.seat import Seat
 from rollout.types import Screen, State, Task, Template
+
+T = TypeVar("T")
 
 MIN_FREE_BYTES = 200_000_000
 MAX_STAGES = 8
@@ -67,7 +69,7 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ra
         if isinstance(recipe.algorithm, OfflinePRM):
             open_training_labels(recipe.algorithm)
         elif recipe.on_steps:
-            state, *_ = map(_check_steps, _stages(recipe))
+            state, *_ = _in_each_stage(recipe, _check_steps)
         else:
             state = _check_play(recipe, strict, problems, ranks)
     if recipe.is_rl:
@@ -87,7 +89,8 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ra
 def _check_play(recipe: Recipe, strict: bool, problems: Problems, ranks: Ranks) -> State:
     with open_pool(recipe.device, copies=1, strict=strict, ranks=ranks) as pool:
         tasks = TaskSet(recipe.tasks, pool.templates)
-        trained, tested = map(list, zip(*(_check_tasks(each, pool.templates) for each in _stages(recipe)), strict=True))
+        checked = _in_each_stage(recipe, partial(_check_tasks, templates=pool.templates))
+        trained, tested = map(list, zip(*checked, strict=True))
         first = replace(tasks.for_training(recipe.seed, 1, 1)[0], template=trained[0][0].name)
         state = try_devices(recipe, pool, first, strict, teaches=True, ranks=ranks)
     with problems.noted():
@@ -104,6 +107,16 @@ def _stages(recipe: Recipe) -> list[Recipe]:
     return [stage_recipe(recipe, name, recipe.model.name) for name in stage_order(recipe)] or [recipe]
 
 
+def _in_each_stage(recipe: Recipe, check: Callable[[Recipe], T]) -> list[T]:
+    results = []
+    for name, stage in zip(stage_order(recipe) or [""], _stages(recipe), strict=True):
+        try:
+            results.append(check(stage))
+        except InputError as error:
+            raise InputError(f"Stage {name}: {error}" if name else str(error)) from error
+    return results
+
+
 def _check_tasks(recipe: Recipe, templates: Sequence[Template]) -> tuple[list[Template], list[Template]]:
     """Those that are trained on, and those that are tested on."""
     tasks = TaskSet(recipe.tasks, templates)
@@ -116,7 +129,7 @@ def _check_tasks(recipe: Recipe, templates: Sequence[Template]) -> tuple[list[Te
 
 
 def _check_steps(recipe: Recipe) -> State | None:
-    """Reads no more than each file's first episode."""
+    """Reads each file's first episode, and up to the first one to train on and to test on."""
     if not recipe.data.train:
         with open_demonstrator(recipe) as device:
             _check_tasks(recipe, device.templates())
@@ -125,6 +138,9 @@ def _check_steps(recipe: Recipe) -> State | None:
         raise InputError(f"data.test: {min(shared)} is in data.train too. Remove data.test, to hold out a share.")
     files = [*recipe.data.train, *recipe.data.test]
     firsts = [each.steps[0] for file in files for each in islice(read_demonstrations(file, recipe.data.images), 1)]
+    source = Files(recipe.data, 1)
+    for part in (source.train(), source.test() if recipe.eval.episodes else iter(())):
+        next(part, None)
     return State(firsts[0].instruction, firsts[0].screen) if firsts else None
 
 

@@ -46,6 +46,7 @@ def load_recipe(recipe: str | Path, overrides: Sequence[str | list[Setting]] = (
     settings: dict[Key, Setting] = {}
     for layer in layers:
         before, settings = settings, _overlay(settings, [_normalise(setting) for setting in layer])
+    _check_new_stages(before, layers[-1])
     lost = [
         f"model.{key[1]}={s.value}"
         for key, s in before.items()
@@ -63,6 +64,17 @@ def load_recipe(recipe: str | Path, overrides: Sequence[str | list[Setting]] = (
     # The order is written out, since a run's settings are compared key by key.
     order = checked.continual.model_copy(update={"order": checked.continual.order or list(checked.stages)})
     return checked.model_copy(update={"continual": order})
+
+
+def _check_new_stages(earlier: Mapping[Key, Setting], typed: Sequence[Setting]) -> None:
+    """An override that adds a stage, and gives it nothing to learn, has misspelt one."""
+    known = {key[1] for key in earlier if key[0] == "stages" and key[1:]}
+    own = [setting for setting in typed if setting.key[0] == "stages" and setting.key[1:]]
+    meant = known | {setting.key[1] for setting in own if setting.key[2:3] in (("tasks",), ("data",))}
+    for setting in own if known else ():
+        if (name := setting.key[1]) not in meant:
+            fix = f"{suggest(name, known)} To add one, give it tasks or data."
+            raise InputError(f'{setting.place}: there is no stage "{name}". {fix}')
 
 
 def stage_recipe(recipe: Recipe, name: str, model: str) -> Recipe:

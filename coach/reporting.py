@@ -31,7 +31,7 @@ def describe_summary(summary: Report, out: Path) -> Iterator[str]:
         yield "  faults: " + ", ".join(f"{count} on {device}" for device, count in faults.items())
     start, end = summary["start"] or {}, summary["end"]
     for when, report in [*(("before", report) for report in start.values()), ("after", end)]:
-        if report:
+        if report and len(report.get("regimes", ())) < 2:  # a mean over regimes would say nothing
             yield f"  test success {when + ', ' + report['decoding'] + ':':17}{describe_success(report)}"
     if end and end.get("regimes"):
         yield from table(_gains(start.get(end["decoding"], {}).get("regimes", {}), end))

@@ -22,6 +22,7 @@ def select_templates(key: str, patterns: Sequence[str], templates: Sequence[Temp
         ]
         if not matches:
             known = {name for template in templates for name in (template.name, template.split)}
+            known |= {f"{name.partition('.')[0]}.*" for name in known if "." in name and "*" in pattern}
             raise InputError(f'{key}: the device has no template or split "{pattern}". {suggest(pattern, known)}')
         chosen += matches
     return list(dict.fromkeys(chosen))

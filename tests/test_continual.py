@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from helpers import LIGHT, QUICK, read_metrics
+from PIL import Image
 from safetensors.torch import load_file
 from torch.testing import assert_close
 
@@ -157,3 +158,27 @@ def test_compare_draws_the_matrix(unbroken, tmp_path, capsys):
     (run / "continual.json").write_text(json.dumps(record | {"tests": [[{"success": "x"}, {}]]}))
     assert main(["compare", str(run)]) == 2
     assert "continual.json: is damaged" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("stages.caht.actor.lr=1e-4", 'there is no stage "caht". Did you mean "chat"?'),
+        (
+            "stages.chat.tasks.train=caht.*",
+            'Stage chat: tasks.train: the device has no template or split "caht.*". Did',
+        ),
+        (
+            "stages.chat.data={train: TABLE, apps: tlak}",
+            "Stage chat: data.apps: data.train has no episode of tlak. Did",
+        ),
+        ("stages.chat.data.train=TABLE", "Stage chat: data.train: has no episode to test on, at a share of 0.1."),
+    ],
+)
+def test_a_mistake_in_a_later_stage_is_named_before_anything_is_written(tmp_path, capsys, override, message):
+    Image.new("RGB", (96, 224)).save(tmp_path / "a.png")
+    (table := tmp_path / "steps.csv").write_text("app,instruction,image,action\nTalk,Say hello,a.png,back")
+    assert (
+        main(["train", "phone-continual", override.replace("TABLE", str(table)), "--out", str(tmp_path / "run")]) == 2
+    )
+    assert message in capsys.readouterr().err and not (tmp_path / "run").exists()

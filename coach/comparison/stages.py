@@ -13,6 +13,8 @@ from coach.runs import Run
 from coach.settings import under
 from rollout.errors import InputError
 
+_TRAINING_ONLY = ("data.episodes", "tasks.train_steps")
+
 
 def compare_stages(records: Sequence[Record], command: str) -> Json:
     if plain := next((record for record in records if not record.staged), None):
@@ -32,7 +34,9 @@ def compare_stages(records: Sequence[Record], command: str) -> Json:
     ]
     if len({frozenset(tuple(runs[run.folder]["stages"]) for run in arm.runs) for arm in arms}) > 1:
         warnings.append("The arms do not all have the same orders of stages, and forgetting depends on the order.")
-    tests = [evaluation_set(r.settings) | {k: v for k, v in r.settings.items() if _picks_tests(k)} for r in usable]
+    if differing([{"model": record.settings["model.name"]} for record in usable]):
+        warnings.append("The runs start from different models.")
+    tests = [_tested_on(record, runs[record.folder]["stages"]) for record in usable]
     if keys := differing(tests):
         warnings.append(f"The runs may be tested on different things, since these differ: {', '.join(keys)}.")
     described = [_arm(arm, [runs[run.folder] for run in arm.runs]) for arm in arms]
@@ -61,15 +65,18 @@ def tables(figures: Json) -> dict[str, Table]:
 def render_text(figures: Json) -> str:
     names = [arm["name"] for arm in figures["arms"]]
     blocks = [
-        wrap("Means over seeds, with 95% intervals in brackets. Forgetting is in points, and negative for a loss.")
+        wrap("Means over seeds, with 95% intervals if there are several. Forgetting is in points, negative for a loss.")
     ]
     blocks += [columns(names, table) for table in tables(figures).values()]
     return "\n\n".join(filter(None, [*blocks, wrap(*(f"Warning: {warning}" for warning in figures["warnings"]))]))
 
 
-def _picks_tests(key: str) -> bool:
-    own = key.split(".", 2)[-1] if key.startswith("stages.") else key
-    return under(own, ("tasks", "data")) and own not in ("data.episodes", "tasks.train_steps")
+def _tested_on(record: Record, stages: Sequence[str]) -> Json:
+    def picks_tests(key: str) -> bool:
+        _, stage, own = key.split(".", 2) if key.count(".") > 1 and key.startswith("stages.") else ("", "", key)
+        return stage in ("", *stages) and under(own, ("tasks", "data")) and own not in _TRAINING_ONLY
+
+    return evaluation_set(record.settings) | {key: value for key, value in record.settings.items() if picks_tests(key)}
 
 
 def _run(record: Record) -> Json:

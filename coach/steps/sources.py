@@ -64,7 +64,9 @@ class Files:
             fix = suggest(self.data.apps[0], seen) if seen else 'Give its rows an "app" or a "category".'
             raise InputError(f"data.apps: data.{key} has no episode of {', '.join(self.data.apps)}. {fix}")
         if not found:
-            use = "" if held is None else f" to {'test' if held else 'train'} on"
+            use = (
+                "" if held is None else f" to {'test' if held else 'train'} on, at a share of {self.data.test_share:g}"
+            )
             raise InputError(f"data.{key}: has no episode{use}. Add more, or change data.test_share or data.test.")
 
 

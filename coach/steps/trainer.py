@@ -81,7 +81,9 @@ class StepTrainer:
         if not steps:
             raise InputError(f"data.train: all {shown} steps {cause}. Use another format, or other files.")
         if len(steps) < shown:
-            log.warning("%d of %d steps are not trained on: they %s.", shown - len(steps), shown, cause)
+            own = (step for each in demonstrations for step in examples(each, self.agent.backbone))
+            example = next((f", such as: {step.reply.text}" for step in own if not step.reply.action), "")
+            log.warning("%d of %d steps are not trained on: they %s%s.", shown - len(steps), shown, cause, example)
         return steps
 
     def _sayable(self, demonstrations: Sequence[Demonstration]) -> list[Example]:

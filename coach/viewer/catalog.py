@@ -34,10 +34,12 @@ class Catalog:
         catalog = cls(folder)
         if catalog.iterations():
             return catalog
+        if stages := [stage for stage in sorted(folder.glob("stages/*")) if cls(stage).iterations()]:
+            raise InputError(f"{folder}: each stage has its own episodes. Name one: {', '.join(map(str, stages))}")
         if Run(folder).recipe_file.is_file():
             raise InputError(
-                f"{folder}: has kept no episodes. If it plays any, let it finish an iteration, or train with a larger "
-                "storage.episodes_gb."
+                f"{folder}: has kept no episodes. An offline algorithm plays none. Let any other finish an iteration, "
+                "or train with a larger storage.episodes_gb."
             )
         if not folder.exists():
             raise InputError(f"{folder}: there is no such folder. Give the --out folder of a training run.")
