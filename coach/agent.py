@@ -1,6 +1,6 @@
 """The models that a recipe asks for, on one backbone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from coach.cluster.sharing import Sharing
 from coach.engine import Learner, Metrics
+from coach.grounding.routing import Grounding
 from coach.ranks import ALONE, Ranks
 from coach.schema import SFT, OfflinePRM, Recipe
 from coach.timing import Stopwatch
@@ -41,6 +42,7 @@ class Agent:
     learners: dict[str, Learner]  # by role, for those that the algorithm trains
     sampler: Sampler  # what the devices get their candidates from
     sharing: Sharing
+    grounding: Grounding  # which leaves all but a planner's candidates as they are
     servers: "Servers | None" = None
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
 
@@ -73,9 +75,19 @@ class Agent:
 
     def score(self, role: str, groups: Sequence[Group]) -> list[Tensor]:
         """A scorer's values for each group."""
+        return self._shared(role, self.scorers[role].score, groups)
+
+    def embed(self, role: str, groups: Sequence[Group]) -> list[Tensor]:
+        return self._shared(role, self.scorers[role].embed, groups)
+
+    def ground(self, groups: Sequence[Group]) -> list[tuple[Candidate, ...]]:
+        """Each group's candidates, with what they would do on a device."""
+        return self.sharing.spread(lambda rows: self.grounding.every([groups[row] for row in rows]), groups)
+
+    def _shared(self, role: str, work: Callable[[list[Group]], list[Tensor]], groups: Sequence[Group]) -> list[Tensor]:
         with self.whole(role):
             return self.sharing.spread(
-                lambda rows: [own.clone() for own in self.scorers[role].score([groups[row] for row in rows])], groups
+                lambda rows: [own.clone() for own in work([groups[row] for row in rows])], groups
             )
 
 
@@ -113,7 +125,9 @@ def build_agent(recipe: Recipe, model: str, policy_only: bool = False, ranks: Ra
 
     scorers = {
         role: Scorer(
-            backbone, role, recipe.critic.tuning, recipe.critic.rank, derive_seed(recipe.seed, role), micro_batch, fresh
+            *(backbone, role, recipe.critic.tuning, recipe.critic.rank, derive_seed(recipe.seed, role), micro_batch),
+            fresh=fresh,
+            neighbours=recipe.has_neighbours,
         )
         for role in (("critic",) if recipe.eval.best_of > 1 else trains)
         if role != "actor"
@@ -131,7 +145,9 @@ def build_agent(recipe: Recipe, model: str, policy_only: bool = False, ranks: Ra
         )
         for role in trains
     }
-    return Agent(backbone, policy, scorers, learners, policy, sharing)
+    return Agent(
+        backbone, policy, scorers, learners, policy, sharing, Grounding(recipe.grounder, backbone, micro_batch)
+    )
 
 
 def load_prm_scorer(recipe: Recipe, backbone: Backbone) -> Scorer:

@@ -91,7 +91,8 @@ class CriticAudit:
             return drawn
 
         tasks = self.tasks.for_evaluation("validation", options.screens)
-        jobs = [Job(task, self.tasks.max_steps[task.template], scout, self.seed) for task in tasks]
+        actor = self.agent.grounding.executing(scout)
+        jobs = [Job(task, self.tasks.max_steps[task.template], actor, self.seed) for task in tasks]
         played = self.pool.collect(jobs)
         choices = [
             _choice(job.task, snapshots[job.turn_seed(index)], step)
@@ -109,16 +110,17 @@ class CriticAudit:
             with self._alone:
                 return policy.sample([turn.state for turn in turns], 1, [turn.seed for turn in turns])
 
-        rollouts = self.recipe.audit.rollouts
+        rollouts, grounding = self.recipe.audit.rollouts, self.agent.grounding
+        actor, rivals = grounding.executing(act), grounding.every([choice.group for choice in choices])
         jobs = [
             Job(
-                *(choice.task, self.tasks.max_steps[choice.task.template], act),
+                *(choice.task, self.tasks.max_steps[choice.task.template], actor),
                 seed=derive_seed(self.seed, rollout),  # rivals get the same luck, which steadies their difference
                 keep=without_screens(self.review),
                 fork=Fork(choice.snapshot, choice.group.state, candidate),
             )
-            for choice in choices
-            for candidate in choice.group.candidates
+            for choice, candidates in zip(choices, rivals, strict=True)
+            for candidate in candidates
             for rollout in range(rollouts)
         ]
         played = self.pool.collect(jobs)

@@ -8,7 +8,7 @@ from functools import partial
 from coach.cluster.fleet import Begun, Fleet, Tries
 from coach.curriculum import Syllabus
 from coach.judging import Review, met_cap
-from coach.schema import GRPO, Recipe
+from coach.schema import Online, Recipe
 from coach.tasks import TaskSet
 from rollout.pool import Actor, Job
 from rollout.seeds import derive_seed
@@ -56,7 +56,7 @@ class Collector:
 
     def _begin(self, iteration: int) -> _Iteration:
         options, algorithm = self.recipe.collection, self.recipe.algorithm
-        group = algorithm.group if isinstance(algorithm, GRPO) else 1
+        group = algorithm.group if isinstance(algorithm, Online) else 1
         templates = self.syllabus.plan(iteration, math.ceil(options.episodes / group))
         tasks, slots = self.tasks.instances(templates, self.recipe.seed, iteration), []
         for index, task in enumerate(tasks):

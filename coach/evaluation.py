@@ -83,7 +83,7 @@ def _actor(agent: Agent, options: Eval) -> Actor:
             groups = list(map(Group, states, policy.sample(states, options.best_of, seeds)))
             return list(map(_highest, groups, agent.scorers["critic"].score(groups)))
 
-    return act
+    return agent.grounding.executing(act)
 
 
 def _highest(group: Group, q: Tensor) -> tuple[Candidate]:
@@ -110,4 +110,5 @@ def _result(tries: Tries) -> Result:
         bool(outcome and outcome.solved_at_reset),
         sum(episode.device_steps for episode in tries),
         len(tries) - 1,
+        last.asked,
     )

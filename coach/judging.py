@@ -15,7 +15,7 @@ from rollout.types import Episode, Template
 
 Review = Callable[[list[Episode]], list[Episode]]  # takes a task's tries as they end, off the device
 
-_FAILED = "the judge failed"
+JUDGE_FAILED, GROUNDER_FAILED, USER_FAILED = "the judge failed", "the grounder failed", "the simulated user failed"
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ def try_judge(section: Judge, key: str, templates: Sequence[Template]) -> None:
 
 def met_cap(episode: Episode) -> bool:
     """Whether a higher spending cap might have given it an outcome."""
-    return episode.fault.startswith(_FAILED) and bool(METER.refusal())
+    return episode.fault.startswith((JUDGE_FAILED, GROUNDER_FAILED, USER_FAILED)) and bool(METER.refusal())
 
 
 def check_cap(episodes: Sequence[Episode]) -> None:
@@ -68,5 +68,5 @@ def _review(judge: TerminalJudge, episode: Episode) -> Episode:
         judged = judge.judge(episode.last_state)
     except JudgeError as error:
         log.warning("The judge failed on an episode of %s: %s", episode.task.template, error)
-        return replace(episode, end="faulted", outcome=None, fault=f"{_FAILED}: {error}")
+        return replace(episode, end="faulted", outcome=None, fault=f"{JUDGE_FAILED}: {error}")
     return replace(episode, outcome=replace(episode.outcome, score=judged.score, verdict=judged.verdict))

@@ -82,6 +82,7 @@ def episode_metrics(episodes: Sequence[Episode], policy_version: int = 0) -> dic
         "train/success": fmean(episode.success for episode in judged),
         "train/finish_rate": fmean(episode.end == "finished" for episode in judged),
         "train/side_effect_rate": fmean(bool(e.outcome and e.outcome.side_effects) for e in judged),
+        "train/ask_rate": fmean(episode.asked for episode in judged),
         "train/solved_at_reset": len(solved),
         "train/refused_actions": len(refusals),
         "train/staleness": max(

@@ -14,8 +14,10 @@ from coach.cluster.joining import check_cluster
 from coach.continual.options import stage_order
 from coach.curriculum import levels
 from coach.devices import TRY_THE_PHONE, open_pool, report_failures
+from coach.grounding.routing import try_grounders
 from coach.judging import try_judge
 from coach.offline import open_training_labels
+from coach.padding import padding_warning
 from coach.ranks import ALONE, Ranks
 from coach.recipe import SUFFIXES, load_recipe, stage_recipe
 from coach.rewards import open_plugins
@@ -26,7 +28,9 @@ from coach.sizing.report import describe_needs
 from coach.splits.holding import hold_out
 from coach.steps.sources import Files, open_demonstrator
 from coach.tasks import TaskSet, describe_overlap
+from coach.users import try_user
 from prm.llm.meter import METER
+from prm.plugins import trial_state
 from prm.scoring import Part
 from rollout.data import read_demonstrations
 from rollout.devices import ANDROID
@@ -72,6 +76,8 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ra
             state, *_ = _in_each_stage(recipe, _check_steps)
         else:
             state = _check_play(recipe, strict, problems, ranks)
+    with problems.noted():
+        try_grounders(recipe.grounder, state or trial_state())
     if recipe.is_rl:
         with problems.noted():
             plugins = open_plugins(recipe, state)
@@ -95,6 +101,11 @@ def _check_play(recipe: Recipe, strict: bool, problems: Problems, ranks: Ranks) 
         state = try_devices(recipe, pool, first, strict, teaches=True, ranks=ranks)
     with problems.noted():
         try_judge(recipe.judge, "judge", list(chain(*trained)))
+        for each, own in zip(_stages(recipe), trained, strict=True):
+            if warning := padding_warning(each, max(each.tasks.max_steps or t.max_steps for t in own)):
+                log.warning(warning)
+    with problems.noted():
+        try_user(recipe.user)
     if recipe.eval.episodes:
         with problems.noted():
             try_judge(*recipe.grading, list(chain(*tested)))

@@ -15,7 +15,20 @@ from pydantic import ValidationError
 from coach.cluster.machine import cluster_conflicts
 from coach.continual.options import conflicts as stage_conflicts
 from coach.continual.options import stage_tree
-from coach.schema import ALGORITHM_SECTIONS, PRM, SFT, SSMA, Device, Member, Recipe, Section, is_worker
+from coach.grounding.options import conflicts as grounder_conflicts
+from coach.schema import (
+    ALGORITHM_SECTIONS,
+    PRM,
+    SERVED,
+    SFT,
+    SSMA,
+    Device,
+    Member,
+    Recipe,
+    Section,
+    TwoChannels,
+    is_worker,
+)
 from coach.settings import Key, Setting, dotted, is_secret, read_file, read_override
 from coach.sglang.options import conflicts as sglang_conflicts
 from coach.splits.options import conflicts as split_conflicts
@@ -56,7 +69,7 @@ def load_recipe(recipe: str | Path, overrides: Sequence[str | list[Setting]] = (
         log.info("A new model.name drops the recipe's other model settings. To keep them, add: %s", " ".join(lost))
     tree: dict[str, Any] = {"algorithm": {"name": "ssma"}}
     for setting in settings.values():
-        _insert(tree, _locate_files(setting) if _name("device", settings) in ANDROID else setting)
+        _insert(tree, _locate_files(setting) if _name("device", settings) in (*ANDROID, "mobilegym") else setting)
     checked = _check(tree, settings)
     for name in checked.stages:
         own = {key[2:]: setting for key, setting in settings.items() if key[:2] == ("stages", name)}
@@ -135,8 +148,12 @@ def _normalise(setting: Setting) -> Setting:
         return replace(_normalise(replace(setting, key=setting.key[2:])), key=setting.key)
     if setting.key == ("data", "images") and isinstance(setting.value, str):
         return replace(setting, value=_absolute(setting.value, setting))
-    if setting.key[0] in ("prm", "judge", "grader"):
+    if setting.key[0] in SERVED:
         _refuse_secret(setting)
+    if setting.key[:2] == ("grounder", "routes") and setting.key[3:]:
+        return replace(_normalise(replace(setting, key=("grounder", *setting.key[3:]))), key=setting.key)
+    if setting.key == ("grounder", "args", "model") and isinstance(setting.value, str):
+        return replace(_normalise(replace(setting, key=("model", "name"))), key=setting.key)
     if setting.key == ("prm", "parts") and isinstance(setting.value, list):
         return replace(setting, value=[_normalise_part(part, setting) for part in setting.value])
     if setting.key in (("algorithm", "data"), ("data", "train"), ("data", "test")) and setting.value is not None:
@@ -178,7 +195,7 @@ def _absolute(path: str, setting: Setting) -> str:
 
 
 def _locate_files(setting: Setting) -> Setting:
-    """The Android devices' paths are relative to the recipe that holds them, like every other."""
+    """The built-in devices' paths are relative to the recipe that holds them, like every other."""
     if setting.key in _DEVICE_PATHS and isinstance(setting.value, str):
         return replace(setting, value=_absolute(setting.value, setting))
     return setting
@@ -283,9 +300,12 @@ def _conflicts(recipe: Recipe) -> Iterator[tuple[Key, str]]:
     yield from split_conflicts(recipe)
     yield from data_conflicts(recipe)
     yield from stage_conflicts(recipe)
+    yield from grounder_conflicts(recipe)
+    if isinstance(recipe.algorithm, TwoChannels):
+        yield from _dense_conflicts(recipe.algorithm, recipe.prm.name)
     if recipe.eval.attempts > 1 and recipe.eval.decoding == "greedy" and recipe.eval.best_of == 1:
         yield ("eval", "attempts"), "greedy attempts would all be the same. Add eval.decoding=sampled."
-    for name, judge in (("judge", recipe.judge), ("grader", recipe.grader)):
+    for name, judge in (("judge", recipe.judge), ("grader", recipe.grader), ("user", recipe.user)):
         if judge.args and judge.name != "llm":
             yield (name, "args"), f'{name}.name is "{judge.name}", which takes no args. Set {name}.name=llm.'
 
@@ -306,6 +326,15 @@ def _ssma_conflicts(options: SSMA, prm: str) -> Iterator[tuple[Key, str]]:
     if options.residual and (options.resample or not options.critic):
         cause = "resample drops the executed candidate" if options.resample else "there is no critic to correct"
         yield ("algorithm", "residual"), f"{cause}. Set algorithm.residual=0."
+    if options.neighbours and not (options.critic and options.group > 1):
+        yield ("algorithm", "neighbours"), "neighbours need a critic, and algorithm.group of 2 or more. Set both."
+
+
+def _dense_conflicts(options: TwoChannels, prm: str) -> Iterator[tuple[Key, str]]:
+    if prm == "none":
+        yield ("algorithm", "name"), "the dense rewards come from a PRM. Set prm.name, or use algorithm.name=ppo."
+    if options.approved < options.rejected:
+        yield ("algorithm",), "a rejected step would earn more than an approved one. Raise algorithm.approved."
 
 
 def _address_problems(device: Device) -> Iterator[str]:
@@ -319,7 +348,7 @@ def _address_problems(device: Device) -> Iterator[str]:
         elif is_worker(address):
             if not _WORKER_URL.fullmatch(address):
                 yield f"{address} is no worker's address. Write it like http://127.0.0.1:7100."
-        elif device.name in ("phone", "miniwob", "androidworld"):
+        elif device.name in ("phone", "miniwob", "androidworld", "mobilegym"):
             yield f"{address} is no URL, and {device.name} takes no adb serial. Write it like http://127.0.0.1:7100."
     if device.name in ANDROID and not device.addresses and (device.count or 1) > 1:
         yield f"{device.count} devices need {device.count} addresses. List them in device.addresses."

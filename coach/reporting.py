@@ -44,7 +44,7 @@ def describe_summary(summary: Report, out: Path) -> Iterator[str]:
 def describe_evaluation(report: Report) -> Iterator[str]:
     for key, title in GROUPS.items():
         if len(report.get(key, ())) > (key not in ("templates", "regimes")):
-            cells = {name: _cells(own) for name, own in report[key].items()}
+            cells = {name: _cells(own) | _asking(own, report) for name, own in report[key].items()}
             yield from table([[title, *next(iter(cells.values()))], *([n, *own.values()] for n, own in cells.items())])
             yield ""
     yield f"{report['split'].capitalize()} success, {report['decoding']}: {describe_success(report)}"
@@ -81,6 +81,10 @@ def _cells(report: Report) -> dict[str, str]:
         "Side effects": _percent(report["side_effect_rate"]),
         "Faults": str(report["faults"]),
     }
+
+
+def _asking(own: Report, whole: Report) -> dict[str, str]:
+    return {"Asked": _percent(own["ask_rate"])} if whole.get("ask_rate") else {}
 
 
 def _gains(before: Mapping[str, Report], end: Report) -> list[list[str]]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from prm.labels import LabelledEpisode, LabelledStep
-from rollout.actions import Action
+from rollout.actions import Action, Intent
 from rollout.devices.base import Move
 from rollout.marks import describe_action
 from rollout.model.backbone import Backbone
@@ -35,4 +35,8 @@ def _restate(candidate: Candidate, state: State, backbone: Backbone) -> Candidat
         read = backbone.format.parse(candidate.text, *state.screen.size, backbone.max_pixels)
     except ValueError:
         read = None
-    return candidate if candidate.action in (None, read) else say(candidate.action, "", state, backbone)
+    if candidate.action is None or candidate.action == read:
+        return candidate
+    if isinstance(candidate.action, Intent):  # a planner's step has no place on the screen
+        return Candidate(str(candidate.action), None)
+    return say(candidate.action, "", state, backbone)

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from coach.continual.options import Continual
 from coach.fields import AnyCase, Count, Names, Numbers, Paths, Seconds, Section, Share
+from coach.grounding.options import Grounder
 from coach.sglang.options import SGLang
 from coach.splits.options import Splitting
 from coach.steps.options import CGL, Data, OfflineGRPO, OfflineSFT, OnSteps
@@ -34,12 +35,16 @@ class Plugin(Section):
 
 class Format(Plugin):
     name: str = Field(
-        "compact", description="`compact`, `ui-tars`, `ui-tars-1.5`, `qwen2.5-vl`, `qwen3-vl`, or a plug-in."
+        "compact",
+        description="`compact`, `ui-tars`, `ui-tars-1.5`, `qwen2.5-vl`, `qwen3-vl`, `planner`, `compact-planner`, "
+        "or a plug-in.",
     )
 
 
 class Device(Plugin):
-    name: str = Field("phone", description="`phone`, `miniwob`, `adb`, `androidworld`, `androidlab`, or a plug-in.")
+    name: str = Field(
+        "phone", description="`phone`, `miniwob`, `adb`, `androidworld`, `androidlab`, `mobilegym`, or a plug-in."
+    )
     addresses: Names = Field([], max_length=4096, description="One per device: a worker's URL, or an adb serial.")
     count: int | None = Field(
         None, ge=1, le=4096, description="The most that play at once. Default: every address, or 8."
@@ -88,6 +93,10 @@ class Judge(Plugin):
 
 class Grader(Plugin):
     name: Literal["same", "device", "llm"] = Field("same", description="The same in evaluation. Default: as `judge`.")
+
+
+class SimulatedUser(Plugin):
+    name: Literal["scripted", "llm"] = Field("scripted", description="Who answers questions: `scripted` or `llm`.")
 
 
 class Tasks(Section):
@@ -180,27 +189,61 @@ class SSMA(Section):
         "screen", description="Compare a candidate with the others on its `screen`, or with the whole `batch`."
     )
     critic: bool = Field(True, description="Without one, the PRM alone scores candidates.")
+    neighbours: bool = Field(False, description="The critic also reads a like step of another episode of the task.")
+    group: int = Field(1, ge=1, le=1024, description="Episodes per task. Neighbours need several.")
 
     @property
     def trains(self) -> tuple[str, ...]:
         return ("actor", "critic") if self.critic else ("actor",)
 
 
-class PPO(Section):
+class OneAction(Section):
+    name: str
+    group: int = Field(1, ge=1, le=1024, description="Episodes per task. An iteration rounds up to whole groups.")
+    scale_advantages: bool = Field(True, description="Divide by their root mean square over the iteration.")
+
+
+class PPO(OneAction):
     trains: ClassVar = ("actor", "critic")
     name: Literal["ppo"] = Field(description="One action per screen, against a learnt value of the screen.")
     prm_weight: float = Field(0.5, ge=0, description="Weight of the PRM's reward, less its mean, in the advantage.")
     gamma: Share = Field(0.95, description="Discount per step.")
     trace: Share = Field(0.8, description="GAE's lambda.")
-    scale_advantages: bool = Field(True, description="Divide by their root mean square over the iteration.")
 
 
-class GRPO(Section):
+class TwoChannels(OneAction):
+    trains: ClassVar = ("actor", "critic")
+    neighbours: ClassVar = False
+    approved: float = Field(0.2, description="The dense reward of a step that the PRM gives 1.")
+    rejected: float = Field(-0.2, description="And of one that it gives 0, or that is invalid. The rest lie between.")
+    dense_gamma: Share = Field(0.5, description="Discount of the dense rewards. The terminal one has none.")
+    trace: Share = Field(0.8, description="GAE's lambda, in both channels.")
+
+
+class DensePPO(TwoChannels):
+    name: Literal["dense-ppo"] = Field(description="PPO with a dense and a terminal channel of reward.")
+
+
+class GiGPPO(TwoChannels):
+    neighbours: ClassVar = True
+    name: Literal["gigppo"] = Field(description="The same, with a critic that reads a like step of another episode.")
+    group: int = Field(4, ge=2, le=1024, description="Episodes per task. An iteration rounds up to whole groups.")
+
+
+class Grouped(OneAction):
     trains: ClassVar = ("actor",)
-    name: Literal["grpo"] = Field(description="One action per screen, against other episodes of the same task.")
     group: int = Field(8, ge=2, le=1024, description="Episodes per task. An iteration rounds up to whole groups.")
     prm_weight: float = Field(2.0, ge=0, description="Weight of the PRM's reward, less its mean, in the advantage.")
-    scale_advantages: bool = Field(True, description="Divide by their root mean square over the iteration.")
+
+
+class GRPO(Grouped):
+    name: Literal["grpo"] = Field(description="One action per screen, against other episodes of the same task.")
+
+
+class GiGPO(Grouped):
+    name: Literal["gigpo"] = Field(description="GRPO that also compares the steps taken from the very same screen.")
+    gamma: Share = Field(0.95, description="Discount per step, in that comparison.")
+    step_weight: float = Field(1, ge=0, description="Its weight beside the episode's.")
 
 
 class SFT(Section):
@@ -312,22 +355,26 @@ class Storage(Section):
     episodes_gb: float = Field(20, ge=0, description="Older episodes are deleted past this, unless replay needs them.")
 
 
+Online = SSMA | PPO | DensePPO | GiGPPO | GRPO | GiGPO
+Taught = SFT | Labels | Filtered | Collect | OfflinePRM | CGL | OfflineGRPO | OfflineSFT
+
+
 class Recipe(Section):
     version: int = Field(1, ge=1, le=1, description="Of the recipe format.")
     seed: int = Field(0, ge=0, description="Training tasks, sampling and new weights derive from it.")
     model: Model = Model.model_validate({})
     format: Format = Format.model_validate({})
+    grounder: Grounder = Grounder.model_validate({})
     device: Device = Device.model_validate({})
     tasks: Tasks = Tasks.model_validate({})
+    user: SimulatedUser = SimulatedUser.model_validate({})
     split: Splitting = Splitting.model_validate({})
     curriculum: Curriculum = Curriculum.model_validate({})
     data: Data = Data.model_validate({})
     collection: Collection = Collection.model_validate({})
     sglang: SGLang = SGLang.model_validate({})
     cluster: Cluster = Cluster.model_validate({})
-    algorithm: SSMA | PPO | GRPO | SFT | Labels | Filtered | Collect | OfflinePRM | CGL | OfflineGRPO | OfflineSFT = (
-        Field(SSMA.model_validate({}), discriminator="name")
-    )
+    algorithm: Online | Taught = Field(SSMA.model_validate({}), discriminator="name")
     prm: PRM = PRM.model_validate({})
     judge: Judge = Judge.model_validate({})
     grader: Grader = Grader.model_validate({})
@@ -346,11 +393,15 @@ class Recipe(Section):
 
     @property
     def is_rl(self) -> bool:
-        return isinstance(self.algorithm, SSMA | PPO | GRPO)
+        return isinstance(self.algorithm, Online)
 
     @property
     def has_q(self) -> bool:
         return isinstance(self.algorithm, SSMA) and self.algorithm.critic
+
+    @property
+    def has_neighbours(self) -> bool:
+        return isinstance(self.algorithm, SSMA | TwoChannels) and self.algorithm.neighbours
 
     @property
     def uses_learned_prm(self) -> bool:
@@ -369,6 +420,9 @@ ALGORITHM_SECTIONS: dict[str, type[Section]] = {
     "ssma": SSMA,
     "ppo": PPO,
     "grpo": GRPO,
+    "dense-ppo": DensePPO,
+    "gigppo": GiGPPO,
+    "gigpo": GiGPO,
     "sft": SFT,
     "prm": Labels,
     "filtered": Filtered,
@@ -378,6 +432,8 @@ ALGORITHM_SECTIONS: dict[str, type[Section]] = {
     "offline-grpo": OfflineGRPO,
     "offline-sft": OfflineSFT,
 }
+
+SERVED = ("prm", "judge", "grader", "grounder", "user")  # sections that may name a chat server
 
 # What may differ when a run resumes.
 RESUMABLE = (
@@ -393,7 +449,7 @@ RESUMABLE = (
     *(f"prm.{key}" for key in ("timeout", "concurrency", "batch", "max_unscored")),
     *(
         f"{section}.args.{key}"
-        for section in ("prm", "judge", "grader")
+        for section in SERVED
         for key in ("base_url", "api_key_env", "concurrency", "timeout", "retries", "max_tokens", "cache")
     ),
     "model.device",

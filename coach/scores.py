@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from rollout.actions import Action, action_from_json, action_to_json
+from rollout.actions import Action, Intent, action_from_json, action_to_json
 from rollout.store import EpisodeStore, read_versioned, write_text
 from rollout.types import Candidate
 
@@ -20,7 +20,7 @@ class Scored:
     """A distinct candidate. A number is None where the algorithm has none, or the PRM failed."""
 
     text: str
-    action: Action | None
+    action: Action | Intent | None
     count: int  # how often it was drawn
     q: float | None
     prm: float | None

@@ -27,6 +27,7 @@ from coach.starting import place_model
 from coach.steps.sources import open_source
 from coach.steps.trainer import StepTrainer
 from coach.trainer import Trainer
+from coach.users import open_user
 from prm.learned import LearnedPRM
 from prm.scoring import Part
 from rollout.data import Demonstration
@@ -81,7 +82,7 @@ def open_session(
             options = recipe.collection
             batches = SERVER_BATCHES if recipe.sglang.used else max(1, options.copies)
             pool = stack.enter_context(open_pool(recipe.device, options.lockstep, samplers=batches, ranks=ranks))
-            fleet = Fleet(pool, ranks)
+            fleet, pool.user = Fleet(pool, ranks), open_user(recipe.user)
             ask = partial(ask_fleet, fleet, Journal(run.journal, ranks).of("split"))
             tasks = open_tasks(recipe, pool.templates, ask, run.split_file, ranks)
             agent = start_agent(partial(pool_vocabulary, pool))

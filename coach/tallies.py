@@ -22,6 +22,7 @@ class Result:
     solved_at_reset: bool
     device_steps: int  # of all its tries
     retries: int
+    asked: bool = False
 
     @property
     def success(self) -> bool:
@@ -61,6 +62,7 @@ def tally(results: Results) -> Report:
         "mean_steps": _mean(result.steps for result in judged),
         "steps_to_succeed": _mean(result.steps for result in judged if result.success),
         "side_effect_rate": _mean(result.side_effects for result in judged),
+        "ask_rate": _mean(result.asked for result in judged),
         "solved_at_reset": sum(result.solved_at_reset for result in judged),
         "episodes": len(judged),
         "faults": sum(map(len, results.values())) - len(judged),

@@ -17,6 +17,7 @@ from coach.devices import open_pool
 from coach.evaluation import evaluate_policy
 from coach.exporting import open_checkpoint
 from coach.grading import self_grading_warning
+from coach.grounding.routing import try_grounders
 from coach.journal import Journal
 from coach.judging import open_judge, try_judge
 from coach.preflight import check_evaluation, try_devices
@@ -34,6 +35,7 @@ from coach.steps.examples import spill
 from coach.steps.sources import open_source
 from coach.tallies import Report
 from coach.tasks import Part, TaskSet
+from coach.users import open_user, try_user
 from prm.llm.meter import METER
 from rollout.errors import InputError
 from rollout.seeds import derive_seed
@@ -126,11 +128,13 @@ def _on_devices(target: Target, part: Part) -> tuple[Agent, Report]:
     with ExitStack() as stack:
         pool = stack.enter_context(open_pool(recipe.device, recipe.collection.lockstep))
         fleet, resets = Fleet(pool), target.journal("split")
-        try_devices(recipe, pool, TaskSet(recipe.tasks, pool.templates).for_evaluation(part, 1)[0])
+        first = try_devices(recipe, pool, TaskSet(recipe.tasks, pool.templates).for_evaluation(part, 1)[0])
         tasks = open_tasks(recipe, pool.templates, partial(ask_fleet, fleet, resets), target.split_file, ALONE)
         METER.reset(recipe.budget.judge_tokens, recipe.budget.judge_cost)
         try_judge(*recipe.grading, tasks.templates(tasks.eval))
-        agent = target.agent(partial(pool_vocabulary, pool))
+        try_grounders(recipe.grounder, first)
+        try_user(recipe.user)
+        agent, pool.user = target.agent(partial(pool_vocabulary, pool)), open_user(recipe.user)
         journal = target.journal(part, target.weights())
         report = evaluate_policy(
             agent, fleet, tasks, part, recipe.eval, recipe.seed, open_judge(*recipe.grading), journal

@@ -70,7 +70,8 @@ class Trainer:
         self.watch = RewardWatch(recipe, prm)
         judge, self.grader = open_judge(recipe.judge, "judge"), open_judge(*recipe.grading)
         self.syllabus = Syllabus(recipe.curriculum, tasks.templates(tasks.train), recipe.seed, self.progress.curriculum)
-        self.collector = Collector(recipe, fleet, tasks, self.syllabus, run.episodes, self._act, judge)
+        actor = agent.grounding.executing(self._act)
+        self.collector = Collector(recipe, fleet, tasks, self.syllabus, run.episodes, actor, judge)
         self.audit = None
         if isinstance(options, SSMA) and recipe.audit.screens and self.ranks.leads:
             self.audit = CriticAudit(recipe, options, agent, rewards, fleet.pool, self.tasks, judge)

@@ -139,9 +139,11 @@ def critic_loss(critic: Scorer, clip: float, items: Sequence[CriticItem]) -> tup
 def update_critic(
     learner: Learner, critic: Scorer, groups: Sequence[Group], targets: Tensor, old_q: Tensor, clip: float, seed: int
 ) -> Metrics:
-    """Each group has one candidate. `targets` and `old_q` are [B]."""
-    known = targets.isfinite()  # an unscored step is left out, not counted as a bad one
-    items = [CriticItem(groups[i], [float(targets[i])], [float(old_q[i])]) for i in known.nonzero()[:, 0].tolist()]
+    """`targets` and `old_q` are [B] or, if each group has K candidates, [B, K]."""
+    targets, old_q = targets.reshape(len(groups), -1), old_q.reshape(len(groups), -1)
+    known = targets.isfinite().all(dim=1)  # an unscored step is left out, not counted as a bad one
+    items = [CriticItem(groups[i], targets[i].tolist(), old_q[i].tolist()) for i in known.nonzero()[:, 0].tolist()]
+    targets, old_q = targets.sum(dim=1), old_q.sum(dim=1)
     metrics = {"critic/q_mean": float(old_q.mean())}
     if items:
         metrics["critic/explained_variance"] = explained_variance(old_q[known], targets[known])

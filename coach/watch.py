@@ -8,7 +8,7 @@ from statistics import fmean
 from coach.cluster.sharing import SharedRewards
 from coach.engine import Metrics
 from coach.hacking import SHORTEST, hacking_warning
-from coach.schema import GRPO, PPO, SSMA, Recipe
+from coach.schema import PPO, SSMA, Grouped, Recipe, TwoChannels
 from prm import JudgeError
 from prm.llm.meter import METER
 from prm.scoring import Tally
@@ -21,7 +21,8 @@ class RewardWatch:
     def __init__(self, recipe: Recipe, rewards: SharedRewards | None) -> None:
         self.rewards = rewards if _uses_rewards(recipe) else None
         self.limit = recipe.prm.max_unscored
-        self.warmup = recipe.critic.warmup if "critic" in recipe.algorithm.trains else 0
+        waits = "critic" in recipe.algorithm.trains and not isinstance(recipe.algorithm, TwoChannels)
+        self.warmup = recipe.critic.warmup if waits else 0
         self.tally, self.quiet_for = Tally(), 0
 
     def prefetch(self, groups: Sequence[Group], iterations_done: int) -> None:
@@ -61,5 +62,5 @@ class RewardWatch:
 
 def _uses_rewards(recipe: Recipe) -> bool:
     options = recipe.algorithm
-    in_returns = isinstance(options, SSMA) and options.returns == "paper"
-    return in_returns or (isinstance(options, SSMA | PPO | GRPO) and options.prm_weight > 0)
+    in_returns = isinstance(options, TwoChannels) or (isinstance(options, SSMA) and options.returns == "paper")
+    return in_returns or (isinstance(options, SSMA | PPO | Grouped) and options.prm_weight > 0)

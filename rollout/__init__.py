@@ -1,11 +1,12 @@
 """What passes between a policy and a device."""
 
-from rollout.actions import Action, Back, Finish, Home, Key, LongPress, OpenApp, Swipe, Tap, Type, Wait
+from rollout.actions import Action, AskUser, Back, Finish, Home, Intent, Key, LongPress, OpenApp, Swipe, Tap, Type, Wait
 from rollout.errors import DeviceFault, InputError
 from rollout.types import Candidate, Episode, Observation, Outcome, Screen, State, Step, Task, Template
 
 __all__ = [
     "Action",
+    "AskUser",
     "Back",
     "Candidate",
     "DeviceFault",
@@ -13,6 +14,7 @@ __all__ = [
     "Finish",
     "Home",
     "InputError",
+    "Intent",
     "Key",
     "LongPress",
     "Observation",

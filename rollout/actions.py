@@ -63,13 +63,30 @@ class Home:
 
 
 @dataclass(frozen=True)
+class AskUser:
+    question: str
+
+
+@dataclass(frozen=True)
 class Finish:
     """Ends the episode, with the answer if the task asked a question."""
 
     answer: str = ""
 
 
-Action = Tap | LongPress | Swipe | Type | Key | OpenApp | Wait | Back | Home | Finish
+Action = Tap | LongPress | Swipe | Type | Key | OpenApp | Wait | Back | Home | AskUser | Finish
+
+
+@dataclass(frozen=True)
+class Intent:
+    """A planner's step, such as ("tap", "the search box"). A grounder turns it into an action."""
+
+    verb: str
+    target: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.target}".strip()
+
 
 MAX_SECONDS = 10.0  # of a wait or a long press, so that no reply can run into a deadline
 MAX_TEXT = 2000  # characters typed in one step, for the same reason
@@ -80,7 +97,7 @@ KEYS = (
     *("dpad_down", "dpad_left", "dpad_right", "dpad_up", "volume_down", "volume_mute", "volume_up"),
 )
 DIRECTIONS = {"down": (0, -1), "up": (0, 1), "right": (-1, 0), "left": (1, 0)}
-_KINDS = {kind.__name__: TypeAdapter(kind) for kind in get_args(Action)}
+_KINDS = {kind.__name__: TypeAdapter(kind) for kind in (*get_args(Action), Intent)}
 
 
 def scroll(direction: str, width: int, height: int, start: tuple[int, int] | None = None) -> Swipe:
@@ -105,10 +122,10 @@ def revealed_side(swipe: Swipe) -> str:
     return "right" if dx < 0 else "left"
 
 
-def action_to_json(action: Action) -> dict[str, Any]:
+def action_to_json(action: Action | Intent) -> dict[str, Any]:
     return {"kind": type(action).__name__, **asdict(action)}
 
 
-def action_from_json(record: dict[str, Any]) -> Action:
+def action_from_json(record: dict[str, Any]) -> Any:
     """Checks each field's type, since the record may come from the network."""
     return _KINDS[record["kind"]].validate_python({key: value for key, value in record.items() if key != "kind"})

@@ -4,12 +4,27 @@ import json
 
 from PIL import Image, ImageDraw
 
-from rollout.actions import Action, Back, Finish, Home, Key, LongPress, OpenApp, Swipe, Tap, Type, Wait, revealed_side
+from rollout.actions import (
+    Action,
+    AskUser,
+    Back,
+    Finish,
+    Home,
+    Intent,
+    Key,
+    LongPress,
+    OpenApp,
+    Swipe,
+    Tap,
+    Type,
+    Wait,
+    revealed_side,
+)
 
 COLOUR = "#ff00c8"
 
 
-def describe_action(action: Action | None, size: tuple[int, int]) -> str:
+def describe_action(action: Action | Intent | None, size: tuple[int, int]) -> str:
     """Positions are percentages, which hold for a screenshot at any scale."""
     match action:
         case Tap(x, y) | LongPress(x, y):
@@ -27,12 +42,16 @@ def describe_action(action: Action | None, size: tuple[int, int]) -> str:
             return f"open the app {_quote(name)}"
         case Wait():
             return "wait"
+        case AskUser(question):
+            return f"ask the user {_quote(question)}"
+        case Intent(verb, target):
+            return f"{verb} {_quote(target)}" if target else verb
         case Finish(answer):
             return f"finish with the answer {_quote(answer)}" if answer else "finish"
     return "nothing"
 
 
-def mark_action(image: Image.Image, action: Action | None) -> Image.Image:
+def mark_action(image: Image.Image, action: Action | Intent | None) -> Image.Image:
     """A copy with a ring where the finger lands, which leaves what is under it readable, and a line along a swipe."""
     marked = image.convert("RGB")
     if isinstance(action, Tap | LongPress | Swipe):

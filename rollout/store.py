@@ -133,10 +133,15 @@ class EpisodeStore:
 
 
 def _candidate(record: dict[str, Any]) -> Candidate:
-    action = record["action"] and action_from_json(record["action"])
+    action, grounded = (record.get(key) and action_from_json(record[key]) for key in ("action", "grounded"))
     return Candidate(
-        record["text"], action, tuple(record["tokens"]), tuple(record["log_probs"]), record["policy_version"]
+        record["text"], action, tuple(record["tokens"]), tuple(record["log_probs"]), record["policy_version"], grounded
     )
+
+
+def _candidate_to_json(candidate: Candidate) -> dict[str, Any]:
+    actions = {"action": candidate.action, "grounded": candidate.grounded}
+    return vars(candidate) | {key: action and action_to_json(action) for key, action in actions.items()}
 
 
 def _episode_to_json(episode: Episode) -> dict[str, Any]:
@@ -145,7 +150,7 @@ def _episode_to_json(episode: Episode) -> dict[str, Any]:
             "instruction": step.state.instruction,
             "screen": step.state.screen.digest,
             "size": step.state.screen.size,
-            "candidates": [vars(c) | {"action": c.action and action_to_json(c.action)} for c in step.candidates],
+            "candidates": list(map(_candidate_to_json, step.candidates)),
             "executed": step.executed,
         }
         for step in episode.steps

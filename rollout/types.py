@@ -9,7 +9,7 @@ from typing import Literal
 
 from PIL import Image
 
-from rollout.actions import Action
+from rollout.actions import Action, AskUser, Intent
 from rollout.png import encode_png
 
 _MAX_PLAIN_PIXELS = 2**16
@@ -49,6 +49,7 @@ class Observation:
     screenshot: Image.Image
     done: bool = False  # the device itself ended the episode
     refused: str = ""  # why the device could not do the action, and so did nothing
+    unsaid: str = ""  # what the user wants and the instruction leaves open. The policy learns it only by asking
 
 
 @dataclass(frozen=True)
@@ -95,13 +96,18 @@ class Screen:
 
 @dataclass(frozen=True)
 class Candidate:
-    """One reply of the policy. `action` is None when the text does not parse."""
+    """One reply of the policy. `action` is None when the text does not parse, and an Intent from a planner."""
 
     text: str
-    action: Action | None
+    action: Action | Intent | None
     tokens: tuple[int, ...] = ()  # the sampler's own ids: text is never tokenised again
     log_probs: tuple[float, ...] = field(default=(), compare=False)
     policy_version: int = field(default=0, compare=False)
+    grounded: Action | None = field(default=None, compare=False)  # what a grounder made of the Intent, if one has
+
+    @property
+    def device_action(self) -> Action | None:
+        return self.grounded if isinstance(self.action, Intent) else self.action
 
 
 @dataclass(frozen=True)
@@ -160,6 +166,10 @@ class Episode:
         return self.outcome is not None and self.outcome.success
 
     @property
+    def asked(self) -> bool:
+        return any(isinstance(step.chosen.device_action, AskUser) for step in self.steps)
+
+    @property
     def device_steps(self) -> int:
         """An invalid reply never reaches the device."""
-        return sum(step.chosen.action is not None for step in self.steps)
+        return sum(step.chosen.device_action is not None for step in self.steps)

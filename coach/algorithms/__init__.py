@@ -3,13 +3,14 @@
 from coach.agent import Agent
 from coach.algorithms.base import Algorithm
 from coach.algorithms.collect import Collection
+from coach.algorithms.dense import DenseProximalPolicy
 from coach.algorithms.labels import LabelImitation, LabelTraining
 from coach.algorithms.sft import Imitation
 from coach.algorithms.ssma import SingleStateMultipleActions
-from coach.algorithms.sssa import GroupRelative, ProximalPolicy
+from coach.algorithms.sssa import GroupInGroup, GroupRelative, ProximalPolicy
 from coach.cluster.sharing import SharedRewards
 from coach.replay import Replay
-from coach.schema import GRPO, PPO, SFT, SSMA, Collect, Filtered, Labels, Recipe
+from coach.schema import GRPO, PPO, SFT, SSMA, Collect, Filtered, GiGPO, Labels, Recipe, TwoChannels
 
 
 def build_algorithm(recipe: Recipe, agent: Agent, prm: SharedRewards | None, replay: Replay) -> Algorithm:
@@ -20,6 +21,10 @@ def build_algorithm(recipe: Recipe, agent: Agent, prm: SharedRewards | None, rep
             return ProximalPolicy(recipe, recipe.algorithm, agent, prm)
         case GRPO():
             return GroupRelative(recipe, recipe.algorithm, agent, prm)
+        case TwoChannels():
+            return DenseProximalPolicy(recipe, recipe.algorithm, agent, prm)
+        case GiGPO():
+            return GroupInGroup(recipe, recipe.algorithm, agent, prm)
         case SFT():
             return Imitation(recipe, recipe.algorithm, agent)
         case Labels():

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 from random import Random
@@ -27,11 +28,14 @@ class _Labelled:
         self.labelled: dict[State, CriticItem] = {}
 
     def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
-        groups = self.agent.policy.sample([t.state for t in turns], self.options.candidates, [t.seed for t in turns])
+        states = [turn.state for turn in turns]
+        drawn = self.agent.policy.sample(states, self.options.candidates, [turn.seed for turn in turns])
+        groups = self.agent.grounding.every(list(map(Group, states, drawn)))
         for turn, sampled in zip(turns, groups, strict=True):
-            drills = turn.ask(lambda device: device.lesson(False)).drills
+            lesson = turn.ask(lambda device: device.lesson(False))
             # A random action shows mistakes that the policy does not yet make.
-            extra = [self.agent.backbone.write_reply(Random(turn.seed).choice(drills), turn.state)] if drills else []
+            drills = [Random(turn.seed).choice(lesson.drills)] if lesson.drills else []
+            extra = [self.agent.backbone.write_reply(replace(d, plan=lesson.moves[0].plan), turn.state) for d in drills]
             labels = turn.ask(partial(_label, [*sampled, *extra]))
             if labels:
                 targets = list(labels.values())
@@ -105,4 +109,5 @@ def _count(items: Sequence[CriticItem]) -> int:
 
 
 def _label(candidates: Sequence[Candidate], device: Labeller) -> dict[Candidate, float]:
-    return {c: float(device.approves(c.action)) for c in dict.fromkeys(candidates) if c.action}
+    valid = [candidate for candidate in dict.fromkeys(candidates) if candidate.action]
+    return {c: float(c.device_action is not None and device.approves(c.device_action)) for c in valid}

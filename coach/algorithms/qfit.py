@@ -8,6 +8,7 @@ from torch import Tensor
 
 from coach.agent import Agent
 from coach.algorithms.base import prm_metrics
+from coach.algorithms.neighbourhood import beside, neighbours_of
 from coach.cluster.sharing import SharedRewards
 from coach.engine import Metrics
 from coach.schema import SSMA
@@ -31,11 +32,11 @@ class QFit:
         """
         episodes = [*new, *old]
         steps = [step for episode in episodes for step in episode.steps]
-        executed = [Group(step.state, (step.chosen,)) for step in steps]
+        executed = beside([Group(step.state, (step.chosen,)) for step in steps], neighbours_of(groups))
         bootstraps = self.options.returns == "outcome"
         both = [Group(step.state, (step.chosen, *group.candidates)) for step, group in zip(steps, groups, strict=True)]
         with self.timed("scoring"):
-            q = torch.stack(self.agent.score("critic", both if bootstraps else executed))
+            q = torch.stack(self.agent.score("critic", beside(both, neighbours_of(groups)) if bootstraps else executed))
         old_q, metrics = q[:, 0], {}
         lengths, outcomes = [len(each.steps) for each in episodes], [float(each.success) for each in episodes]
         realised = torch.cat(list(map(partial(outcome_returns, gamma=self.options.gamma), outcomes, lengths)))

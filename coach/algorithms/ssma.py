@@ -1,7 +1,7 @@
 """SSMA: N candidates per screen, one executed, all of them learnt from."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from random import Random
 from statistics import fmean
 
@@ -11,6 +11,7 @@ from torch import Tensor
 from coach.agent import Agent
 from coach.algorithms.base import Update, prm_metrics
 from coach.algorithms.drawing import Drawing
+from coach.algorithms.neighbourhood import Neighbourhood, beside
 from coach.algorithms.qfit import QFit
 from coach.cluster.sharing import SharedRewards
 from coach.engine import Metrics
@@ -21,6 +22,8 @@ from coach.scores import score_step
 from coach.trust import Trust
 from coach.updates import update_actor
 from critic.diagnostics import spread_within
+from critic.targets import outcome_returns
+from rollout.model.neighbour_head import Neighbour
 from rollout.pool import Turn
 from rollout.seeds import derive_seed
 from rollout.types import Candidate, Episode, Group, Step
@@ -33,6 +36,7 @@ class SingleStateMultipleActions:
         self.critic = agent.scorers.get("critic")
         self.fit_critic = QFit(options, recipe.critic.value_clip, agent, prm) if self.critic else None
         self.trust = Trust(self.prm) if self.prm and self.critic and options.prm_trust else None
+        self.neighbourhood = Neighbourhood(agent) if options.neighbours else None
         self.reference, self.timed = agent.snapshot(), agent.stopwatch.phase
 
     def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
@@ -46,12 +50,14 @@ class SingleStateMultipleActions:
         draw = Drawing(self.agent, options.candidates, options.settled)  # at no cost in device steps
         replayed = self.replay.sample(options.replay, iteration, seed)
         new = draw.afresh(_steps(episodes), seed) if options.resample else draw.top_up(_steps(episodes), seed)
-        groups = [*new, *draw.afresh(_steps(replayed), seed + 1)]
+        known = [*episodes, *self.replay.recent(iteration)]
+        neighbours, metrics = self._neighbours(known)
+        groups = beside([*new, *draw.afresh(_steps(replayed), seed + 1)], neighbours([*episodes, *replayed]))
 
-        metrics: Metrics = {}
         surprises = torch.zeros(len(groups))
         if self.fit_critic:
-            metrics, executed = self.fit_critic(episodes, replayed, groups, seed)
+            fitted, executed = self.fit_critic(episodes, replayed, groups, seed)
+            metrics |= fitted
             surprises[: len(new)] = options.residual * centre(executed)
             if iteration <= self.recipe.critic.warmup:
                 return Update(metrics, fresh_candidates=draw.count)
@@ -60,11 +66,23 @@ class SingleStateMultipleActions:
                 metrics |= self.trust.review([*episodes, *replayed])
 
         first = self._improve(groups, seed, surprises)
-        known = [*episodes, *self.replay.recent(iteration)]
         for number in range(1, options.rounds):
             seed = derive_seed(seed, "round", number)
-            self._improve(draw.afresh(_steps(Random(seed).sample(known, len(episodes))), seed), seed)
+            again = Random(seed).sample(known, len(episodes))
+            self._improve(beside(draw.afresh(_steps(again), seed), neighbours(again)), seed)
         return Update(metrics | first.metrics, first.scores[: len(new)], draw.count)
+
+    def _neighbours(
+        self, known: Sequence[Episode]
+    ) -> tuple[Callable[[Sequence[Episode]], list[Neighbour | None]], Metrics]:
+        """A way to look up the neighbours of these episodes' steps. They are None unless the recipe asks for them."""
+        steps, found, metrics = _steps(known), {}, Metrics()
+        if self.neighbourhood:
+            returns = [outcome_returns(float(each.success), len(each.steps), self.options.gamma) for each in known]
+            executed = [Group(step.state, (step.chosen,)) for step in steps]
+            neighbours, metrics = self.neighbourhood(known, executed, torch.cat(returns)[:, None])
+            found = dict(zip(map(id, steps), neighbours, strict=True))  # equal steps of two episodes stay apart
+        return lambda episodes: [found.get(id(step)) for step in _steps(episodes)], metrics
 
     def _improve(self, groups: Sequence[Group], seed: int, surprises: Tensor | None = None) -> Update:
         """Scores the candidates, compares them with each other, and updates the actor."""

@@ -1,7 +1,7 @@
-"""The baselines, PPO and GRPO: one action per screen, executed and learnt from."""
+"""The baselines, PPO, GRPO and GiGPO: one action per screen, executed and learnt from."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 
 import torch
@@ -12,10 +12,10 @@ from coach.algorithms.base import Update, prm_metrics
 from coach.cluster.sharing import SharedRewards
 from coach.engine import Metrics
 from coach.objectives import centre, group_relative, scale_to_unit
-from coach.schema import GRPO, PPO, Recipe
+from coach.schema import PPO, GiGPO, OneAction, Recipe
 from coach.scores import score_step
 from coach.updates import update_actor, update_critic
-from critic.targets import bootstrapped_returns
+from critic.targets import bootstrapped_returns, outcome_returns
 from rollout.pool import Turn
 from rollout.seeds import derive_seed
 from rollout.types import Candidate, Episode, Group, Step
@@ -23,10 +23,10 @@ from rollout.types import Candidate, Episode, Group, Step
 _NO_ACTION = Candidate("", None)  # a critic that is shown no action gives the screen's value
 
 
-class _SingleAction:
-    def __init__(self, recipe: Recipe, options: PPO | GRPO, agent: Agent, prm: SharedRewards | None) -> None:
+class SingleAction:
+    def __init__(self, recipe: Recipe, options: OneAction, agent: Agent, prm: SharedRewards | None) -> None:
         self.recipe, self.agent, self.timed = recipe, agent, agent.stopwatch.phase
-        self.prm, self.prm_weight, self.scales = prm, options.prm_weight, options.scale_advantages
+        self.prm, self.prm_weight, self.scales = prm, getattr(options, "prm_weight", 0), options.scale_advantages
         self.reference = agent.snapshot()
 
     def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
@@ -40,7 +40,12 @@ class _SingleAction:
             with self.timed("scoring"):
                 rewards = torch.tensor(self.prm.score(steps))[:, 0]
             metrics |= prm_metrics(rewards[valid])
-        advantages = advantages + self.prm_weight * centre(rewards)
+        return self._step_actor(steps, advantages + self.prm_weight * centre(rewards), rewards, metrics, seed)
+
+    def _step_actor(
+        self, steps: Sequence[Step], advantages: Tensor, rewards: Tensor, metrics: Metrics, seed: int
+    ) -> Update:
+        valid = torch.tensor([step.chosen.device_action is not None for step in steps])
         advantages = torch.where(valid, advantages, advantages.clamp(max=0))  # a wasted step is never encouraged
         metrics["actor/advantage"] = float(advantages.abs().mean())
         scores = [
@@ -53,7 +58,7 @@ class _SingleAction:
         return Update(metrics, scores)
 
 
-class ProximalPolicy(_SingleAction):
+class ProximalPolicy(SingleAction):
     def __init__(self, recipe: Recipe, options: PPO, agent: Agent, prm: SharedRewards | None) -> None:
         super().__init__(recipe, options, agent, prm)
         self.options, self.critic = options, agent.scorers["critic"]
@@ -77,14 +82,35 @@ class ProximalPolicy(_SingleAction):
         return self._improve(steps, centre(returns - values), metrics, seed)  # the lambda-return less V is GAE
 
 
-class GroupRelative(_SingleAction):
+class GroupRelative(SingleAction):
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
         if not episodes:
             return Update({})
-        tasks = {task: number for number, task in enumerate(dict.fromkeys(episode.task for episode in episodes))}
-        outcomes = torch.tensor([float(episode.success) for episode in episodes])
-        by_episode = group_relative(outcomes, torch.tensor([tasks[episode.task] for episode in episodes]))
-        advantages = by_episode.repeat_interleave(torch.tensor([len(episode.steps) for episode in episodes]))
         steps = [step for episode in episodes for step in episode.steps]
+        outcomes = torch.tensor([float(episode.success) for episode in episodes])
+        by_episode = group_relative(outcomes, _numbered([episode.task for episode in episodes]))
+        advantages = by_episode.repeat_interleave(torch.tensor([len(episode.steps) for episode in episodes]))
         metrics = {"actor/tied_episodes": float((by_episode == 0).float().mean())}
-        return self._improve(steps, advantages, metrics, derive_seed(self.recipe.seed, iteration))
+        return self._improve(
+            steps, advantages + self._by_step(episodes), metrics, derive_seed(self.recipe.seed, iteration)
+        )
+
+    def _by_step(self, episodes: Sequence[Episode]) -> Tensor | float:
+        return 0
+
+
+class GroupInGroup(GroupRelative):
+    def __init__(self, recipe: Recipe, options: GiGPO, agent: Agent, prm: SharedRewards | None) -> None:
+        super().__init__(recipe, options, agent, prm)
+        self.options = options
+
+    def _by_step(self, episodes: Sequence[Episode]) -> Tensor:
+        """Each step's return, standardised among the steps of its task that saw the same pixels."""
+        returns = [outcome_returns(float(each.success), len(each.steps), self.options.gamma) for each in episodes]
+        anchors = [(episode.task, step.state.screen) for episode in episodes for step in episode.steps]
+        return self.options.step_weight * group_relative(torch.cat(returns).double(), _numbered(anchors)).float()
+
+
+def _numbered(keys: Sequence[Hashable]) -> Tensor:
+    numbers: dict[Hashable, int] = {}
+    return torch.tensor([numbers.setdefault(key, len(numbers)) for key in keys])

@@ -47,7 +47,8 @@ class Stepwise:
 
         seeds = [derive_seed(seed, row) for row in range(len(examples))]
         drawn = self.agent.draw([Group(step.state, (step.reply,)) for step in examples], options.group, seeds)
-        groups = list(map(Group, [step.state for step in examples], drawn))
+        states = [step.state for step in examples]
+        groups = list(map(Group, states, self.agent.ground(list(map(Group, states, drawn)))))
         rewards = torch.tensor(list(map(_rewards, examples, groups)))  # [B, G]
         steps = torch.arange(len(groups)).repeat_interleave(options.group)
         advantages = group_relative(rewards.flatten(), steps).view_as(rewards)
@@ -105,4 +106,6 @@ class Stepwise:
 
 
 def _rewards(step: Example, group: Group) -> list[float]:
-    return [float(step_reward(each.action, step.action, step.state.screen.size, step.box)) for each in group.candidates]
+    return [
+        float(step_reward(c.device_action, step.action, step.state.screen.size, step.box)) for c in group.candidates
+    ]

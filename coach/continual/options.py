@@ -19,7 +19,15 @@ if TYPE_CHECKING:
 MAX_STAGES = 99
 # What a stage may change. The model, its adapters, the devices and the judges go on from stage to stage.
 CHANGEABLE = ("tasks", "data", "curriculum", "collection", "algorithm", "actor", "critic", "budget")
-FIXED = ("algorithm.name", "actor.tuning", "actor.rank", "critic.tuning", "critic.rank", "algorithm.critic")
+FIXED = (
+    "algorithm.name",
+    "actor.tuning",
+    "actor.rank",
+    "critic.tuning",
+    "critic.rank",
+    "algorithm.critic",
+    "algorithm.neighbours",
+)
 
 _NAME = re.compile(r"\w{1,64}", re.ASCII)
 

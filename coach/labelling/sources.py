@@ -20,7 +20,7 @@ from rollout.devices import ANDROID, load_device
 from rollout.devices.base import Labeller
 from rollout.errors import InputError
 from rollout.seeds import derive_seed
-from rollout.types import Candidate, Episode, Screen, State, Step
+from rollout.types import Candidate, Episode, Group, Screen, State, Step
 
 Labelled = tuple[list[LabelledEpisode], int]  # one for each episode given, and how many actions were left out
 
@@ -79,9 +79,10 @@ def _replay(stored: Stored, device: Any) -> Iterator[LabelledStep]:
             raise InputError(
                 f"--by solver: {stored.name} does not play again as stored. Use --by prm, or collect anew."
             )
-        yield LabelledStep.of(step, {c: float(device.approves(c.action)) for c in _valid(step.candidates)}, "solver")
-        if step.chosen.action:
-            seen = device.step(step.chosen.action)
+        placed = {c.text: c for c in step.candidates if c.device_action}.values()  # of a planner's, only the executed
+        yield LabelledStep.of(step, {c: float(device.approves(c.device_action)) for c in placed}, "solver")
+        if step.chosen.device_action:
+            seen = device.step(step.chosen.device_action)
 
 
 class ByOutcome(_Runs):
@@ -155,12 +156,13 @@ class ByDemonstration:
             left_out += len(wanted) - len(asked)
             seeds = [derive_seed(self.models.recipe.seed, episode.name, n) for n in asked]
             groups = agent.policy.sample([steps[n].state for n in asked], self.candidates, seeds) if asked else []
+            groups = agent.grounding.every(list(map(Group, [steps[n].state for n in asked], groups)))
             for n, samples in zip(asked, groups, strict=True):
                 shown = episode.steps[n]
                 labels = [
-                    Label(c, float(matches(c.action, shown.action, shown.screen.size, shown.box)), "demonstration")
+                    Label(c, float(matches(action, shown.action, shown.screen.size, shown.box)), "demonstration")
                     for c in _valid(samples)
-                    if c.action
+                    if (action := c.device_action)
                 ]
                 steps[n] = LabelledStep(steps[n].state, steps[n].chosen, tuple(labels))
             labelled.append(LabelledEpisode(episode.name, episode.name, "", tuple(steps)))

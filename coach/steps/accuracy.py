@@ -11,6 +11,7 @@ from coach.tallies import Report, wilson
 from rollout.data import Demonstration
 from rollout.data.matching import FULL_REWARD, step_reward
 from rollout.errors import InputError
+from rollout.types import Candidate, Group
 
 Rewards = Sequence[Sequence[int]]  # by episode, then by step
 
@@ -41,14 +42,13 @@ def evaluate_steps(
         raise InputError("data.test: no step to test on has an instruction. Use other files.")
     with agent.whole("actor"):
         policy = agent.policy.for_evaluation()
-        replies = iter(
-            agent.sharing.spread(
-                lambda rows: policy.sample([steps[row].state for row in rows], 1, rows, greedy=True), steps
-            )
-        )
-    rewards = [
-        [step_reward(next(replies)[0].action, s.action, s.state.screen.size, s.box) for s in own] for _, own in episodes
-    ]
+
+        def answer(rows: list[int]) -> list[tuple[Candidate, ...]]:
+            states = [steps[row].state for row in rows]
+            return agent.grounding.every(list(map(Group, states, policy.sample(states, 1, rows, greedy=True))))
+
+        actions = iter(reply.device_action for (reply,) in agent.sharing.spread(answer, steps))
+    rewards = [[step_reward(next(actions), s.action, s.state.screen.size, s.box) for s in own] for _, own in episodes]
 
     def by(group_of: Callable[[Demonstration], str]) -> dict[str, Report]:
         groups = defaultdict(list)

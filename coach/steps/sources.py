@@ -12,7 +12,7 @@ from coach.schema import Recipe
 from coach.splits.opening import open_tasks
 from coach.steps.options import Data
 from coach.tasks import TaskSet
-from rollout.actions import Finish, OpenApp
+from rollout.actions import AskUser, Finish, OpenApp
 from rollout.data import Demonstration, Shown, read_demonstrations
 from rollout.devices import ANDROID, load_device
 from rollout.devices.base import Teacher
@@ -20,6 +20,7 @@ from rollout.documents import plain_key
 from rollout.errors import InputError, suggest
 from rollout.seeds import chance
 from rollout.types import Screen, Task
+from rollout.users import exchange
 
 
 class Source(Protocol):
@@ -89,9 +90,13 @@ class Demonstrator:
 
     def _demonstrate(self, task: Task) -> Demonstration:
         seen, steps, name = self.device.reset(task), list[Shown](), f"{task.template}:{task.seed}"
+        dialogue = ""
         while len(steps) < self.tasks.max_steps[task.template]:
             move = self.device.lesson(False).moves[0]
-            steps.append(Shown("", seen.instruction, Screen.of(seen.screenshot), move.thought, move.action, move.box))
+            instruction, screen = seen.instruction + dialogue, Screen.of(seen.screenshot)
+            steps.append(Shown("", instruction, screen, move.thought, move.action, move.box))
+            if isinstance(move.action, AskUser):
+                dialogue += exchange(move.action.question, seen.unsaid)
             if (seen := self.device.step(move.action)).done or isinstance(move.action, Finish):
                 break
         self._regimes[name] = self.tasks.regimes.get(task, "")

@@ -49,13 +49,15 @@ def _step(step: Step, scores: StepScores) -> dict[str, Any]:
 
 
 def _candidate(candidate: Scored, step: Step, draws: int, scored: bool) -> dict[str, Any]:
+    ran = candidate.text == step.chosen.text
+    action = (ran and step.chosen.grounded) or candidate.action
     return {
         "text": candidate.text,
-        "action": candidate.action and action_to_json(candidate.action),
+        "action": action and action_to_json(action),
         "count": candidate.count,
         "draws": draws,
         "scored": scored,
-        "ran": candidate.text == step.chosen.text,
+        "ran": ran,
         "q": _finite(candidate.q),
         "prm": _finite(candidate.prm),
         "advantage": _finite(candidate.advantage),

@@ -1,22 +1,26 @@
-"""One question to a chat model, and one verdict back."""
+"""One question to a chat model, and its text or its verdict back."""
 
+import base64
 import hashlib
 import json
+import math
 import os
 import re
 import threading
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
 from platformdirs import user_cache_path
 from pydantic import BaseModel, ConfigDict, Field
 
 from prm.llm.meter import METER
 from prm.protocol import JudgeError
-from rollout.errors import InputError
+from rollout.errors import InputError, suggest
+from rollout.png import encode_png
 
 CACHE_VERSION = 1
 CACHE_VARIABLE = "COACH_JUDGE_CACHE"
@@ -45,8 +49,31 @@ class Options(BaseModel):
     output_price: float | None = Field(None, ge=0)
 
 
+def read_options(given: Mapping[str, Any], who: str, without: Sequence[str] = ()) -> Options:
+    known = [name for name in Options.model_fields if name not in without]
+    if unknown := [name for name in given if name not in known]:
+        raise InputError(f'{who} has no argument "{unknown[0]}". {suggest(unknown[0], known)}')
+    if missing := [name for name in ("base_url", "model") if name not in given]:
+        example = "base_url: http://127.0.0.1:8080/v1, model: NAME"
+        raise InputError(f"{who} needs {' and '.join(missing)}. Give it args such as {{{example}}}.")
+    return Options(**given)
+
+
+def as_data(record: Mapping[str, Any]) -> str:
+    """With JSON's own escape, so that no server reads text such as <|im_start|> as a control token."""
+    return json.dumps(record, ensure_ascii=False).replace("<", "\\u003c").encode(errors="replace").decode()
+
+
+def image_part(image: Image.Image, max_pixels: float = math.inf) -> dict[str, Any]:
+    scale = math.sqrt(max_pixels / (image.width * image.height))
+    if scale < 1:
+        image = image.resize((max(1, int(image.width * scale)), max(1, int(image.height * scale))))
+    url = f"data:image/png;base64,{base64.b64encode(encode_png(image)).decode()}"
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
 class Endpoint:
-    def __init__(self, options: Options, verdicts: Sequence[str]) -> None:
+    def __init__(self, options: Options, verdicts: Sequence[str] = ()) -> None:
         import openai  # it takes a second, which only a run with a judge should pay
 
         self.options, self.verdicts = options, verdicts
@@ -56,6 +83,10 @@ class Endpoint:
         )
         self._slots = threading.Semaphore(options.concurrency)
         self._cache = Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("android-coach") / "judges")
+
+    def say(self, messages: list[dict[str, Any]]) -> str:
+        with self._slots:
+            return self._send(self._request(messages))
 
     def ask(self, messages: list[dict[str, Any]]) -> str:
         """One of the verdicts. Raises JudgeError if the model gave none."""
@@ -76,7 +107,7 @@ class Endpoint:
         options = self.options
         request = {"model": options.model, "messages": messages, "temperature": 0}
         request["max_completion_tokens"] = options.max_tokens
-        if options.structured:  # the reason comes first, so that the verdict can follow from it
+        if options.structured and self.verdicts:  # the reason comes first, so that the verdict can follow from it
             fields = {"reason": {"type": "string"}, "verdict": {"type": "string", "enum": list(self.verdicts)}}
             schema = {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
             named = {"name": "judgement", "strict": True, "schema": schema}

@@ -1,8 +1,6 @@
 """A step judge, which is a PRM, and a terminal judge, which gives an episode its outcome."""
 
-import base64
 import json
-import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
@@ -11,11 +9,10 @@ from typing import Any, ClassVar
 from PIL import Image
 
 from prm.llm import prompts
-from prm.llm.endpoint import Endpoint, Options
-from rollout.actions import Action
-from rollout.errors import InputError, suggest
+from prm.llm.endpoint import Endpoint, as_data, image_part, read_options
+from rollout.actions import Action, Intent
+from rollout.errors import InputError
 from rollout.marks import describe_action, mark_action
-from rollout.png import encode_png
 from rollout.types import Candidate, Outcome, State
 
 LAST_SCREENS = 3
@@ -26,14 +23,7 @@ class _Judge:
     default_rewards: ClassVar[Mapping[str, float]]
 
     def __init__(self, **options: Any) -> None:
-        if unknown := [name for name in options if name not in Options.model_fields]:
-            raise InputError(
-                f'An llm judge has no argument "{unknown[0]}". {suggest(unknown[0], Options.model_fields)}'
-            )
-        if missing := [name for name in ("base_url", "model") if name not in options]:
-            example = "base_url: http://127.0.0.1:8080/v1, model: NAME"
-            raise InputError(f"An llm judge needs {' and '.join(missing)}. Give it args such as {{{example}}}.")
-        self.options = Options(**options)
+        self.options = read_options(options, "An llm judge")
         self.rewards = {**self.default_rewards, **self.options.rewards}
         if self.rewards.keys() != self.default_rewards.keys() or not all(0 <= r <= 1 for r in self.rewards.values()):
             raise InputError(f"rewards: give a number from 0 to 1 for any of {', '.join(self.default_rewards)}.")
@@ -44,18 +34,10 @@ class _Judge:
             criteria=self.options.prompt or self.criteria, verdicts=" or ".join(map(json.dumps, self.rewards))
         )
         taken = [describe_action(earlier.action, state.screen.size) for earlier in state.history]
-        data = json.dumps({"task": state.instruction, "actions_taken": taken, **evidence}, ensure_ascii=False)
-        # JSON's own escape, so that no server reads text such as <|im_start|> as a control token.
-        text = data.replace("<", "\\u003c").encode(errors="replace").decode()
-        content = [*({"type": "image_url", "image_url": {"url": self._url(image)}} for image in images)]
+        text = as_data({"task": state.instruction, "actions_taken": taken, **evidence})
+        content = [image_part(image, self.options.max_pixels) for image in images]
         user = {"role": "user", "content": [*content, {"type": "text", "text": text}]}
         return self._endpoint.ask([{"role": "system", "content": system}, user])
-
-    def _url(self, image: Image.Image) -> str:
-        scale = math.sqrt(self.options.max_pixels / (image.width * image.height))
-        if scale < 1:
-            image = image.resize((max(1, int(image.width * scale)), max(1, int(image.height * scale))))
-        return f"data:image/png;base64,{base64.b64encode(encode_png(image)).decode()}"
 
 
 class StepJudge(_Judge):
@@ -74,7 +56,7 @@ class StepJudge(_Judge):
             verdicts = dict(zip(actions, threads.map(lambda action: self.verdict(state, action), actions), strict=True))
         return [self.rewards[verdicts[candidate.action]] for candidate in candidates]
 
-    def verdict(self, state: State, action: Action | None) -> str:
+    def verdict(self, state: State, action: Action | Intent | None) -> str:
         proposal = {"proposed_action": describe_action(action, state.screen.size)}
         return self._verdict(state, proposal, [mark_action(state.screenshot, action)])
 

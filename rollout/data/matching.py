@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from rollout.actions import Action, Finish, LongPress, OpenApp, Swipe, Tap, Type, Wait, revealed_side
+from rollout.actions import Action, AskUser, Finish, LongPress, OpenApp, Swipe, Tap, Type, Wait, revealed_side
 from rollout.types import Box
 
 FULL_REWARD = 2
@@ -31,7 +31,7 @@ def matches(action: Action, shown: Action, size: tuple[int, int], box: Box | Non
             return name.casefold().split() == wanted.casefold().split()
         case Finish(answer), Finish(wanted):
             return not wanted or token_f1(answer, wanted) >= SAME_TEXT
-        case Wait(), Wait():
+        case (Wait(), Wait()) | (AskUser(), AskUser()):
             return True
     return action == shown
 

@@ -38,6 +38,7 @@ class Move:
     thought: str
     action: Action
     box: Box | None = field(default=None, compare=False)  # where else a touch would do the same
+    plan: tuple[str, ...] = field(default=(), compare=False)  # what remains afterwards, for a planner to learn
 
 
 @dataclass(frozen=True)

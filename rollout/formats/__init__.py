@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rollout.actions import Action
 from rollout.errors import InputError
 from rollout.formats.base import Format, Message
 from rollout.plugins import build_plugin
@@ -16,7 +15,10 @@ BUILT_IN = {
     "ui-tars-1.5": "rollout.formats.uitars:UITars15",
     "qwen2.5-vl": "rollout.formats.qwen:Qwen25VL",
     "qwen3-vl": "rollout.formats.qwen:Qwen3VL",
+    "planner": "rollout.formats.planner:Planner",
+    "compact-planner": "rollout.formats.planner:CompactPlanner",
 }
+PLANNERS = ("planner", "compact-planner")
 
 
 def load_format(name: str, args: Mapping[str, Any]) -> Format:
@@ -26,8 +28,8 @@ def load_format(name: str, args: Mapping[str, Any]) -> Format:
     return loaded
 
 
-def parse(name: str, text: str, width: int, height: int, max_pixels: int | None = None) -> Action:
-    """The action in a model's reply, in device pixels. Raises ValueError if there is none."""
+def parse(name: str, text: str, width: int, height: int, max_pixels: int | None = None) -> Any:
+    """The action in a model's reply, in device pixels, or a planner's Intent. Raises ValueError if there is none."""
     try:
         return load_format(name, {}).parse(text, width, height, max_pixels)
     except InputError as error:

@@ -1,7 +1,7 @@
 """Replies of a few tokens, for small models: an optional thought, then the action.
 
     cart tap x50 y92      milk hold x16 y35      milk scroll down      type milk
-    back                  home                   finish                finish 7
+    back                  home                   finish                finish 7       ask seat
 
 Coordinates are hundredths of the screen.
 """
@@ -11,6 +11,7 @@ import re
 from rollout.actions import (
     DIRECTIONS,
     Action,
+    AskUser,
     Back,
     Finish,
     Home,
@@ -24,7 +25,7 @@ from rollout.actions import (
 from rollout.formats.base import Message
 from rollout.types import Candidate, State
 
-VERBS = ("tap", "hold", "scroll", "type", "back", "home", "finish")
+VERBS = ("tap", "hold", "scroll", "type", "back", "home", "ask", "finish")
 WORDS = (*VERBS, *DIRECTIONS, "step", "invalid", *(f"{axis}{n}" for axis in ("", "x", "y") for n in range(100)))
 
 _VERB = re.compile(rf"(?<!\S)({'|'.join(VERBS)})(?!\S)")
@@ -56,6 +57,8 @@ class Compact:
                 return scroll(rest, width, height)
             case "type" if rest:
                 return Type(rest)
+            case "ask" if rest:
+                return AskUser(rest)
             case "back" if not rest:
                 return Back()
             case "home" if not rest:
@@ -73,6 +76,8 @@ class Compact:
                 call = f"scroll {revealed_side(action)}"
             case Type(text):
                 call = f"type {text}"
+            case AskUser(question):
+                call = f"ask {question}"
             case Finish(answer):
                 call = f"finish {answer}"
             case Back() | Home():

@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from rollout.actions import KEYS, MAX_SECONDS, MAX_TEXT, Back, Home, Key, OpenApp, Type
+from rollout.actions import KEYS, MAX_SECONDS, MAX_TEXT, AskUser, Back, Home, Key, OpenApp, Type
 from rollout.formats.frames import THOUSANDTHS, Frame, resized
 from rollout.types import Candidate, State
 
@@ -75,6 +75,12 @@ def read_typing(value: object) -> Type:
     if not 0 < len(text) <= MAX_TEXT:
         raise ValueError(f"type takes 1 to {MAX_TEXT} characters, not {len(text)}")
     return Type(text.removesuffix("\n"), text.endswith("\n"))
+
+
+def read_question(value: object) -> AskUser:
+    if not 0 < len(question := read_text(value).strip()) <= MAX_TEXT:
+        raise ValueError(f"a question takes 1 to {MAX_TEXT} characters, not {len(question)}")
+    return AskUser(question)
 
 
 def read_app(value: object) -> OpenApp:

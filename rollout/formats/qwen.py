@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from pydantic import validate_call
 
-from rollout.actions import Action, Back, Finish, Home, Key, LongPress, OpenApp, Swipe, Tap, Type, Wait
+from rollout.actions import Action, AskUser, Back, Finish, Home, Key, LongPress, OpenApp, Swipe, Tap, Type, Wait
 from rollout.formats.base import Message
 from rollout.formats.frames import Frame
 from rollout.formats.pretrained import (
@@ -15,6 +15,7 @@ from rollout.formats.pretrained import (
     fill,
     read_app,
     read_key,
+    read_question,
     read_seconds,
     read_text,
     read_typing,
@@ -44,6 +45,7 @@ _ACTIONS = {
     "wait": "let `time` seconds pass",
     "terminate": "end the task with `status`",
 }
+_ASKING = {"ask_user": "ask the user `text`, if the task leaves it open. The answer is added to the task"}
 _PARAMETERS = {
     "coordinate": {"type": "array", "description": "[x, y], from the left and the top edge."},
     "coordinate2": {"type": "array", "description": "[x, y] where a swipe ends."},
@@ -71,10 +73,10 @@ class Qwen25VL(PretrainedFormat):
     style = ""
 
     @validate_call
-    def __init__(self, history_tokens: Tokens = 4096, prompt: str = _PROMPT) -> None:
+    def __init__(self, history_tokens: Tokens = 4096, prompt: str = _PROMPT, asks: bool = False) -> None:
         """The chat shows the current screenshot alone. Earlier steps are text, while they fit `history_tokens`."""
         super().__init__(history_tokens)
-        self.prompt = prompt
+        self.prompt, self.asks = prompt, asks
 
     def messages(self, state: State) -> tuple[Message, ...]:
         width, height = self.frame(*state.screen.size).seen if self.in_pixels else (999, 999)
@@ -110,6 +112,8 @@ class Qwen25VL(PretrainedFormat):
             case "answer":
                 answer = arguments.get("text")
                 return Finish(f"{answer:.15g}" if isinstance(answer, float) else read_text(answer))
+            case "ask_user" if self.asks:
+                return read_question(arguments.get("text"))
             case "terminate":
                 return Finish()
         raise ValueError(f"{name[:40]!r} is no action of a phone")
@@ -122,8 +126,9 @@ class Qwen25VL(PretrainedFormat):
         return "no valid call" if start is None else reply.text[start : _JSON.raw_decode(reply.text, start)[1]]
 
     def _tool(self, width: int, height: int) -> str:
-        meanings = "\n".join(f"* `{name}`: {meaning}." for name, meaning in self.actions.items())
-        action = {"type": "string", "description": meanings, "enum": list(self.actions)}
+        actions = self.actions | (_ASKING if self.asks else {})
+        meanings = "\n".join(f"* `{name}`: {meaning}." for name, meaning in actions.items())
+        action = {"type": "string", "description": meanings, "enum": list(actions)}
         function = {
             "name": TOOL,
             "description": f"Works a phone's touchscreen. The screen's resolution is {width}x{height}. "
@@ -197,6 +202,8 @@ def _call(action: Action, frame: Frame) -> str:
             arguments = {"action": "open", "text": name}
         case Wait(seconds):
             arguments = {"action": "wait", "time": seconds}
+        case AskUser(question):
+            arguments = {"action": "ask_user", "text": question}
         case Finish(answer):
             arguments = {"action": "answer", "text": answer} if answer else {"action": "terminate", "status": "success"}
     return json.dumps({"name": TOOL, "arguments": arguments}, ensure_ascii=False)

@@ -11,6 +11,7 @@ from pydantic import Field, validate_call
 from rollout.actions import (
     DIRECTIONS,
     Action,
+    AskUser,
     Back,
     Finish,
     Home,
@@ -33,6 +34,7 @@ from rollout.formats.pretrained import (
     fill,
     read_app,
     read_key,
+    read_question,
     read_seconds,
     read_text,
     read_typing,
@@ -63,6 +65,7 @@ finished(content='') # Ends the task. If it asks a question, the content is your
 {instruction}
 """
 
+_ASKING = "call_user(content='') # Asks the user what the task leaves open. The answer is added to the task."
 _START = ("point", "start_point", "start_box", "")
 _END = ("end_point", "end_box")
 _TEXT = ("content", "text", "")
@@ -89,13 +92,14 @@ class UITars(PretrainedFormat):
         history_tokens: Tokens = 4096,
         language: str = "English",
         prompt: str = _PROMPT,
+        asks: bool = False,
     ) -> None:
         """`screenshots` counts the current one. Older replies stay as text while they fit `history_tokens`."""
         super().__init__(history_tokens)
         if "{instruction}" not in prompt:
             raise ValueError("the prompt needs {instruction} where the task goes")
-        self.screenshots, self.prompt = screenshots, prompt
-        self.blanks = {"calls": "\n".join(self.calls), "language": language}
+        self.screenshots, self.prompt, self.asks = screenshots, prompt, asks
+        self.blanks = {"calls": "\n".join([*self.calls, *[_ASKING] * asks]), "language": language}
 
     def messages(self, state: State) -> tuple[Message, ...]:
         chat = [Message("user", (fill(self.prompt, self.blanks | {"instruction": state.instruction}),))]
@@ -138,6 +142,8 @@ class UITars(PretrainedFormat):
                 return read_key(given("key", "hotkey", ""))
             case "wait":
                 return Wait(read_seconds(arguments.get("time"), Wait.seconds))
+            case "call_user" if self.asks:
+                return read_question(given(*_TEXT))
             case "finished":
                 return Finish(read_text(given(*_TEXT)) if arguments else "")
         raise ValueError(f"{name[:40]} is no action of a phone")
@@ -169,6 +175,8 @@ class UITars(PretrainedFormat):
                 return f"wait({time(seconds, Wait.seconds, '')})"
             case Back() | Home():
                 return f"press_{type(action).__name__.lower()}()"
+            case AskUser(question):
+                return f"call_user(content={quote(question)})"
             case Finish(answer):
                 return f"finished(content={quote(answer)})"
 

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 import torch
 from PIL import Image
 
+from rollout.actions import Action, Intent
 from rollout.devices.base import Move
 from rollout.formats import Format, Message
+from rollout.formats.planner import Plans
 from rollout.formats.pretrained import PretrainedFormat
 from rollout.model.batching import micro_batches
 from rollout.model.caching import FeatureCache
@@ -96,8 +99,18 @@ class Backbone:
 
     def write_reply(self, move: Move, state: State) -> Candidate:
         """A demonstrator's move as the policy would have said it."""
-        text = self.format.write(move.thought, move.action, *state.screen.size)
-        return Candidate(text, move.action, self.reply_tokens(Candidate(text, move.action)))
+        if isinstance(self.format, Plans):
+            text = self.format.write(move.thought, move.action, *state.screen.size, move.plan)
+            reply = Candidate(text, self.format.parse(text, *state.screen.size), grounded=move.action)
+        else:
+            reply = Candidate(self.format.write(move.thought, move.action, *state.screen.size), move.action)
+        return replace(reply, tokens=self.reply_tokens(reply))
+
+    def bare_tokens(self, action: Action | Intent, state: State) -> Tokens:
+        """Of a reply with no thought and no plan."""
+        if isinstance(action, Intent):
+            return (*self.tokenise(str(action)), self.end_token)
+        return self.write_reply(Move("", action), state).tokens
 
     def reply_tokens(self, candidate: Candidate) -> Tokens:
         """The sampler's ids or, for a reply that was written and not sampled, its text's."""

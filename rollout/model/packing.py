@@ -22,6 +22,15 @@ class Prompt:
     is_image: Tensor  # [length]
     embeddings: Tensor  # [levels, image tokens, hidden]
 
+    def followed_by(self, tokens: Tokens) -> "Prompt":
+        more, places = self.ids.new_tensor(tokens), self.positions.max() + 1 + torch.arange(len(tokens))
+        return Prompt(
+            torch.cat([self.ids, more]),
+            torch.cat([self.positions, places.expand(len(self.positions), -1)], dim=1),
+            torch.cat([self.is_image, self.is_image.new_zeros(len(tokens))]),
+            self.embeddings,
+        )
+
 
 @dataclass(frozen=True)
 class Layout:

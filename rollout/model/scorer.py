@@ -1,6 +1,6 @@
 """A network with a scalar head: one number per candidate. The critic and the learned PRM are both scorers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
@@ -8,13 +8,13 @@ from safetensors.torch import load_model, save_model
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from rollout.devices.base import Move
 from rollout.model.backbone import Backbone
+from rollout.model.neighbour_head import NeighbourHead
 from rollout.model.network import Network, Tuning, require_file
 from rollout.model.packing import Tokens, pack
 from rollout.types import Group
 
-HEAD_FILE = "head.safetensors"
+HEAD_FILE, NEIGHBOUR_FILE = "head.safetensors", "neighbour_head.safetensors"
 
 
 class Scorer(nn.Module):
@@ -27,6 +27,7 @@ class Scorer(nn.Module):
         seed: int = 0,
         micro_batch: int = 32,
         fresh: bool = False,
+        neighbours: bool = False,
     ) -> None:
         """Unless `fresh`, it starts from the weights that came with the model for this role, if any did."""
         super().__init__()
@@ -41,12 +42,31 @@ class Scorer(nn.Module):
         self.head.weight.data.copy_(0.5 * noise)
         if saved:
             load_model(self.head, require_file(saved / HEAD_FILE))
+        self.neighbour_head = NeighbourHead(self.head.in_features, seed).to(self.network.device) if neighbours else None
+        if self.neighbour_head and saved and (saved / NEIGHBOUR_FILE).exists():
+            load_model(self.neighbour_head, saved / NEIGHBOUR_FILE)
 
     def forward(self, groups: Sequence[Group]) -> Tensor:
-        """One value per candidate of each group, in order, from the mean output over its tokens. -> [candidates].
+        """One value per candidate of each group, in order. -> [candidates]."""
+        hidden = self._embed(groups)
+        values = linear(hidden, self.head.weight.float(), self.head.bias.float())[:, 0]  # DeepSpeed casts the head
+        return self.neighbour_head(values, hidden, groups) if self.neighbour_head else values
 
-        Equal candidates are computed once.
-        """
+    def score(self, groups: Sequence[Group]) -> list[Tensor]:
+        """Each group's values, on the CPU."""
+        return self._in_passes(self, groups)
+
+    def embed(self, groups: Sequence[Group]) -> list[Tensor]:
+        """What the head reads of each group, on the CPU."""
+        return self._in_passes(self._embed, groups)
+
+    def save_head(self, folder: Path) -> None:
+        save_model(self.head, str(folder / HEAD_FILE))
+        if self.neighbour_head:
+            save_model(self.neighbour_head, str(folder / NEIGHBOUR_FILE))
+
+    def _embed(self, groups: Sequence[Group]) -> Tensor:
+        """The mean output over each candidate's tokens. Equal ones are computed once. -> [candidates, hidden]."""
         replies = list(map(self._replies, groups))
         slots: dict[object, int] = {}
         index = [slots.setdefault((row, reply), len(slots)) for row, group in enumerate(replies) for reply in group]
@@ -57,28 +77,23 @@ class Scorer(nn.Module):
         hidden = (outputs.float() * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)
         # Scaled so that a step on the head moves the value by the same amount at any width.
         hidden = hidden / hidden.shape[1] ** 0.5
-        values = linear(hidden, self.head.weight.float(), self.head.bias.float())[:, 0]  # DeepSpeed casts the head
-        return values.index_select(0, torch.tensor(index, device=values.device))
+        return hidden.index_select(0, torch.tensor(index, device=hidden.device))
 
     @torch.no_grad()
-    def score(self, groups: Sequence[Group]) -> list[Tensor]:
-        """Each group's values, on the CPU."""
+    def _in_passes(self, work: Callable[[Sequence[Group]], Tensor], groups: Sequence[Group]) -> list[Tensor]:
         # Groups of like size go together, or most of a pass would be padding.
         sizes = [sum(map(len, set(self._replies(group)))) for group in groups]
         order = sorted(range(len(groups)), key=sizes.__getitem__)
         values: dict[int, Tensor] = {}
         for places in self.backbone.passes([groups[row].state for row in order], sorted(sizes), self.micro_batch):
             rows = [order[place] for place in places]
-            flat = self([groups[row] for row in rows]).cpu()
+            flat = work([groups[row] for row in rows]).cpu()
             values |= zip(rows, flat.split([len(groups[row].candidates) for row in rows]), strict=True)
         return [values[row] for row in range(len(groups))]
 
-    def save_head(self, folder: Path) -> None:
-        save_model(self.head, str(folder / HEAD_FILE))
-
     def _replies(self, group: Group) -> list[Tokens]:
         return [
-            self.backbone.write_reply(Move("", candidate.action), group.state).tokens
+            self.backbone.bare_tokens(candidate.action, group.state)
             if self.action_only and candidate.action
             else self.backbone.reply_tokens(candidate)
             for candidate in group.candidates

@@ -13,7 +13,8 @@ ADAPTER_FILE = "adapter_config.json"
 BASE_FOLDER = "base"
 SCORERS = ("critic", "prm")
 SHIPPED = {
-    name: Path(__file__).parent / name.replace("-", "_") for name in ("tiny-phone", "tiny-pointer", "tiny-five-apps")
+    name: Path(__file__).parent / name.replace("-", "_")
+    for name in ("tiny-phone", "tiny-pointer", "tiny-five-apps", "tiny-planner")
 }
 UNTRAINED = ("untrained-qwen3-vl", "untrained-qwen2.5-vl", "untrained-qwen2-vl", "untrained-smolvlm")
 

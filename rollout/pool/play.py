@@ -1,5 +1,6 @@
 """One episode on one device."""
 
+import asyncio
 import math
 import time
 from collections import defaultdict
@@ -10,12 +11,13 @@ from typing import Any, Literal, TypeVar
 
 from PIL import Image
 
-from rollout.actions import Action, Finish
+from rollout.actions import Action, AskUser, Finish
 from rollout.devices.base import Device
 from rollout.errors import DeviceFault, InputError
 from rollout.pool.seat import Seat
 from rollout.seeds import derive_seed
 from rollout.types import Candidate, Episode, Observation, Outcome, Screen, State, Step, Task
+from rollout.users import User, exchange, scripted_user
 
 T = TypeVar("T")
 
@@ -29,7 +31,8 @@ class Turn:
     ask: Callable[[Callable[[Any], Any]], Any]  # runs a function of the device on the device's own thread
 
 
-Actor = Callable[[Sequence[Turn]], Sequence[tuple[Candidate, ...]]]  # the first candidate is executed
+# The first candidate is executed. A fault in their place ends that one episode.
+Actor = Callable[[Sequence[Turn]], Sequence[tuple[Candidate, ...] | DeviceFault]]
 Choice = tuple[tuple[Candidate, ...], float]  # and the seconds that sampling their batch took
 
 
@@ -61,9 +64,12 @@ class _Seen:
     screen: Screen
     done: bool
     refused: str
+    unsaid: str
 
 
-async def play(seat: Seat, job: Job, choose: Callable[[Turn], Awaitable[Choice]]) -> Episode:
+async def play(
+    seat: Seat, job: Job, choose: Callable[[Turn], Awaitable[Choice]], user: User = scripted_user
+) -> Episode:
     """A device that fails ends the episode as faulted, with no outcome."""
     steps: list[Step] = []
     refusals: list[str] = []
@@ -80,10 +86,11 @@ async def play(seat: Seat, job: Job, choose: Callable[[Turn], Awaitable[Choice]]
     outcome, fault, state = None, "", None
     try:
         seen = await timed("reset", seat.call("reset", lambda device: _see(device.reset(job.task))))
-        state = State(seen.instruction, seen.screen)
+        state, unsaid, dialogue = State(seen.instruction, seen.screen), seen.unsaid, ""
         if fork := job.fork:
             await timed("reset", seat.call("reset", lambda device: device.restore(fork.snapshot)))
-            state = fork.state
+            state, dialogue = fork.state, fork.state.instruction[len(seen.instruction) :]
+            seen = replace(seen, screen=state.screen)
         while len(state.history) < job.max_steps and end != "finished":
             if fork and not steps:
                 candidates: tuple[Candidate, ...] = (fork.candidate,)
@@ -93,12 +100,19 @@ async def play(seat: Seat, job: Job, choose: Callable[[Turn], Awaitable[Choice]]
                 seconds["waiting"] -= sampling
                 seconds["sampling"] += sampling
             steps.append(Step(state, candidates))
-            if action := steps[-1].chosen.action:  # an invalid reply uses up a step and leaves the device alone
+            chosen, action = steps[-1].chosen, steps[-1].chosen.device_action
+            if isinstance(action, AskUser):
+                answer = await timed("step", asyncio.to_thread(user, seen.instruction, unsaid, action.question))
+                dialogue += exchange(action.question, answer)
+            if chosen.action and not action:
+                refusals.append(f'the grounder made nothing of "{chosen.action}"')
+            # An invalid reply uses up a step and leaves the device alone, as does a question that is nothing to it.
+            elif action and (unsaid or not isinstance(action, AskUser)):
                 seen = await timed("step", seat.call("step", partial(_step, action)))
                 refusals += filter(None, [seen.refused])
                 if seen.done or isinstance(action, Finish):
                     end = "finished"
-            state = state.after(steps[-1].chosen, seen.instruction, seen.screen)
+            state = state.after(chosen, seen.instruction + dialogue, seen.screen)
         outcome = await timed("judge", seat.call("judge", _judge))
     except (DeviceFault, InputError) as error:
         end, fault = "faulted", str(error)
@@ -118,7 +132,8 @@ def _see(observation: Observation) -> _Seen:
     """Runs on the device's thread, so that decoding is part of its deadline and holds up no other device."""
     if not isinstance(observation, Observation) or not isinstance(observation.screenshot, Image.Image):
         raise DeviceFault(f"the device gave {observation!r:.80}; return an Observation with a PIL image")
-    return _Seen(observation.instruction, Screen.of(observation.screenshot), observation.done, observation.refused)
+    screen = Screen.of(observation.screenshot)
+    return _Seen(observation.instruction, screen, observation.done, observation.refused, observation.unsaid)
 
 
 def _step(action: Action, device: Device) -> _Seen:

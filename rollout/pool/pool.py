@@ -24,6 +24,7 @@ from rollout.pool.health import STRIKES, Health
 from rollout.pool.play import Choice, Job, Turn, play, replay
 from rollout.pool.seat import Limits, Seat
 from rollout.types import Episode, Task, Template
+from rollout.users import User, scripted_user
 
 T = TypeVar("T")
 
@@ -57,6 +58,7 @@ class Pool:
         self.limits, self.lockstep, self._samplers = limits, lockstep, samplers
         self.health = {name: Health() for name in devices}
         self.templates: Sequence[Template] = ()
+        self.user: User = scripted_user
         self._seats = [Seat(name, build, limits) for name, build in devices.items()]
         self._idle: dict[str, Seat] = {}
         self._busy = 0  # devices in a call or a restart
@@ -182,13 +184,17 @@ class Pool:
         turns, started = [waiting.turn for waiting in batch], time.perf_counter()
         groups = await self._loop.run_in_executor(self._sampler, batch[0].ticket.job.actor, turns)
         for waiting, candidates in zip(batch, groups, strict=True):
-            waiting.choice.set_result((candidates, time.perf_counter() - started))
+            if isinstance(candidates, DeviceFault):
+                waiting.choice.set_exception(candidates)
+            else:
+                waiting.choice.set_result((candidates, time.perf_counter() - started))
         self._busy += len(batch)
         self._sampling -= 1
         self._advance()
 
     async def _attempt(self, seat: Seat, ticket: _Ticket) -> None:
-        episode, health = await play(seat, ticket.job, partial(self._choose, ticket)), self.health[seat.name]
+        episode = await play(seat, ticket.job, partial(self._choose, ticket), self.user)
+        health = self.health[seat.name]
         ticket.tries.append(episode)
         if episode.outcome or len(ticket.tries) > self.limits.retries:
             self._spawn(self._deliver(ticket)).set_name(_DELIVERY)

@@ -38,12 +38,12 @@ def _records(kind: Any) -> Codec:
 
 def _dump_observation(seen: Observation) -> dict[str, Any]:
     png = base64.b64encode(encode_png(seen.screenshot)).decode()
-    return {"instruction": seen.instruction, "png": png, "done": seen.done, "refused": seen.refused}
+    return {key: value for key, value in vars(seen).items() if key != "screenshot"} | {"png": png}
 
 
 def _load_observation(record: dict[str, Any]) -> Observation:
     screenshot = open_png(base64.b64decode(record["png"]))
-    return Observation(record["instruction"], screenshot, record["done"], record["refused"])
+    return Observation(record["instruction"], screenshot, record["done"], record["refused"], record["unsaid"])
 
 
 _TASK = Codec(asdict, TypeAdapter(Task).validate_python)

@@ -9,7 +9,7 @@ const MIN_SCREEN_WIDTH = { portrait: 270, landscape: 520 }; // with less beside 
 
 function describeAction(action) {
   if (!action) return "Invalid reply";
-  const { kind, x, y, x2, y2, seconds, text, enter, name, answer } = action;
+  const { kind, x, y, x2, y2, seconds, text, enter, name, answer, question, verb, target } = action;
   const descriptions = {
     Tap: `Tap ${x}, ${y}`,
     LongPress: `Long press ${x}, ${y} for ${seconds} s`,
@@ -18,6 +18,8 @@ function describeAction(action) {
     Key: `Key ${name}`,
     OpenApp: `Open ${name}`,
     Wait: `Wait ${seconds} s`,
+    AskUser: `Ask “${question}”`,
+    Intent: `Step: ${verb} ${target}`,
     Finish: answer ? `Finish with “${answer}”` : "Finish",
   };
   return descriptions[kind] ?? kind;

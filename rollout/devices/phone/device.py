@@ -10,7 +10,7 @@ from pydantic import Field, validate_call
 
 from rollout.actions import Action, Finish, Tap
 from rollout.devices.base import Finding, Lesson, Script
-from rollout.devices.phone import solver
+from rollout.devices.phone import preferences, solver
 from rollout.devices.phone.apps import APPS
 from rollout.devices.phone.judge import judge
 from rollout.devices.phone.layout import lay_out
@@ -63,12 +63,13 @@ class Phone:
     def templates(self) -> Sequence[Template]:
         tasks = [_template(app.name, name) for app in APPS.values() for name in app.tasks]
         tours = [Template(f"{name}.{TOUR}", 8, name, split=TOUR) for name in APPS]
-        return [*tasks, *tours]
+        return [*tasks, *tours, *preferences.templates(tasks)]
 
     def reset(self, task: Task) -> Observation:
         _wait(self._reset_seconds)
         start = boot_swapped if chance(task, "swapped") < self._swapped else boot
-        self._state = (boot_practice if chance(task, "practice") < self._practice else start)(task)
+        start = boot_practice if chance(task, "practice") < self._practice else start
+        self._state = (preferences.boot_twin if preferences.is_twin(task) else start)(task)
         return self.observe()
 
     def step(self, action: Action) -> Observation:
@@ -94,7 +95,8 @@ class Phone:
     def observe(self) -> Observation:
         layout = lay_out(self._state)
         shown = disguise_layout(layout, self._aliases) if self._aliases else layout
-        return Observation(self._state["job"]["instruction"], render(shown, self._size))
+        job = self._state["job"]
+        return Observation(job["instruction"], render(shown, self._size), unsaid=job.get("unsaid", ""))
 
     def snapshot(self) -> Data:
         """The whole phone as a JSON value."""

@@ -73,7 +73,7 @@ def disguise_layout(layout: Layout, aliases: Aliases) -> Layout:
 
 def disguise_lesson(lesson: Lesson, aliases: Aliases) -> Lesson:
     def disguise(move: Move) -> Move:
-        return replace(move, thought=_swap(move.thought, aliases), action=_swap_in(move.action, aliases))
+        return replace(move, thought=_swap(move.thought, aliases), action=_swap_in(move.action, aliases), plan=())
 
     captions = tuple(replace(caption, word=_swap(caption.word, aliases)) for caption in lesson.captions)
     return Lesson(tuple(map(disguise, lesson.moves)), tuple(map(disguise, lesson.drills)), captions)

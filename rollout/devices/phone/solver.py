@@ -1,6 +1,9 @@
 """Follows a task's routes from any state. It makes demonstrations and labels; online training never calls it."""
 
-from rollout.actions import Action, Back, Finish, Home, LongPress, Tap, Type, scroll
+import re
+from dataclasses import replace
+
+from rollout.actions import Action, AskUser, Back, Finish, Home, LongPress, Swipe, Tap, Type, scroll
 from rollout.devices.base import Caption, Lesson, Move
 from rollout.devices.phone.judge import is_met, judge, side_effects
 from rollout.devices.phone.layout import COLUMNS, Layout, Widget, centre, lay_out
@@ -13,6 +16,11 @@ HORIZON = 30  # a task further away than this is lost
 
 
 def next_move(state: Data, size: Size) -> Move:
+    move = _on_route(state, size)
+    return _question(state) if state["must_ask"] and _chooses(state, move) else move
+
+
+def _on_route(state: Data, size: Size) -> Move:
     layout, job = lay_out(state), state["job"]
     if state["popup"]:
         return _reach("close", layout, size)
@@ -49,18 +57,47 @@ def lesson(state: Data, size: Size, guess: bool) -> Lesson:
         moves = _wander(state, layout, size)
     else:
         moves = _guess(state, layout, size) if guess else [next_move(state, size)]
+    moves = [replace(move, plan=_plan(state, move)) for move in moves]
     return Lesson(tuple(moves), tuple(drills), tuple(captions))
 
 
 def _guess(state: Data, layout: Layout, size: Size) -> list[Move]:
-    """The right move or, where that is one of several tabs or buttons, all of them."""
-    move = next_move(state, size)
+    """The right move or, where that is one of several tabs or buttons, all of them. It also guesses whether to ask."""
+    move = _on_route(state, size)
+    if _chooses(state, move) and state["must_ask"] == ("unsaid" in state["job"]):
+        return [move, _question(state)]
     if move.thought != "confirm":
         for siblings in (layout.of_kind("tab"), layout.of_kind("button")):
             options = [_touch(widget, size) for widget in siblings]
             if move in options:
                 return [option for option in options if option.thought != state["pages"][-1]["screen"]]
     return [move]
+
+
+def _chooses(state: Data, move: Move) -> bool:
+    """Whether the move enters the preference that the task is about."""
+    preference = state["job"].get("preference")
+    return preference is not None and (move.thought == preference or move.action == Type(preference))
+
+
+def _question(state: Data) -> Move:
+    return Move("", AskUser(state["job"]["topic"]))
+
+
+def _plan(state: Data, move: Move) -> tuple[str, ...]:
+    """What the instruction names and is still to be reached. It leaves out the rest, which would give the way away."""
+    job, trail = state["job"], _trail(state)
+    routes = [goal["route"] for goal in job["goals"] if not is_met(state, goal)]
+    routes += [job["question"]["route"]] if job["question"] else []
+    named = re.findall(r"\w+", job["instruction"].lower())
+    words = [step.split()[-1] for route in routes for step in route if step not in trail]
+    now = move.action.text if isinstance(move.action, Type) else move.thought
+    left = [word for word in words if word in named and (word != now or isinstance(move.action, Swipe))]
+    return () if isinstance(move.action, Finish) else (*left, "finish")
+
+
+def _trail(state: Data) -> list[str]:
+    return [part for view in state["pages"] for part in (view["via"], view["text"] and f"type {view['text']}") if part]
 
 
 def _wander(state: Data, layout: Layout, size: Size) -> list[Move]:
@@ -85,7 +122,7 @@ def _follow(state: Data, app: str, route: list[str], layout: Layout, size: Size)
     """The next move along a route, or None at its end."""
     if state["app"] != app:
         return Move("", Home()) if state["app"] else _reach(app, layout, size)
-    trail = [part for view in state["pages"] for part in (view["via"], view["text"] and f"type {view['text']}") if part]
+    trail = _trail(state)
     if trail != route[: len(trail)]:
         if len(trail) == 1:
             return _reach(route[0], layout, size)

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from random import Random
 from typing import Any
 
-from rollout.actions import Action, Back, Finish, Home, LongPress, OpenApp, Swipe, Tap, Type, revealed_side
+from rollout.actions import Action, AskUser, Back, Finish, Home, LongPress, OpenApp, Swipe, Tap, Type, revealed_side
 from rollout.devices.phone.apps import APPS
 from rollout.devices.phone.layout import COLUMNS, ROWS, Layout, Widget, lay_out
 from rollout.devices.phone.toolkit import TYPED, Close, Data, Job, Open, Put
@@ -42,6 +42,7 @@ def boot(task: Task) -> Data:
         "steps": 0,
         "finished": False,
         "answer": "",
+        "must_ask": False,
     }
     return copy(state)
 
@@ -51,6 +52,8 @@ def apply(state: Data, action: Action, size: tuple[int, int]) -> None:
     match action:
         case Finish(answer):
             state.update(finished=True, answer=answer)
+        case AskUser() if state["apps"] == state["apps_at_start"]:  # afterwards, it would excuse a lucky guess
+            state["must_ask"] = False
         case Home():
             state.update(app=None, pages=[], popup=False)
         case OpenApp(name) if (app := name.strip().lower()) in APPS:

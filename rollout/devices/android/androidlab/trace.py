@@ -9,7 +9,7 @@ from typing import Any
 
 from PIL import Image
 
-from rollout.actions import Action, Back, Finish, Home, Key, LongPress, OpenApp, Swipe, Tap, Type, Wait
+from rollout.actions import Action, Back, Finish, Home, Key, LongPress, OpenApp, Swipe, Tap, Type
 from rollout.devices.android.androidlab.tasks import LabTask
 from rollout.png import encode_png
 
@@ -70,5 +70,4 @@ def _describe(action: Action) -> dict[str, Any]:
             return do(f"Press {name.capitalize()}")
         case Back() | Home():
             return do(f"Press {type(action).__name__}")
-        case Wait():
-            return do("Wait")
+    return do("Wait")

@@ -1,0 +1,1 @@
+"""The frozen models that turn a planner's steps into actions."""

@@ -1,0 +1,84 @@
+"""The built-in grounders. Each is an ordinary agent, which is given one step as its whole task."""
+
+import threading
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field, validate_call
+
+from prm.llm.endpoint import Endpoint, image_part, read_options
+from rollout.actions import Action, Intent
+from rollout.formats import Message, load_format
+from rollout.formats.pretrained import PretrainedFormat, fill
+from rollout.model.backbone import Backbone
+from rollout.model.loading import check_model, load_model
+from rollout.model.network import Network
+from rollout.model.sampling import sample_replies
+from rollout.types import Screen, State
+
+Question = tuple[Screen, Intent]
+
+
+class LocalGrounder:
+    @validate_call
+    def __init__(
+        self,
+        model: str,
+        format: str = "ui-tars-1.5",
+        prefill: str = "",
+        max_pixels: Annotated[int, Field(ge=1024)] | None = None,
+        max_tokens: Annotated[int, Field(ge=1, le=32_768)] = 128,
+    ) -> None:
+        """Each reply is made to start with `prefill`, in which {verb} and {target} stand for the step's."""
+        check_model(model)
+        self.model, self.format, self.prefill = model, load_format(format, {}), prefill
+        self.max_pixels, self.max_tokens = max_pixels, max_tokens
+        self._alone = threading.Lock()
+
+    def load(self, beside: Backbone, micro_batch: int) -> None:
+        """Its weights are its own, even if the planner started from the same model."""
+        weights, processor, source = load_model(self.model, beside.model.device, beside.model.dtype)
+        backbone = Backbone(weights, processor, self.format, source, self.max_pixels, cache_megabytes=64)
+        self.network, self.micro_batch = Network(backbone, "frozen", saved=source.saved.get("actor")), micro_batch
+
+    @torch.no_grad()
+    def ground_batch(self, questions: Sequence[Question]) -> list[Action | None]:
+        backbone, actions = self.network.backbone, list[Action | None]()
+        with self._alone:
+            for start in range(0, len(questions), self.micro_batch):
+                batch = questions[start : start + self.micro_batch]
+                states = [State(str(intent), screen) for screen, intent in batch]
+                begun = [backbone.tokenise(fill(self.prefill, vars(intent))) for _, intent in batch]
+                prompts = [p.followed_by(tokens) for p, tokens in zip(backbone.prompts(states), begun, strict=True)]
+                replies = sample_replies(self.network, prompts, 1, [0] * len(batch), self.max_tokens, 1, greedy=True)
+                for state, given, ((tokens, _),) in zip(states, begun, replies, strict=True):
+                    actions.append(backbone.read_reply((*given, *tokens), state).device_action)
+        return actions
+
+
+class EndpointGrounder:
+    def __init__(self, format: str = "ui-tars-1.5", **options: Any) -> None:
+        self.format = load_format(format, {})
+        self.options = read_options(options, "An endpoint grounder", ("prompt", "rewards", "structured", "cache"))
+        self._endpoint, self.concurrency = Endpoint(self.options), self.options.concurrency
+
+    def ground(self, screen: Screen, intent: Intent) -> Action | None:
+        step = str(intent).replace("<|", "< |")  # no server may read a planner's words as a control token
+        text = self._endpoint.say(list(map(self._message, self.format.messages(State(step, screen)))))
+        try:
+            action = self.format.parse(text, *screen.size, self.options.max_pixels)
+        except ValueError:
+            return None
+        return None if isinstance(action, Intent) else action
+
+    def _message(self, message: Message) -> dict[str, Any]:
+        def part(each: str | Screen) -> dict[str, Any]:
+            if isinstance(each, str):
+                return {"type": "text", "text": each}
+            if isinstance(self.format, PretrainedFormat) and self.format.in_pixels:  # the server must not resize it
+                seen = self.format.frame(*each.size, self.options.max_pixels).seen
+                return image_part(each.image().resize((int(seen[0]), int(seen[1]))))
+            return image_part(each.image(), self.options.max_pixels)
+
+        return {"role": message.role, "content": list(map(part, message.parts))}
