@@ -24,7 +24,7 @@ from report import report
 from coach.scores import score_step, write_scores
 from coach.viewer.command import DEFAULT_LIMIT
 from rollout.actions import Action, Back, LongPress, Swipe, Tap, Type
-from rollout.devices.miniwob import BROWSERS
+from rollout.devices.chromium import BROWSERS
 from rollout.store import EpisodeStore
 from rollout.types import Candidate, Episode, Outcome, Screen, State, Step, Task
 

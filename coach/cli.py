@@ -108,6 +108,15 @@ def _evaluate(arguments: argparse.Namespace) -> int:
     return 0 if report["episodes"] else 1
 
 
+def _transfer(arguments: argparse.Namespace) -> int:
+    from coach.carrying import describe_carry_over, measure_carry_over
+
+    with redirect_stdout(sys.stderr):
+        report = measure_carry_over(arguments.run, arguments.to, arguments.overrides)
+    print(json.dumps(report) if arguments.json else "\n".join(describe_carry_over(report)))
+    return 0
+
+
 def _check(arguments: argparse.Namespace) -> int:
     with redirect_stdout(sys.stderr):
         report = check_devices(load_recipe(arguments.recipe, arguments.overrides), max(0, arguments.templates))
@@ -150,7 +159,7 @@ def _command_line(arguments: argparse.Namespace) -> str:
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     parser = argparse.ArgumentParser(prog="coach", description="Train GUI agents with online RL.")
     commands = parser.add_subparsers(
-        required=True, metavar="{train,adapt,evaluate,check,export,study,compare,view,label,check_prm}"
+        required=True, metavar="{train,adapt,evaluate,transfer,check,export,study,compare,view,label,check_prm}"
     )
 
     train = commands.add_parser("train", help="train from a recipe, or resume")
@@ -176,14 +185,19 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     evaluate.add_argument("--split", choices=("test", "validation"), default="test", help="default: test")
     evaluate.set_defaults(command=_evaluate)
 
+    transfer = commands.add_parser("transfer", help="measure how much of a run's gain holds on another device")
+    transfer.add_argument("run", type=Path, metavar="RUN", help="a run, or one of its checkpoints")
+    transfer.add_argument("--to", metavar="RECIPE", help="take the other device, its tasks and judges from this one")
+    transfer.set_defaults(command=_transfer)
+
     check = commands.add_parser("check", help="try every device of a recipe before a long run")
     check.add_argument("recipe", help="a YAML file, or a shipped recipe such as androidworld")
     check.add_argument("--templates", type=int, default=20, metavar="N", help="how many to try (default: 20)")
     check.set_defaults(command=_check)
 
-    for command in (evaluate, check):
+    for command in (evaluate, transfer, check):
         command.add_argument("--json", action="store_true", help="print one JSON object")
-    for command in (train, adapt, evaluate, check):
+    for command in (train, adapt, evaluate, transfer, check):
         command.add_argument("overrides", nargs="*", default=[], metavar="key.path=value", help="changes to the recipe")
 
     export = commands.add_parser("export", help="write a folder for transformers or PEFT")

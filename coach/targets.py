@@ -50,6 +50,7 @@ class Target:
     split_file: Path
     trained: Agent | None = None
     checkpoint: Path | None = None
+    trained_yet: bool = True  # False while `trained` still has the run's starting weights
 
     def agent(self, vocabulary: Callable[[], Sequence[str]]) -> Agent:
         if self.trained:
@@ -69,7 +70,7 @@ class Target:
 
     def weights(self) -> object:
         if self.checkpoint:
-            return self.checkpoint.resolve(), (self.checkpoint / STATE_FILE).stat().st_mtime_ns
+            return self.checkpoint.resolve(), (self.checkpoint / STATE_FILE).stat().st_mtime_ns, self.trained_yet
         return describe_model(self.scratch.model(self.recipe))
 
 
@@ -81,7 +82,7 @@ def evaluate_target(name: str, overrides: Sequence[str] = (), part: Part = "test
             raise InputError("eval.episodes: is 0, so there is nothing to measure. Add eval.episodes=200.")
         if not checkpoint:
             check_evaluation(recipe)
-        agent, report = _on_steps(target, part) if recipe.on_steps else _on_devices(target, part)
+        agent, report = _on_steps(target, part) if recipe.on_steps else evaluate_on_devices(target, part)
     warning = checkpoint and self_grading_warning(dotted(recipe.model_dump()))
     return report | {
         "warnings": [warning] if warning else [],
@@ -123,7 +124,7 @@ def _on_steps(target: Target, part: Part) -> tuple[Agent, Report]:
         return agent, evaluate_steps(agent, tests, source.regime)
 
 
-def _on_devices(target: Target, part: Part) -> tuple[Agent, Report]:
+def evaluate_on_devices(target: Target, part: Part) -> tuple[Agent, Report]:
     recipe = target.recipe
     with ExitStack() as stack:
         pool = stack.enter_context(open_pool(recipe.device, recipe.collection.lockstep))

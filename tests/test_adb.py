@@ -4,11 +4,10 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
-import yaml
 from helpers import collect, read_metrics, solving, train
 from hypothesis import given
 from hypothesis import strategies as st
-from stand_ins.adbd import PhoneBehindAdb, console, daemon, free_port
+from stand_ins.adbd import PhoneBehindAdb, console, daemon, free_port, write_phone_tasks
 from stand_ins.android import Android
 from stand_ins.chat import verdict
 
@@ -60,33 +59,7 @@ def attach(adb, tmp_path):
         yield attached
 
 
-def phone_tasks(templates, seeds):
-    """The built-in phone's tasks as a task file."""
-    entries = [
-        {
-            "name": template,
-            "instruction": "{goal}",
-            "max_steps": 9,
-            "cases": [
-                {"number": seed, "goal": Phone().reset(Task(template, seed)).instruction} for seed in range(seeds)
-            ],
-            "setup": f"phone reset {template} {{number}}",
-            "check": {"python": "judge.py:judge"},
-        }
-        for template in templates
-    ]
-    return yaml.safe_dump({"tasks": entries})
-
-
-@pytest.fixture
-def judge(tmp_path):
-    (tmp_path / "judge.py").write_text(
-        "import shlex\ndef judge(evidence):\n"
-        "    return float(evidence.shell('phone judge ' + shlex.quote(evidence.answer)))"
-    )
-
-
-def test_a_scripted_policy_scores_the_same_through_adb_as_in_process(attach, judge):
+def test_a_scripted_policy_scores_the_same_through_adb_as_in_process(attach, tmp_path):
     templates = ("shop.buy", "shop.ask_price", "planner.delete_note", "chat.send_message")
     tasks = [Task(template, seed) for template in templates for seed in range(2)]
 
@@ -96,17 +69,19 @@ def test_a_scripted_policy_scores_the_same_through_adb_as_in_process(attach, jud
     direct = collect([Phone()], tasks, careless)
     script = {step.state: step.candidates for episode in direct for step in episode.steps}  # by the exact pixels
     through = collect(
-        [attach(PhoneBehindAdb(), phone_tasks(templates, 2))], tasks, lambda turns: [script[t.state] for t in turns]
+        [attach(PhoneBehindAdb(), write_phone_tasks(tmp_path, tasks).read_text())],
+        tasks,
+        lambda turns: [script[t.state] for t in turns],
     )
     assert [(e.steps, e.outcome.score) for e in through] == [(e.steps, e.outcome.score) for e in direct]
     assert {episode.success for episode in direct} == {True, False}
     assert {type(step.chosen.action) for e in direct for step in e.steps} >= {Tap, LongPress, Swipe, Type, Finish}
 
 
-def test_training_goes_through_adbutils_and_the_real_server(adb, judge, tmp_path):
-    (tmp_path / "tasks.yaml").write_text(phone_tasks(("shop.add_to_cart", "chat.mute_chat"), 4))
+def test_training_goes_through_adbutils_and_the_real_server(adb, tmp_path):
+    tasks = [Task(template, seed) for template in ("shop.add_to_cart", "chat.mute_chat") for seed in range(4)]
     with daemon(PhoneBehindAdb()) as first, daemon(PhoneBehindAdb()) as second:
-        args = {"tasks": str(tmp_path / "tasks.yaml"), "server": adb, "settle_seconds": 0}
+        args = {"tasks": str(write_phone_tasks(tmp_path, tasks)), "server": adb, "settle_seconds": 0}
         devices = (
             "device.name=adb",
             f"device.addresses={first},{second}",

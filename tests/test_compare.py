@@ -14,7 +14,7 @@ from coach.comparison.command import report
 from coach.comparison.options import Options
 from coach.provenance import read_provenance, record_provenance
 from coach.runs import Run
-from rollout.devices.miniwob import BROWSERS
+from rollout.devices.chromium import BROWSERS
 
 SCRIPT = "<script>alert(1)</script>"
 

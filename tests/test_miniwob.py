@@ -7,7 +7,8 @@ from helpers import read_metrics, train
 from coach.recipe import load_recipe
 from rollout import Finish, InputError, Tap, Task, Type
 from rollout.devices import check_device
-from rollout.devices.miniwob import BROWSERS, MiniWoB
+from rollout.devices.chromium import BROWSERS
+from rollout.devices.miniwob import MiniWoB
 
 needs_chromium = pytest.mark.skipif(not any(map(shutil.which, BROWSERS)), reason="Chromium is not on PATH")
 

@@ -24,7 +24,7 @@ from coach.scores import Scored, write_scores
 from coach.viewer.catalog import Catalog
 from coach.viewer.server import HOST, build_app
 from rollout.actions import Back, Finish, LongPress, Swipe, Tap, Type
-from rollout.devices.miniwob import BROWSERS
+from rollout.devices.chromium import BROWSERS
 from rollout.store import EpisodeStore
 from rollout.types import Candidate, Episode, Outcome, Screen, State, Step, Task
 

@@ -15,6 +15,7 @@ BUILT_IN = {
     "adb": "rollout.devices.android.adb:AdbPhone",
     "androidworld": "rollout.devices.android.androidworld:AndroidWorld",
     "androidlab": "rollout.devices.android.androidlab:AndroidLab",
+    "mobilegym": "rollout.devices.mobilegym:MobileGym",
 }
 ANDROID = ("adb", "androidworld", "androidlab")  # each is one piece of hardware, which cannot be built twice
 

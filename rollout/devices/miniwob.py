@@ -1,9 +1,7 @@
 """MiniWoB++ in Chromium. The policy gets the screenshot and the instruction, never the DOM."""
 
 import importlib.util
-import os
 import re
-import shutil
 import threading
 from collections.abc import Sequence
 from io import BytesIO
@@ -15,11 +13,11 @@ from pydantic import PositiveFloat, PositiveInt, validate_call
 
 from rollout.actions import Action, Key, LongPress, Swipe, Tap, Type
 from rollout.devices.base import Caption, Lesson, Move
+from rollout.devices.chromium import find_chromium, launch_failure, launch_options
 from rollout.errors import InputError
 from rollout.types import Observation, Outcome, Task, Template
 
 WIDTH, HEIGHT = 160, 210
-BROWSERS = ("chromium", "chromium-browser", "google-chrome", "chrome")
 HOLD_MILLISECONDS = 600
 
 _FLAGS = ["--disable-gpu", "--disable-partial-raster"]  # partial redraws differ in their last bit
@@ -56,16 +54,10 @@ class _Browser:
 
         self.users, self.driver = 0, sync_playwright().start()
         try:
-            # The trainer handles signals, and finishes its iteration first.
-            self.chromium = self.driver.chromium.launch(
-                executable_path=executable, args=_FLAGS, handle_sigint=False, handle_sigterm=False
-            )
+            self.chromium = self.driver.chromium.launch(args=_FLAGS, **launch_options(executable))
         except Error as error:
             self.driver.stop()
-            cause = str(error).splitlines()[0]
-            raise InputError(
-                f"device.args.chromium: {executable} did not start: {cause}. Name a working Chromium."
-            ) from error
+            raise launch_failure(executable, error) from error
 
     @classmethod
     def join(cls, executable: str) -> "_Browser":
@@ -92,7 +84,7 @@ class MiniWoB:
             raise InputError('device.name: miniwob needs an extra. In the checkout, run: pip install ".[miniwob]"')
         self._pages = Path(pages.origin).parent / "html" / "miniwob"
         self._max_steps, self._timeout, self._reload = max_steps, timeout, reload
-        self._browser: _Browser | None = _Browser.join(_find_chromium(chromium or os.environ.get("COACH_CHROMIUM")))
+        self._browser: _Browser | None = _Browser.join(find_chromium(chromium))
         self._page: Any = None
         self._screenshot = Image.new("RGB", (WIDTH, HEIGHT))
 
@@ -174,13 +166,6 @@ class MiniWoB:
         if not done:  # a finished page shows only its start button
             self._screenshot = Image.open(BytesIO(self._page.screenshot())).convert("RGB")
         return Observation(text, self._screenshot, done)
-
-
-def _find_chromium(setting: str | None) -> str:
-    if found := next(filter(None, map(shutil.which, [setting] if setting else BROWSERS)), None):
-        return found
-    cause = f"there is no program {setting}" if setting else "no Chromium is on PATH"
-    raise InputError(f"device.args.chromium: {cause}. Install it (apt-get install chromium), or give its path here.")
 
 
 def _round(low: float, high: float) -> int:

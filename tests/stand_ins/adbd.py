@@ -8,6 +8,9 @@ import subprocess
 import threading
 import time
 from contextlib import contextmanager, suppress
+from itertools import count
+
+import yaml
 
 from rollout import Back, Finish, Home, LongPress, Swipe, Tap, Task, Type
 from rollout.devices.phone import Phone
@@ -15,14 +18,15 @@ from stand_ins.android import Android
 
 HEADER = struct.Struct("<4s5I")
 PAYLOAD = 64 * 1024  # small, so that a screenshot takes several messages
+JUDGE = "import shlex\ndef judge(evidence): return float(evidence.shell('phone judge ' + shlex.quote(evidence.answer)))"
 
 
 class PhoneBehindAdb(Android):
     """The built-in phone. `phone reset TEMPLATE SEED` starts a task, and `phone judge ANSWER` scores it."""
 
-    def __init__(self, width=96, height=224):
+    def __init__(self, width=96, height=224, **options):
         super().__init__((width, height))
-        self.phone = Phone(width, height)
+        self.phone = Phone(width, height, **options)
 
     def run(self, words):
         match words:
@@ -50,6 +54,22 @@ class PhoneBehindAdb(Android):
 
     def screenshot(self):
         return self.phone.observe().screenshot
+
+
+def write_phone_tasks(folder, tasks):
+    """These tasks of the built-in phone as a task file, in which each one's seed picks its own case."""
+    limits, entries = {template.name: template.max_steps for template in Phone().templates()}, []
+    for template in dict.fromkeys(task.template for task in tasks):
+        seeds = [task.seed for task in tasks if task.template == template]
+        size = next(size for size in count(len(seeds)) if len({seed % size for seed in seeds}) == len(seeds))
+        placed = {seed % size: seed for seed in seeds}
+        numbers = [placed.get(place, seeds[0]) for place in range(size)]
+        entry = {"name": template, "instruction": "{goal}", "max_steps": limits[template]}
+        entry["cases"] = [{"number": n, "goal": Phone().reset(Task(template, n)).instruction} for n in numbers]
+        entries.append(entry | {"setup": f"phone reset {template} {{number}}", "check": {"python": "judge.py:judge"}})
+    (folder / "judge.py").write_text(JUDGE)
+    (folder / "phone-tasks.yaml").write_text(yaml.safe_dump({"tasks": entries}))
+    return folder / "phone-tasks.yaml"
 
 
 class _Daemon(socketserver.StreamRequestHandler):

@@ -1,6 +1,7 @@
 """Any phone or emulator that adb reaches, with tasks from a YAML file."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -54,7 +55,7 @@ class AdbPhone(Handset):
             raise DeviceFault(f"{entry.name}: {refused}. Give its package under apps")
         seen = self.first_look(fill(entry.instruction, self._values))
         self._solved_at_reset = self._score(entry) >= 1
-        return seen
+        return replace(seen, unsaid=fill(entry.unsaid, self._values))
 
     def step(self, action: Action) -> Observation:
         if isinstance(action, Finish):

@@ -71,6 +71,7 @@ class Check(_Entry):
 class TaskEntry(_Entry):
     name: str = Field(pattern=r"^[\w.-]+$")
     instruction: str = Field(min_length=1)
+    unsaid: str = ""
     check: Annotated[list[Check], _AS_LIST] = []
     max_steps: int = Field(15, ge=1, le=10_000)
     app: str = ""
@@ -93,7 +94,7 @@ class TaskEntry(_Entry):
         commands = [*self.setup, *self.teardown, *(check.shell for check in self.check)]
         # A command has braces of its own, so there only a near miss is taken for a mistake.
         near_misses = [name for name in _blanks(commands) if get_close_matches(name, known, cutoff=0.75)]
-        for name in [*_blanks([self.instruction, *tests, *self.solution]), *near_misses]:
+        for name in [*_blanks([self.instruction, self.unsaid, *tests, *self.solution]), *near_misses]:
             if name not in known:
                 raise ValueError(f"it uses {{{name}}}, which no case gives. {suggest(name, known)}")
         for line in self.solution:

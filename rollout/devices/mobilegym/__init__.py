@@ -1,0 +1,5 @@
+"""MobileGym, a phone that is simulated in a web page, from the user's own checkout."""
+
+from rollout.devices.mobilegym.device import MobileGym
+
+__all__ = ["MobileGym"]
