@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint warm-start held-out-starts
+.PHONY: demo test lint warm-start held-out-starts planner-start
 
 demo: .venv/installed
 	$(BIN)/python -m coach.train recipes/phone.yaml --out runs/demo
@@ -28,6 +28,11 @@ held-out-starts: .venv/installed
 	$(BIN)/python -m coach.train recipes/five-apps.yaml --out runs/five-apps
 	rm -rf rollout/model/tiny_five_apps
 	$(BIN)/python -m coach.export runs/five-apps rollout/model/tiny_five_apps --scorers
+
+planner-start: .venv/installed
+	$(BIN)/python -m coach.train recipes/planner-start.yaml --out runs/planner-start
+	rm -rf rollout/model/tiny_planner
+	$(BIN)/python -m coach.export runs/planner-start rollout/model/tiny_planner --scorers
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
