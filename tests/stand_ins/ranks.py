@@ -39,6 +39,12 @@ RUNS = {
         "split={regimes: instance, train: 2, test: 1}",
         "curriculum.sampler=frontier",
     ],
+    "planner": [
+        *QUICK,
+        *("model.name=tiny-planner", "model.threads=1", "format.name=compact-planner", "collection.max_tokens=16"),
+        "grounder={name: local, args: {model: tiny-phone, format: compact, prefill: '{target} tap', max_tokens: 3}}",
+        *("algorithm={name: gigppo, group: 2}", "tasks.max_steps=3", "budget.iterations=1"),
+    ],
     "one-device": [
         *QUICK,
         "tasks.max_steps=3",
