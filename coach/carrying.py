@@ -19,7 +19,8 @@ from coach.targets import Target, evaluate_on_devices
 from rollout.errors import DeviceFault, InputError
 
 ELSEWHERE = ("device", "tasks", "judge", "grader", "user")  # the sections that describe the other device
-DRAWS = 10_000
+PLACES = {"own": "the run's own device", "other": "the other device"}
+DRAWS = 200_000
 
 log = logging.getLogger(__name__)
 
@@ -38,12 +39,12 @@ def measure_carry_over(path: Path, to: str | None, overrides: Sequence[str]) -> 
             if when == "after":
                 load_weights(checkpoint, agent.learners)
             for place, recipe in reversed(recipes.items()):  # the other device is the likelier to fail
-                log.info("Testing %s training, on the %s device.", when, place)
+                log.info("Testing %s training, on %s.", when, PLACES[place])
                 split_file = (run if recipe.split.used and run.split_file.exists() else scratch).split_file
                 target = Target(recipe, scratch, split_file, agent, checkpoint, trained_yet=when == "after")
                 tests[place, when] = evaluate_on_devices(target, "test")[1]
                 if not tests[place, when]["episodes"]:
-                    raise DeviceFault(f"every episode on the {place} device faulted. Repair it")
+                    raise DeviceFault(f"every episode on {PLACES[place]} faulted. Repair it")
     own, other = ([tests[place, when] for when in ("before", "after")] for place in recipes)
     return {
         "checkpoint": str(checkpoint),
@@ -76,9 +77,9 @@ def describe_carry_over(report: Report) -> Iterator[str]:
     for place, tests in report["tests"].items():
         gain, (before, after) = report["gains"][place], tests.values()
         counts = [str(after["episodes"]), str(before["faults"] + after["faults"])]
-        points = [f"{100 * value:+.1f}" for value in (gain["value"], *gain["interval"])]
+        points = [f"{100 * gain['value']:+.1f}", " to ".join(f"{100 * end:+.0f}" for end in gain["interval"])]
         successes = [f"{test['success']:.1%}" for test in (before, after)]
-        rows.append([f"{after['device']['name']} ({place})", *counts, *successes, points[0], " to ".join(points[1:])])
+        rows.append([f"{after['device']['name']} ({place})", *counts, *successes, *points])
     yield from table(rows)
     if share := report["carried_over"]:
         yield "{:.0%} of the gain carried over (95% interval {:.0%} to {:.0%}).".format(

@@ -103,7 +103,7 @@ def _check_play(recipe: Recipe, strict: bool, problems: Problems, ranks: Ranks) 
         try_judge(recipe.judge, "judge", list(chain(*trained)))
         for each, own in zip(_stages(recipe), trained, strict=True):
             if warning := padding_warning(each, max(each.tasks.max_steps or t.max_steps for t in own)):
-                log.warning(warning)
+                log.warning("Warning: %s", warning)
     with problems.noted():
         try_user(recipe.user)
     if recipe.eval.episodes:

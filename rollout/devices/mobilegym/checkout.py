@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import shlex
 import sys
 import threading
 from dataclasses import dataclass
@@ -53,7 +54,7 @@ def open_checkout(folder: Path) -> Checkout:
 @cache
 def _open(folder: Path) -> Checkout:
     if not (folder / "bench_env" / "__init__.py").is_file():
-        clone = "git clone https://github.com/Purewhiter/mobilegym"
+        clone = f"git clone https://github.com/Purewhiter/mobilegym {shlex.quote(str(folder))}"
         raise InputError(f"device.args.checkout: {folder} has no bench_env. Get MobileGym with: {clone}")
     sys.path.append(str(folder))  # last, since it has folders such as tests and scripts
     try:
