@@ -11,6 +11,8 @@ from torch import tensor
 from coach.audit import CriticAudit
 from coach.cluster.fleet import Fleet
 from coach.evaluation import evaluate_policy
+from coach.grounding.options import Grounder
+from coach.grounding.routing import Grounding
 from coach.recipe import load_recipe
 from coach.schema import Eval
 from coach.tasks import TaskSet
@@ -72,6 +74,8 @@ class ForkableQuiz(Quiz):
 
 class Scripted:
     """Stands in for the policy and the critic. It is in doubt only on the second screen."""
+
+    grounding = Grounding(Grounder(), None, 1)
 
     def __init__(self, q):
         self.q, self.policy, self.scorers = q, self, {"critic": self}

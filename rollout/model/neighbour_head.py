@@ -32,10 +32,9 @@ class NeighbourHead(nn.Module):
         self.outer = nn.Parameter(torch.zeros(2, WIDTH))
         self.bias = nn.Parameter(torch.tensor([-2.0, 0.0]))  # at first, the neighbour's return counts for an eighth
 
-    def forward(self, values: Tensor, hidden: Tensor, groups: Sequence[Group]) -> Tensor:
+    def forward(self, values: Tensor, hidden: Tensor, inputs: Tensor) -> Tensor:
         """Shifts each value, and moves it a learnt share towards its neighbour's return. [C], [C, hidden] -> [C]."""
-        rows = [_inputs(group, hidden.shape[1]) for group in groups]
-        theirs, numbers = torch.cat(rows).to(hidden.device).split([hidden.shape[1], 3], dim=1)
+        theirs, numbers = inputs.to(hidden.device).split([hidden.shape[1], 3], dim=1)
         returns, distance, found = numbers.unbind(dim=1)
         alike = hidden * theirs * hidden.shape[1] ** 0.5
         features = torch.cat([hidden, theirs, alike, returns[:, None], distance[:, None]], dim=1)
@@ -44,8 +43,12 @@ class NeighbourHead(nn.Module):
         return values + found * (share.sigmoid() * (returns - values) + shift / WIDTH**0.5)
 
 
-def _inputs(group: Group, hidden: int) -> Tensor:
+def neighbour_inputs(groups: Sequence[Group], hidden: int) -> Tensor:
     """For each candidate, the neighbour's embedding, return and distance, and whether there is one."""
+    return torch.cat([_inputs(group, hidden) for group in groups])
+
+
+def _inputs(group: Group, hidden: int) -> Tensor:
     count, neighbour = len(group.candidates), group.neighbour if isinstance(group, WithNeighbour) else None
     if neighbour is None:
         return torch.zeros(count, hidden + 3)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from rollout.model.backbone import Backbone
-from rollout.model.neighbour_head import NeighbourHead
+from rollout.model.neighbour_head import NeighbourHead, neighbour_inputs
 from rollout.model.network import Network, Tuning, require_file
 from rollout.model.packing import Tokens, pack
 from rollout.types import Group
@@ -48,9 +48,12 @@ class Scorer(nn.Module):
 
     def forward(self, groups: Sequence[Group]) -> Tensor:
         """One value per candidate of each group, in order. -> [candidates]."""
-        hidden = self._embed(groups)
+        hidden, index = self._distinct(groups)
         values = linear(hidden, self.head.weight.float(), self.head.bias.float())[:, 0]  # DeepSpeed casts the head
-        return self.neighbour_head(values, hidden, groups) if self.neighbour_head else values
+        if self.neighbour_head:
+            firsts = [index.index(slot) for slot in range(len(hidden))]
+            values = self.neighbour_head(values, hidden, neighbour_inputs(groups, hidden.shape[1])[firsts])
+        return values.index_select(0, torch.tensor(index, device=values.device))
 
     def score(self, groups: Sequence[Group]) -> list[Tensor]:
         """Each group's values, on the CPU."""
@@ -66,7 +69,14 @@ class Scorer(nn.Module):
             save_model(self.neighbour_head, str(folder / NEIGHBOUR_FILE))
 
     def _embed(self, groups: Sequence[Group]) -> Tensor:
-        """The mean output over each candidate's tokens. Equal ones are computed once. -> [candidates, hidden]."""
+        hidden, index = self._distinct(groups)
+        return hidden[index]
+
+    def _distinct(self, groups: Sequence[Group]) -> tuple[Tensor, list[int]]:
+        """The mean output over each distinct candidate's tokens, and every candidate's row in it.
+
+        So equal candidates are computed once, and get the same value to the last bit.
+        """
         replies = list(map(self._replies, groups))
         slots: dict[object, int] = {}
         index = [slots.setdefault((row, reply), len(slots)) for row, group in enumerate(replies) for reply in group]
@@ -76,8 +86,7 @@ class Scorer(nn.Module):
         outputs = self.network(packed.inputs)[packed.outputs.to(mask.device)]
         hidden = (outputs.float() * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)
         # Scaled so that a step on the head moves the value by the same amount at any width.
-        hidden = hidden / hidden.shape[1] ** 0.5
-        return hidden.index_select(0, torch.tensor(index, device=hidden.device))
+        return hidden / hidden.shape[1] ** 0.5, index
 
     @torch.no_grad()
     def _in_passes(self, work: Callable[[Sequence[Group]], Tensor], groups: Sequence[Group]) -> list[Tensor]:
