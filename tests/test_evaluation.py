@@ -65,5 +65,5 @@ def test_a_killed_evaluation_resumes_to_the_same_report(tmp_path, monkeypatch, c
     assert json.loads(capsys.readouterr().out) == resumed | {"resumed": 0}
     assert resumed["pass_at"]["4"] > resumed["pass_at"]["1"] == resumed["success"]
     assert {key: list(resumed[key]) for key in ("apps", "difficulties")} == {
-        **{"apps": ["shop", "chat"], "difficulties": ["medium", "easy"]}
+        **{"apps": ["shop", "chat"], "difficulties": ["easy", "medium"]}
     }
