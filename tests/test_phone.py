@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from rollout import Back, DeviceFault, Finish, Home, LongPress, Swipe, Tap, Task, Type
+from rollout import AskUser, Back, DeviceFault, Finish, Home, LongPress, Swipe, Tap, Task, Type
 from rollout.devices import check_device
 from rollout.devices.phone import Phone
 from rollout.devices.phone.apps import APPS
@@ -52,7 +52,7 @@ def test_solver_solves_50_seeds_and_none_is_solved_at_reset(template):
         assert phone.judge().score == idle.judge().score == 0
         lengths.append(len(solve(phone)))
         assert phone.judge().success
-    assert max(lengths) == template.max_steps - SPARE_STEPS
+    assert max(lengths) == template.max_steps - SPARE_STEPS - (template.split == "told")  # it has room to ask
 
 
 def test_templates_cover_what_a_phone_needs():
@@ -62,7 +62,16 @@ def test_templates_cover_what_a_phone_needs():
     assert len(TEMPLATES) >= 35 and (min(steps), max(steps)) == (2, 12)
     assert len({app.category for app in APPS.values()}) == 7
     assert {template.difficulty for template in TEMPLATES} == {"easy", "medium", "hard"}
-    assert {type(a) for actions in solutions for a in actions} == {Tap, LongPress, Swipe, Type, Back, Home, Finish}
+    assert {type(a) for actions in solutions for a in actions} == {
+        Tap,
+        LongPress,
+        Swipe,
+        Type,
+        Back,
+        Home,
+        AskUser,
+        Finish,
+    }
     assert {template.app for template in TEMPLATES if template.split == "held_out_app"} == {"school", "music"}
 
 

@@ -156,7 +156,7 @@ def test_a_run_trains_on_its_saved_split_easy_first_and_tests_each_regime(run, c
     assert {regime: own["episodes"] for regime, own in end["regimes"].items()} == {
         "instance": 4,
         "template": 2,
-        "app": 12,
+        "app": 16,  # two of each of its six templates, and of the twins about a preference
     }
     assert main(["evaluate", str(run), "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["regimes"] == end["regimes"] and not (run / "journal").exists()
