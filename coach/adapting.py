@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from coach.recipe import load_recipe
-from coach.runs import Run, find_checkpoint
+from coach.runs import Run, require_checkpoint
 from coach.schema import Recipe
 from coach.settings import Setting
 from coach.splits.holding import OLD_APPS
 from coach.splits.split import read_split
-from rollout.errors import InputError
 
 ITERATIONS = 50  # AndroidWorld-Generalization's updates
 ADAPTER_SPEED = 10  # an adapter needs about this many times the learning rate of a whole model
@@ -19,9 +18,7 @@ TEST_INSTANCES = 8  # of each template
 
 def adapting_recipe(path: Path, app: str, shots: str, recipe: str | None, overrides: Sequence[str]) -> Recipe:
     """The run's own recipe with an adapter, unless another is named."""
-    if (found := find_checkpoint(path)) is None:
-        raise InputError(f"{path}: is not a run. Name the folder given to --out, or one of its checkpoints.")
-    run, checkpoint = found
+    run, checkpoint = require_checkpoint(path)
     base = load_recipe(recipe or run.recipe_file)
 
     def layer(place: str, values: dict[str, Any]) -> list[Setting]:

@@ -8,28 +8,32 @@ from coach.scores import StepScores, write_scores
 from rollout.store import EpisodeStore
 from rollout.types import Episode
 
+MARGIN = 1.5  # times the largest iteration so far, for each one that is under way
+
 
 class Archive:
     def __init__(self, recipe: Recipe, store: EpisodeStore, window: int, always: bool) -> None:
         """Replay needs the last `window` iterations. With `always`, collection has written to the store already."""
         self.episodes, self.window, self.lockstep = store, window, recipe.collection.lockstep
-        self.room = recipe.storage.episodes_gb * 1e9
+        self.room, self.under_way = recipe.storage.episodes_gb * 1e9, recipe.collection.lead + 1
         self.stores = bool(self.room or window or always)
         self.sizes: dict[int, int] = {}
+        self.sealed = self.largest = 0
 
     def tidy(self, saved: int) -> None:
         """Picks up where the checkpoint of iteration `saved` left off."""
         for batch in self.episodes.begun():
-            if batch <= saved:
-                self.episodes.seal(batch)
-            elif self.lockstep:  # it will be played again, exactly
+            half_deleted = batch <= saved and not self.episodes.index(batch).exists()
+            if half_deleted or (batch > saved and self.lockstep):  # a later one will be played again, exactly
                 self.episodes.delete(batch)
-        self.sizes = {batch: self.episodes.size(batch) for batch in self.episodes.batches() if batch <= saved}
+            elif batch <= saved:
+                self._measure(batch)
+        self.make_room(saved)
 
     def store(self, iteration: int, episodes: Sequence[Episode]) -> None:
         if self.stores:
             self.episodes.write(iteration, episodes)
-            self.sizes[iteration] = self.episodes.size(iteration)
+            self._measure(iteration)
 
     def annotate(self, iteration: int, episodes: Mapping[int, Episode], scores: Sequence[StepScores]) -> None:
         """`episodes` is by line in the iteration's file, and `scores` has an entry for each of their steps."""
@@ -37,13 +41,20 @@ class Archive:
             steps = iter(scores)
             by_line = {line: list(islice(steps, len(episode.steps))) for line, episode in episodes.items()}
             write_scores(self.episodes, iteration, by_line)
+            self._measure(iteration)
 
-    def seal(self, first: int, last: int) -> None:
-        """A checkpoint now covers these iterations, so older ones may go to make room."""
-        for batch in range(first, last + 1):
+    def make_room(self, saved: int) -> None:
+        """For the iterations that are about to be played. Only those that a checkpoint covers may go."""
+        for batch in [batch for batch in self.sizes if self.sealed < batch <= saved]:
             self.episodes.seal(batch)
-        excess = sum(self.sizes.values()) - self.room
-        for batch in [batch for batch in self.sizes if batch <= last - self.window]:
+            self._measure(batch)
+        self.sealed = saved
+        excess = sum(self.sizes.values()) + MARGIN * self.under_way * self.largest - self.room
+        for batch in [batch for batch in self.sizes if batch <= saved - self.window]:
             if excess > 0:
                 excess -= self.sizes.pop(batch)
                 self.episodes.delete(batch)
+
+    def _measure(self, batch: int) -> None:
+        self.sizes[batch] = self.episodes.size(batch)
+        self.largest = max(self.largest, self.sizes[batch])

@@ -7,18 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from coach.agent import build_agent
-from coach.checkpoints import load_weights, read_progress
+from coach.origins import ELSEWHERE, device_of
+from coach.precheck import precheck
 from coach.recipe import load_recipe
 from coach.reporting import table
-from coach.runs import Run, find_checkpoint
+from coach.runs import Run, require_checkpoint
 from coach.schema import Recipe
-from coach.settings import Setting, dotted, read_override
+from coach.settings import Setting, read_override
 from coach.tallies import Report
-from coach.targets import Target, evaluate_on_devices
 from rollout.errors import DeviceFault, InputError
 
-ELSEWHERE = ("device", "tasks", "judge", "grader", "user")  # the sections that describe the other device
 PLACES = {"own": "the run's own device", "other": "the other device"}
 DRAWS = 200_000
 
@@ -27,11 +25,13 @@ log = logging.getLogger(__name__)
 
 def measure_carry_over(path: Path, to: str | None, overrides: Sequence[str]) -> Report:
     """Tests the run's start and its last checkpoint, on its own device and on the other."""
-    if (found := find_checkpoint(path)) is None:
-        raise InputError(f"{path}: is not a run. Name the folder given to --out, or one of its checkpoints.")
-    run, checkpoint = found
+    run, checkpoint = require_checkpoint(path)
     recipes = _recipes(run, to, overrides)
-    read_progress(checkpoint)  # refuses a newer format
+    precheck(recipes["other"])
+    from coach.agent import build_agent  # torch, now that the recipes are right
+    from coach.checkpoints import load_weights
+    from coach.targets import Target, evaluate_on_devices
+
     agent, tests = build_agent(recipes["own"], run.model(recipes["own"])), dict[tuple[str, str], Report]()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Run(Path(folder))
@@ -100,12 +100,8 @@ def _recipes(run: Run, to: str | None, overrides: Sequence[str]) -> dict[str, Re
         raise InputError(f"{run.folder}: {own.algorithm.name} trains no policy on a device. Name a run that does.")
     if not own.eval.episodes:
         raise InputError("eval.episodes: is 0, so there is nothing to measure. Add eval.episodes=200.")
-    layers: list[list[Setting]] = []
-    if to:
-        taken = dotted(load_recipe(to).model_dump(include=set(ELSEWHERE)))
-        layers.append([Setting((section,), None, to, Path()) for section in ELSEWHERE])
-        layers.append([Setting(tuple(key.split(".")), value, to, Path()) for key, value in taken.items()])
-    if to or any(setting.key[0] == "tasks" for setting in typed):
+    layers = list(device_of(to)) if to else []
+    if any(setting.key[0] == "tasks" for setting in typed):
         layers.append([Setting(("split",), None, "--to", Path())])  # it lists the run's own device's instances
     other = load_recipe(run.recipe_file, [*layers, typed])
     if other.device == own.device:

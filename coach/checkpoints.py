@@ -9,16 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from pydantic import TypeAdapter
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from coach.engine import Learner
 from coach.ranks import ALONE, RankLost, Ranks
-from coach.runs import STATE_FILE, list_checkpoints
+from coach.runs import CHECKPOINT_VERSION, STATE_FILE, list_checkpoints
 from rollout.errors import InputError
-from rollout.store import read_versioned
-
-CHECKPOINT_VERSION = 1
+from rollout.versions import read_versioned, reading
 
 
 @dataclass
@@ -41,6 +40,8 @@ class Progress:
     judge_usage: dict[str, float] = field(default_factory=dict)  # of LLM judges, in evaluation too
     curriculum: dict[str, Any] = field(default_factory=dict)
     hacking: str | None = None  # the latest warning
+    memory: dict[str, Any] = field(default_factory=dict)  # a plug-in algorithm's
+    row: dict[str, Any] = field(default_factory=dict)  # this iteration's metrics
 
 
 def save_checkpoint(
@@ -59,7 +60,9 @@ def save_checkpoint(
     except OSError as error:
         if ranks.leads:
             shutil.rmtree(partial, ignore_errors=True)
-        raise ranks.agree(OSError(f"cannot save {final}: {error}. The last checkpoint is intact")) from error
+        raise ranks.agree(
+            OSError(f"cannot save {final}: {error}. The last checkpoint is intact. Check the disk's free space")
+        ) from error
     ranks.once(lambda: _put_in_place(partial, final, keep, progress.best_iteration))
 
 
@@ -93,8 +96,8 @@ def _put_in_place(partial: Path, final: Path, keep: int, best: int | None) -> No
 
 
 def read_progress(checkpoint: Path) -> Progress:
-    state = read_versioned(checkpoint / STATE_FILE, CHECKPOINT_VERSION)
-    return Progress(**{key: value for key, value in state.items() if key != "version"})
+    with reading(checkpoint / STATE_FILE):
+        return TypeAdapter(Progress).validate_python(read_versioned(checkpoint / STATE_FILE, CHECKPOINT_VERSION))
 
 
 def load_weights(checkpoint: Path, learners: Mapping[str, Learner]) -> None:

@@ -1,26 +1,29 @@
 """The commands. torch is imported only once the arguments and the recipe have been read."""
 
 import argparse
+import errno
 import json
 import logging
 import os
 import shlex
 import signal
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
-from types import FrameType
 
+from coach import api
 from coach.adapting import adapting_recipe
-from coach.checking import check_devices, describe_checks
 from coach.cluster.machine import check_machine, is_rank, run_ranks
 from coach.comparison import command as compare
 from coach.continual.record import describe_matrices, read_matrices
 from coach.labelling import check_command, label_command
+from coach.precheck import precheck
 from coach.recipe import dump_recipe, load_recipe
-from coach.reporting import describe_evaluation, describe_summary
+from coach.reporting import describe_evaluation, describe_play, describe_summary, play_report
+from coach.runs import Run
 from coach.schema import Recipe
+from coach.stopping import stop_requests
 from coach.studies import command as study
 from coach.viewer import command as view
 from prm import JudgeError
@@ -34,7 +37,7 @@ INTERRUPTED = 128 + signal.SIGINT
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
-    parser, commands = _parsers()
+    parser, commands = build_parsers()
     if not argv or argv[0] not in commands:
         parser.parse_args(argv)  # prints the help or the mistake, and exits
     arguments = commands[argv[0]].parse_intermixed_args(argv[1:], argparse.Namespace(argv=argv))
@@ -49,7 +52,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(error, file=sys.stderr)
         return 2
     except (DeviceFault, JudgeError, OSError) as error:
-        print(f"Stopped: {error}. Then run the same command again.", file=sys.stderr)
+        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        cause = "the disk is full. What was saved is intact. Free some space" if full else error
+        print(f"Stopped: {cause}. Then run the same command again.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print(f"\nInterrupted. To go on, run: {_command_line(arguments)}", file=sys.stderr)
@@ -63,24 +68,24 @@ def _train(arguments: argparse.Namespace) -> int:
 
 def _train_recipe(recipe: Recipe, out: Path, arguments: argparse.Namespace) -> int:
     speaks = not is_rank() or os.environ.get("LOCAL_RANK", "0") == "0"
-    if not (is_rank() or arguments.dry_run):
+    if not (is_rank() or arguments.dry_run):  # a dry run lists these with all the rest
+        precheck(recipe, Run(out))
         machine = check_machine(recipe.cluster, arguments.machine)
         if recipe.cluster.local_ranks * recipe.cluster.machines > 1:
-            with _stop_requests() as requests:
+            with stop_requests() as requests:
                 return run_ranks(recipe.cluster, machine, arguments.argv, requests)
     if speaks:
         log.info("Checking the model and the devices.")
 
     from coach.launch import train_run
     from coach.preflight import preflight
-    from coach.runs import Run
 
     if arguments.dry_run:
         preflight(recipe, Run(out), strict=True)
         print(dump_recipe(recipe), end="")
         log.info("Everything is in place. The run would go to %s.", out)
         return 0
-    with _stop_requests() as requests:
+    with stop_requests() as requests:
         summary = train_run(recipe, out, lambda: bool(requests))
     if speaks and summary["finished"]:
         print("\n".join(describe_summary(summary, out)))
@@ -98,14 +103,21 @@ def _adapt(arguments: argparse.Namespace) -> int:
 
 
 def _evaluate(arguments: argparse.Namespace) -> int:
-    from coach.targets import evaluate_target
-
     with redirect_stdout(sys.stderr):  # a plug-in's prints must not get into the JSON
-        report = evaluate_target(arguments.target, arguments.overrides, arguments.split)
+        report = api.evaluate(arguments.target, arguments.overrides, split=arguments.split)
     if report.get("resumed"):
         log.info("%d episodes are from an evaluation that was cut short.", report["resumed"])
     print(json.dumps(report) if arguments.json else "\n".join(describe_evaluation(report)))
     return 0 if report["episodes"] else 1
+
+
+def _play(arguments: argparse.Namespace) -> int:
+    options = {name: getattr(arguments, name) for name in ("to", "task", "seed", "out")}
+    with redirect_stdout(sys.stderr):
+        episode = api.play(arguments.target, arguments.instruction, arguments.overrides, **options)
+    report = play_report(episode, arguments.out)
+    print(json.dumps(report) if arguments.json else "\n".join(describe_play(report)))
+    return 1 if episode.end == "faulted" else 0
 
 
 def _transfer(arguments: argparse.Namespace) -> int:
@@ -118,6 +130,8 @@ def _transfer(arguments: argparse.Namespace) -> int:
 
 
 def _check(arguments: argparse.Namespace) -> int:
+    from coach.checking import check_devices, describe_checks
+
     with redirect_stdout(sys.stderr):
         report = check_devices(load_recipe(arguments.recipe, arguments.overrides), max(0, arguments.templates))
     print(json.dumps(report) if arguments.json else describe_checks(report))
@@ -125,42 +139,18 @@ def _check(arguments: argparse.Namespace) -> int:
 
 
 def _export(arguments: argparse.Namespace) -> int:
-    from coach.exporting import export_run
-
-    export_run(arguments.run, arguments.folder, arguments.merge, arguments.scorers)
+    api.export(arguments.run, arguments.folder, merge=arguments.merge, scorers=arguments.scorers)
     print(f"Exported to {arguments.folder}.")
     return 0
-
-
-@contextmanager
-def _stop_requests() -> Iterator[list[int]]:
-    """The first Ctrl-C or SIGTERM asks for a stop that loses nothing. The second stops at once."""
-    requests: list[int] = []
-
-    def handle(number: int, frame: FrameType | None) -> None:
-        if requests and not is_rank():  # a rank may get one signal twice: directly, and from its launcher
-            raise KeyboardInterrupt
-        requests.append(number)
-        if not is_rank():  # whatever started it has said so
-            log.info("\nStopping once the run has saved. A second Ctrl-C or signal stops it at once.")
-
-    previous = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield requests
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
 
 
 def _command_line(arguments: argparse.Namespace) -> str:
     return shlex.join([sys.executable, "-m", f"coach.{arguments.argv[0]}", *arguments.argv[1:]])
 
 
-def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     parser = argparse.ArgumentParser(prog="coach", description="Train GUI agents with online RL.")
-    commands = parser.add_subparsers(
-        required=True, metavar="{train,adapt,evaluate,transfer,check,export,study,compare,view,label,check_prm}"
-    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     train = commands.add_parser("train", help="train from a recipe, or resume")
     train.add_argument("recipe", help="a YAML file, or a shipped recipe such as phone")
@@ -185,6 +175,15 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     evaluate.add_argument("--split", choices=("test", "validation"), default="test", help="default: test")
     evaluate.set_defaults(command=_evaluate)
 
+    play = commands.add_parser("play", help="give a policy one instruction, and record the episode")
+    play.add_argument("target", metavar="RUN_OR_RECIPE", help="a run, a checkpoint, or a recipe's starting model")
+    play.add_argument("instruction", help="what to do, in quotes")
+    play.add_argument("--to", metavar="RECIPE", help="take the device from this one")
+    play.add_argument("--task", metavar="TEMPLATE", help="start as this template does")
+    play.add_argument("--seed", type=int, default=0, metavar="N", help="which instance of it (default: 0)")
+    play.add_argument("--out", type=Path, default=Path("runs", "played"), metavar="DIR", help="default: runs/played")
+    play.set_defaults(command=_play)
+
     transfer = commands.add_parser("transfer", help="measure how much of a run's gain holds on another device")
     transfer.add_argument("run", type=Path, metavar="RUN", help="a run, or one of its checkpoints")
     transfer.add_argument("--to", metavar="RECIPE", help="take the other device, its tasks and judges from this one")
@@ -195,9 +194,9 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     check.add_argument("--templates", type=int, default=20, metavar="N", help="how many to try (default: 20)")
     check.set_defaults(command=_check)
 
-    for command in (evaluate, transfer, check):
+    for command in (evaluate, play, transfer, check):
         command.add_argument("--json", action="store_true", help="print one JSON object")
-    for command in (train, adapt, evaluate, transfer, check):
+    for command in (train, adapt, evaluate, play, transfer, check):
         command.add_argument("overrides", nargs="*", default=[], metavar="key.path=value", help="changes to the recipe")
 
     export = commands.add_parser("export", help="write a folder for transformers or PEFT")

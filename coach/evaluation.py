@@ -45,7 +45,7 @@ def evaluate_policy(
             journal.add(key, astuple(_result(tries)))
         return tries
 
-    act, left = _actor(agent, options), {pair: key for pair, key in keys.items() if key not in known}
+    act, left = evaluation_actor(agent, options), {pair: key for pair, key in keys.items() if key not in known}
     jobs = [
         Job(task, tasks.max_steps[task.template], act, derive_seed(seed, n) if n else seed, partial(keep, key))
         for (task, n), key in left.items()
@@ -70,7 +70,7 @@ def _figures(results: dict[Task, list[Result]], tasks: TaskSet) -> Report:
     }
 
 
-def _actor(agent: Agent, options: Eval) -> Actor:
+def evaluation_actor(agent: Agent, options: Eval) -> Actor:
     """With `best_of` above 1, the critic picks among that many samples, whatever the decoding."""
     policy = agent.policy.for_evaluation()
     alone = threading.Lock()  # a pool may ask for several batches at once

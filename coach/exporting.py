@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from safetensors import SafetensorError
+
 from coach.agent import Agent, build_agent
-from coach.checkpoints import load_weights, read_progress
-from coach.recipe import load_recipe
-from coach.runs import find_checkpoint
+from coach.checkpoints import load_weights
+from coach.origins import Origin, trained_origin
 from coach.schema import Recipe
 from rollout.errors import InputError
 from rollout.model.source import BASE_FOLDER, EXPORT_FILE, EXPORT_VERSION, SCORERS
@@ -17,16 +18,16 @@ from rollout.model.source import BASE_FOLDER, EXPORT_FILE, EXPORT_VERSION, SCORE
 
 def open_checkpoint(path: Path, overrides: Sequence[str] = ()) -> tuple[Recipe, Agent, Path]:
     """The recipe, the trained models and the checkpoint's folder, from a run or one of its checkpoints."""
-    if (found := find_checkpoint(path)) is None:
-        raise InputError(f"{path}: is not a run. Name the folder given to --out, or one of its checkpoints.")
-    run, checkpoint = found
-    recipe = load_recipe(run.recipe_file, overrides)
-    if recipe.model.name != load_recipe(run.recipe_file).model.name:
-        raise InputError("model.name: a run's weights fit only its own model. To try another, name a recipe.")
-    read_progress(checkpoint)  # refuses a newer format
-    agent = build_agent(recipe, run.model(recipe))
-    load_weights(checkpoint, agent.learners)
-    return recipe, agent, checkpoint
+    origin = trained_origin(path, overrides)
+    assert origin.checkpoint
+    return origin.recipe, load_trained(origin), origin.checkpoint
+
+
+def load_trained(origin: Origin) -> Agent:
+    assert origin.run and origin.checkpoint
+    agent = build_agent(origin.recipe, origin.run.model(origin.recipe))
+    load_weights(origin.checkpoint, agent.learners)
+    return agent
 
 
 @contextmanager
@@ -43,6 +44,8 @@ def new_folder(folder: Path) -> Iterator[Path]:
     try:
         yield partial
         partial.replace(folder.resolve())
+    except SafetensorError as error:  # its word for a full disk
+        raise OSError(f"cannot write {folder}: {error}") from error
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 

@@ -5,59 +5,48 @@ import logging
 import math
 from collections import deque
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from statistics import fmean
 
 from torch.utils.tensorboard import SummaryWriter
 
 from coach.hacking import LONGEST
+from coach.runs import METRICS_FILE, METRICS_VERSION, read_metrics
 from rollout.store import write_text
 from rollout.types import Episode
 
-METRICS_VERSION = 1
 INVALID_WARNING = 0.2
 
 log = logging.getLogger(__name__)
 
 
 class MetricsLog:
-    def __init__(self, folder: Path, first_iteration: int) -> None:
-        """Drops rows from `first_iteration` on: they came after the checkpoint, and will be written again."""
-        self.path = folder / "metrics.jsonl"
-        lines = self.path.read_text().splitlines(keepends=True) if self.path.exists() else []
-        write_text(self.path, "".join(lines[:first_iteration]))
-        self.recent = deque(map(json.loads, lines[:first_iteration][-LONGEST:]), LONGEST)
-        self.board = SummaryWriter(str(folder / "tensorboard"), purge_step=first_iteration)
+    def __init__(self, folder: Path, saved: Mapping[str, float]) -> None:
+        """`saved` is the latest checkpoint's row, if there is one. Later rows go, and will be written again."""
+        self.path, last = folder / METRICS_FILE, int(saved.get("iteration", 0))
+        rows = [row for row in read_metrics(folder) if row["iteration"] < last] + [dict(saved)] * bool(saved)
+        write_text(self.path, "".join(map(_line, rows)))
+        self.recent = deque(rows, LONGEST)
+        self.board = SummaryWriter(str(folder / "tensorboard"), purge_step=last)
+        self._plot(saved)
 
-    def write(self, metrics: Mapping[str, float | None]) -> None:
-        row = {name: value for name, value in metrics.items() if value is not None and math.isfinite(value)}
+    def write(self, row: dict[str, float]) -> None:
         self.recent.append(row)
         with self.path.open("a") as file:
-            file.write(json.dumps({"version": METRICS_VERSION, **row}) + "\n")
-        for name, value in row.items():
-            self.board.add_scalar(name, value, row["iteration"])
-        self.board.flush()
+            file.write(_line(row))
+        self._plot(row)
 
     def close(self) -> None:
         self.board.close()
 
-
-class Unlogged:
-    """The log of a rank that is not the first."""
-
-    def __init__(self) -> None:
-        self.recent: deque[dict[str, float]] = deque([{}])
-
-    def write(self, metrics: Mapping[str, float | None]) -> None:
-        pass
-
-    def close(self) -> None:
-        pass
+    def _plot(self, row: Mapping[str, float]) -> None:
+        for name, value in row.items():
+            self.board.add_scalar(name, value, row["iteration"])
+        self.board.flush()
 
 
-def open_log(folder: Path, first_iteration: int, leads: bool) -> AbstractContextManager[MetricsLog | Unlogged]:
-    return closing(MetricsLog(folder, first_iteration) if leads else Unlogged())
+def _line(row: Mapping[str, float]) -> str:
+    return json.dumps({"version": METRICS_VERSION, **row}) + "\n"
 
 
 def episode_metrics(episodes: Sequence[Episode], policy_version: int = 0) -> dict[str, float]:

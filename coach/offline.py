@@ -1,6 +1,5 @@
 """Trains a PRM, and pretrains the critic, on label sets. No device is needed."""
 
-import json
 import logging
 import math
 import re
@@ -16,14 +15,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from coach.agent import Agent
-from coach.checkpoints import resume, save_checkpoint
+from coach.books import Books
 from coach.engine import Metrics
-from coach.logs import open_log
+from coach.passes import share_of_pass
 from coach.restating import restate
-from coach.runs import SUMMARY_VERSION, Run
+from coach.runs import Run
 from coach.schema import OfflinePRM, Recipe
 from coach.updates import CriticItem, critic_loss
 from prm.labels import GOOD, LabelSet
@@ -31,7 +29,6 @@ from prm.learned import balancing_weights, fit_calibration, label_loss
 from prm.quality import agreement
 from rollout.errors import InputError
 from rollout.seeds import derive_seed
-from rollout.store import write_text
 from rollout.types import Group
 
 VOCABULARY = 2000
@@ -70,39 +67,30 @@ def frequent_words(texts: Iterable[str]) -> list[str]:
 
 class OfflineTrainer:
     def __init__(self, recipe: Recipe, options: OfflinePRM, run: Run, agent: Agent, sets: Sequence[LabelSet]) -> None:
-        self.recipe, self.options, self.run, self.agent = recipe, options, run, agent
+        self.recipe, self.options, self.agent = recipe, options, agent
         self.places: dict[str, list[Place]] = {"train": [], "validation": [], "test": []}
         for labels in sets:
             for offset, episode in labels.scan():
                 self.places[episode.split].append((labels, offset))
         self.good_share = sum(s.count("train", "good") for s in sets) / sum(s.count("train") for s in sets)
-        self.progress, self.saved = resume(run.latest(), agent.learners)
+        self.books = Books(recipe, run, agent)
+        self.progress = self.books.progress
 
     def train(self, should_stop: Callable[[], bool]) -> dict[str, Any]:
-        progress, last, ranks = self.progress, self.recipe.budget.iterations, self.agent.ranks
-        bar = tqdm(total=last, initial=progress.iteration, desc=self.options.name, disable=not ranks.leads)
-        with open_log(self.run.folder, self.saved + 1, ranks.leads) as metrics_log, bar:
-            if self.saved < 0:
-                metrics_log.write({"iteration": 0})
-                self._save()
-            while progress.iteration < last and not any(ranks.gather(should_stop())):
-                metrics_log.write(self._iterate(final=progress.iteration + 1 == last))
-                if progress.iteration % self.recipe.storage.checkpoint_every == 0:
-                    self._save()
+        books, progress, last = self.books, self.progress, self.recipe.budget.iterations
+        with books.open() as bar:
+            if books.is_new:
+                books.enter({"iteration": 0})
+            while progress.iteration < last and not any(self.agent.ranks.gather(should_stop())):
+                books.enter(self._iterate(final=progress.iteration + 1 == last))
                 bar.update()
-            self._save()
-        return ranks.once(partial(self._summarise, metrics_log.recent[-1]))
-
-    def _summarise(self, latest: Metrics) -> dict[str, Any]:
-        progress, last = self.progress, self.recipe.budget.iterations
-        validation = {
-            name.removeprefix("validation/"): value for name, value in latest.items() if "validation/" in name
+            books.save()
+        check = {
+            name.removeprefix("validation/"): value for name, value in progress.row.items() if "validation/" in name
         }
-        summary = {"version": SUMMARY_VERSION, "finished": progress.iteration >= last, "validation": validation}
-        summary |= {"iteration": progress.iteration, "seconds": progress.seconds, "device_steps": 0}
-        summary |= {"start": None, "end": None, "warnings": _warnings(validation.get("auroc"))}
-        write_text(self.run.summary_file, json.dumps(summary, indent=2) + "\n")
-        return summary
+        figures = {"validation": check, "iteration": progress.iteration, "seconds": progress.seconds, "device_steps": 0}
+        figures |= {"start": None, "end": None, "warnings": _warnings(check.get("auroc"))}
+        return books.summarise(progress.iteration >= last, figures)
 
     def _iterate(self, final: bool) -> Metrics:
         progress, learners, started = self.progress, self.agent.learners, time.perf_counter()
@@ -142,11 +130,7 @@ class OfflineTrainer:
         return {f"validation/{name}": value for name, value in report.items()}
 
     def _next_places(self) -> list[Place]:
-        """Iterations go through the training split, in a new order on each pass."""
-        places = self.places["train"]
-        per_pass = math.ceil(len(places) / self.options.episodes)
-        passes, turn = divmod(self.progress.iteration, per_pass)
-        return Random(derive_seed(self.recipe.seed, passes)).sample(places, len(places))[turn::per_pass]
+        return share_of_pass(self.places["train"], self.options.episodes, self.progress.iteration, self.recipe.seed)
 
     def _load(self, places: Sequence[Place]) -> list[CriticItem]:
         items = []
@@ -160,12 +144,6 @@ class OfflineTrainer:
                 f"format.name: {self.recipe.format.name} can say none of the labelled actions. Use another."
             )
         return items
-
-    def _save(self) -> None:
-        if self.saved < self.progress.iteration:
-            keep = self.recipe.storage.keep_checkpoints
-            save_checkpoint(self.run.checkpoints, self.progress, self.agent.learners, keep, self.agent.ranks)
-            self.saved = self.progress.iteration
 
 
 def _warnings(auroc: float | None) -> list[str]:

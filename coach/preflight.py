@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 from coach.agent import missing_prm
+from coach.algorithms.custom import load_algorithm
 from coach.cluster.joining import check_cluster
 from coach.continual.options import stage_order
 from coach.curriculum import levels
@@ -22,7 +23,7 @@ from coach.ranks import ALONE, Ranks
 from coach.recipe import SUFFIXES, load_recipe, stage_recipe
 from coach.rewards import open_plugins
 from coach.runs import Run, find_checkpoint
-from coach.schema import SFT, OfflinePRM, Recipe
+from coach.schema import SFT, Custom, OfflinePRM, Recipe
 from coach.sglang.sampler import check_sglang
 from coach.sizing.report import describe_needs
 from coach.splits.holding import hold_out
@@ -78,6 +79,9 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ra
             state = _check_play(recipe, strict, problems, ranks)
     with problems.noted():
         try_grounders(recipe.grounder, state or trial_state())
+    if isinstance(recipe.algorithm, Custom):
+        with problems.noted():
+            load_algorithm(recipe.algorithm)
     if recipe.is_rl:
         with problems.noted():
             plugins = open_plugins(recipe, state)

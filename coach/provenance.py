@@ -11,7 +11,8 @@ from typing import Any
 from coach.runs import Run
 from rollout.errors import InputError
 from rollout.model.source import find_source
-from rollout.store import read_versioned, write_text
+from rollout.store import write_text
+from rollout.versions import read_versioned
 
 PROVENANCE_VERSION = 1
 PROVENANCE_FILE = "provenance.json"

@@ -2,55 +2,48 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import ValidationError
 
-from coach.cluster.machine import cluster_conflicts
-from coach.continual.options import conflicts as stage_conflicts
+from coach.conflicts import conflicts
 from coach.continual.options import stage_tree
-from coach.grounding.options import conflicts as grounder_conflicts
 from coach.schema import (
     ALGORITHM_SECTIONS,
-    PRM,
+    CUSTOM,
+    RECIPE_VERSION,
     SERVED,
-    SFT,
-    SSMA,
-    Device,
     Member,
     Recipe,
     Section,
-    TwoChannels,
-    is_worker,
+    algorithm_kind,
 )
 from coach.settings import Key, Setting, dotted, is_secret, read_file, read_override
-from coach.sglang.options import conflicts as sglang_conflicts
-from coach.splits.options import conflicts as split_conflicts
-from coach.steps.options import conflicts as data_conflicts
 from rollout.devices import ANDROID
-from rollout.documents import plain_key
+from rollout.documents import dump_yaml, plain_key
 from rollout.errors import InputError, refusal, suggest
 from rollout.model import source
-from rollout.worker.wire import TOKEN_VARIABLE
+from rollout.versions import check_typed_version
 
 MAX_EXTENDS = 20
+MAX_PROBLEMS = 20  # that one message lists
 SUFFIXES = (".yaml", ".yml")
 
-_WORKER_URL = re.compile(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?(/[\w./-]*)?", re.IGNORECASE)
 _DEVICE_PATHS = {("device", "args", name) for name in ("tasks", "checkout", "traces")}
 _HERE = Path(__file__).parent
 SHIPPED = _HERE / "recipes" if (_HERE / "recipes").is_dir() else _HERE.parent / "recipes"  # a wheel, or a checkout
 
+Overrides = Sequence[str | list[Setting]]
+
 log = logging.getLogger(__name__)
 
 
-def load_recipe(recipe: str | Path, overrides: Sequence[str | list[Setting]] = ()) -> Recipe:
+def load_recipe(recipe: str | Path, overrides: Overrides = ()) -> Recipe:
     """`recipe` is a file or the name of a shipped recipe. An override is "key.path=value", or a layer under those."""
     layers = _layers(find_recipe(str(recipe), Path()), ())
     layers += [layer for layer in overrides if not isinstance(layer, str)]
@@ -102,14 +95,15 @@ def _check(tree: dict[str, Any], settings: Mapping[Key, Setting]) -> Recipe:
     try:
         checked = Recipe.model_validate(tree)
     except ValidationError as error:
-        raise InputError("\n".join(_explain(problem, settings, tree) for problem in error.errors())) from error
-    if conflicts := [f"{_place(key, settings)}: {problem}" for key, problem in _conflicts(checked)]:
-        raise InputError("\n".join(conflicts))
+        problems = [_explain(problem, settings, tree) for problem in error.errors()[:MAX_PROBLEMS]]
+        raise InputError("\n".join(problems)) from error
+    if found := [f"{_place(key, settings)}: {problem}" for key, problem in islice(conflicts(checked), MAX_PROBLEMS)]:
+        raise InputError("\n".join(found))
     return checked
 
 
 def dump_recipe(recipe: Recipe) -> str:
-    return yaml.safe_dump(recipe.model_dump(), sort_keys=False, allow_unicode=True)
+    return dump_yaml(recipe.model_dump())
 
 
 def find_recipe(name: str, folder: Path, place: str = "") -> Path:
@@ -128,6 +122,9 @@ def find_recipe(name: str, folder: Path, place: str = "") -> Path:
 def _layers(path: Path, children: tuple[Path, ...]) -> list[list[Setting]]:
     """The settings of each file in the chain, the most basic first."""
     settings = read_file(path)
+    for setting in settings:  # first, since another version's keys would only give misleading errors
+        if setting.key == ("version",):
+            check_typed_version(setting.value, RECIPE_VERSION, setting.place)
     own = [setting for setting in settings if setting.key != ("extends",)]
     parent = next((setting for setting in settings if setting.key == ("extends",)), None)
     if parent is None:
@@ -137,8 +134,10 @@ def _layers(path: Path, children: tuple[Path, ...]) -> list[list[Setting]]:
     chain, target = (*children, path.resolve()), find_recipe(parent.value, path.parent, f"{parent.place}: ")
     if target.resolve() == chain[-1] and (SHIPPED / target.name).is_file():
         target = SHIPPED / target.name  # a user's phone.yaml may extend ours
-    if target.resolve() in chain or len(chain) > MAX_EXTENDS:
-        raise InputError(f"{parent.place}: extends runs in a circle, or past {MAX_EXTENDS} files. Remove one link.")
+    if target.resolve() in chain or len(chain) >= MAX_EXTENDS:
+        raise InputError(
+            f"{parent.place}: extends runs in a circle, or past the limit of {MAX_EXTENDS} files. Remove one link."
+        )
     return [*_layers(target, chain), own]
 
 
@@ -239,7 +238,9 @@ def _place(key: Key, settings: Mapping[Key, Setting]) -> str:
 
 def _explain(problem: Any, settings: Mapping[Key, Setting], tree: dict[str, Any]) -> str:
     key = tuple(str(part) for part in problem["loc"])
-    if key[0] == "algorithm":
+    if key == ("algorithm",) and not isinstance(problem["input"], dict):
+        problem = problem | {"type": "model_type"}
+    elif key[0] == "algorithm":
         key = ("algorithm", "name") if problem["type"].startswith("union_tag") else (key[0], *key[2:])
     place, name, given = _place(key, settings), ".".join(key), problem["input"]
     if problem["type"] == "missing":
@@ -247,25 +248,22 @@ def _explain(problem: Any, settings: Mapping[Key, Setting], tree: dict[str, Any]
     if problem["type"] == "extra_forbidden":
         return f'{place}: unknown key "{name}". {_likely_key(key, tree)}'
     if problem["type"].startswith("union_tag"):
-        return f'{place}: there is no algorithm "{given["name"]}". Choose from: {", ".join(ALGORITHM_SECTIONS)}.'
+        return f'{place}: there is no algorithm "{given.get("name")}". Choose from: {", ".join(ALGORITHM_SECTIONS)}.'
     if key[0] == "stages":
         return f'{place}: "{name}" takes settings. Write it like "stages: {{shop: {{tasks.train: shop.*}}}}".'
     if problem["type"] in ("model_type", "model_attributes_type"):
         example = next(".".join(known) for known, _ in _keys() if known[0] == key[0])
         return f'{place}: "{name}" is a section, not a value. Set one of its keys, such as {example}.'
-    if key == ("version",):
-        return f"{place}: has format version {given}, and this release reads 1. Upgrade android-coach."
     return f"{place}: {refusal(key, problem)}"
 
 
 def _likely_key(key: Key, tree: dict[str, Any]) -> str:
     if key[:2] == ("prm", "parts"):
         return suggest(key[-1], Member.model_fields)
-    algorithm = tree["algorithm"].get("name") if isinstance(tree["algorithm"], dict) else None
+    algorithm = algorithm_kind(tree["algorithm"])
     active = [k for k, section in _keys() if k[0] != "algorithm" or section is ALGORITHM_SECTIONS.get(str(algorithm))]
-    if owners := [
-        name for name, s in ALGORITHM_SECTIONS.items() if key[0] == "algorithm" and key[-1] in s.model_fields
-    ]:
+    owners = [name for name, section in ALGORITHM_SECTIONS.items() if key[-1] in section.model_fields]
+    if key[0] == "algorithm" and owners and algorithm != CUSTOM:
         return f"It is for algorithm.name {' or '.join(owners)}. Remove it, or change the algorithm."
     if key[0] in ("deepspeed", "zero", "distributed"):
         return "Ranks and DeepSpeed are set in the section cluster, as in cluster.zero=2."
@@ -275,82 +273,3 @@ def _likely_key(key: Key, tree: dict[str, Any]) -> str:
         return f"It belongs in another section: {' or '.join(elsewhere)}."
     hint = f" The plug-in's own options go under {key[0]}.args." if {"name", "args"} <= set(siblings) else ""
     return suggest(key[-1], siblings) + hint
-
-
-def _conflicts(recipe: Recipe) -> Iterator[tuple[Key, str]]:
-    if isinstance(recipe.algorithm, SFT):
-        if recipe.algorithm.train_vision and recipe.actor.tuning != "full":
-            yield ("algorithm", "train_vision"), "an adapter cannot hold the vision tower. Set actor.tuning=full."
-        if recipe.algorithm.caption_weight and not recipe.algorithm.train_vision:
-            yield ("algorithm", "caption_weight"), "captions teach the vision tower. Set algorithm.train_vision=true."
-    if not recipe.collection.lockstep and not recipe.is_rl:
-        yield ("collection", "mode"), f"{recipe.algorithm.name} runs only in lockstep. Set collection.mode=lockstep."
-    if isinstance(recipe.algorithm, SSMA):
-        yield from _ssma_conflicts(recipe.algorithm, recipe.prm.name)
-    for key, wanted in ((("audit", "screens"), recipe.audit.screens), (("eval", "best_of"), recipe.eval.best_of > 1)):
-        if wanted and not recipe.has_q:
-            yield key, f"{'.'.join(key)} needs a Q-critic, which only ssma has. Remove it, or use ssma with its critic."
-    if recipe.budget.success and not recipe.eval.episodes:
-        yield ("budget", "success"), "budget.success is measured by validation. Set eval.episodes above 0."
-    key = ("device", "addresses" if recipe.device.addresses else "count")
-    yield from ((key, problem) for problem in _address_problems(recipe.device))
-    yield from _prm_conflicts(recipe.prm)
-    yield from cluster_conflicts(recipe)
-    yield from sglang_conflicts(recipe)
-    yield from split_conflicts(recipe)
-    yield from data_conflicts(recipe)
-    yield from stage_conflicts(recipe)
-    yield from grounder_conflicts(recipe)
-    if isinstance(recipe.algorithm, TwoChannels):
-        yield from _dense_conflicts(recipe.algorithm, recipe.prm.name)
-    if recipe.eval.attempts > 1 and recipe.eval.decoding == "greedy" and recipe.eval.best_of == 1:
-        yield ("eval", "attempts"), "greedy attempts would all be the same. Add eval.decoding=sampled."
-    for name, judge in (("judge", recipe.judge), ("grader", recipe.grader), ("user", recipe.user)):
-        if judge.args and judge.name != "llm":
-            yield (name, "args"), f'{name}.name is "{judge.name}", which takes no args. Set {name}.name=llm.'
-
-
-def _prm_conflicts(prm: PRM) -> Iterator[tuple[Key, str]]:
-    if prm.args and prm.name in ("none", "learned", "mix"):
-        yield ("prm", "args"), f'prm.name is "{prm.name}", which takes no args. Remove them, or name a plug-in.'
-    if bool(prm.parts) != (prm.name == "mix"):
-        yield ("prm",), "a mix needs both prm.name=mix and prm.parts, such as [learned, {name: my.py:Mine, weight: 2}]."
-    for part in prm.parts:
-        if part.name in ("none", "mix") or (part.name == "learned" and part.args):
-            yield ("prm", "parts"), f'a part cannot be "{part.name}"{" with args" * bool(part.args)}. Correct it.'
-
-
-def _ssma_conflicts(options: SSMA, prm: str) -> Iterator[tuple[Key, str]]:
-    if not options.critic and (prm == "none" or not options.prm_weight):
-        yield ("algorithm", "critic"), "nothing would score candidates. Set prm.name and algorithm.prm_weight."
-    if options.residual and (options.resample or not options.critic):
-        cause = "resample drops the executed candidate" if options.resample else "there is no critic to correct"
-        yield ("algorithm", "residual"), f"{cause}. Set algorithm.residual=0."
-    if options.neighbours and not (options.critic and options.group > 1):
-        yield ("algorithm", "neighbours"), "neighbours need a critic, and algorithm.group of 2 or more. Set both."
-
-
-def _dense_conflicts(options: TwoChannels, prm: str) -> Iterator[tuple[Key, str]]:
-    if prm == "none":
-        yield ("algorithm", "name"), "the dense rewards come from a PRM. Set prm.name, or use algorithm.name=ppo."
-    if options.approved < options.rejected:
-        yield ("algorithm",), "a rejected step would earn more than an approved one. Raise algorithm.approved."
-
-
-def _address_problems(device: Device) -> Iterator[str]:
-    seen = set()
-    for address in device.addresses:
-        if (plain := address.lower().rstrip("/").replace("//localhost", "//127.0.0.1")) in seen:
-            yield f"{address} is listed twice. Keep one."
-        seen.add(plain)
-        if "@" in address:
-            yield f"an address holds a password, which the run would store. Remove it, and set {TOKEN_VARIABLE}."
-        elif is_worker(address):
-            if not _WORKER_URL.fullmatch(address):
-                yield f"{address} is no worker's address. Write it like http://127.0.0.1:7100."
-        elif device.name in ("phone", "miniwob", "androidworld", "mobilegym"):
-            yield f"{address} is no URL, and {device.name} takes no adb serial. Write it like http://127.0.0.1:7100."
-    if device.name in ANDROID and not device.addresses and (device.count or 1) > 1:
-        yield f"{device.count} devices need {device.count} addresses. List them in device.addresses."
-    if device.args and device.addresses and all(map(is_worker, device.addresses)):
-        yield "workers ignore device.args. Set device.args=null, and give them to each worker as key=value."

@@ -1,11 +1,16 @@
 """Summaries and evaluations as text."""
 
+import json
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from coach.tasks import describe_overlap
 from prm.llm.meter import describe_usage
+from rollout.actions import Finish, action_to_json
+from rollout.types import Episode
 
 Report = Mapping[str, Any]
 
@@ -59,6 +64,30 @@ def describe_evaluation(report: Report) -> Iterator[str]:
     if report.get("left_out"):
         yield f"{report['left_out']} steps have no instruction, and are left out."
     yield from _notes(report)
+
+
+def play_report(episode: Episode, out: Path) -> Report:
+    actions = [step.chosen.device_action for step in episode.steps]
+    return {
+        "task": asdict(episode.task),
+        "actions": [action and action_to_json(action) for action in actions],
+        "end": episode.end,
+        "answer": next((action.answer for action in actions if isinstance(action, Finish)), ""),
+        "success": episode.outcome and episode.outcome.success,
+        "fault": episode.fault,
+        "refusals": episode.refusals,
+        "out": str(out),
+    }
+
+
+def describe_play(report: Report) -> Iterator[str]:
+    ends = {"finished": "Finished", "out_of_steps": "Ran out of steps", "faulted": "Stopped by a fault"}
+    verdicts = {True: "It succeeded.", False: "It failed.", None: "Nothing here can judge that instruction."}
+    yield from (f"Refused: {reason}" for reason in report["refusals"])
+    yield f"{ends[report['end']]} at step {len(report['actions'])}. {report['fault'] or verdicts[report['success']]}"
+    if report["answer"]:
+        yield f"Answer: {json.dumps(report['answer'], ensure_ascii=False)}"
+    yield f"To see it, run: python -m coach.view {shlex.quote(report['out'])}"
 
 
 def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:

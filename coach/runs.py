@@ -1,5 +1,6 @@
 """The run folder: who may write to it, and how it is found again."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,8 +14,13 @@ from coach.schema import RESUMABLE, Recipe
 from coach.settings import dotted, under
 from rollout.errors import InputError
 from rollout.store import EpisodeStore, write_text
+from rollout.versions import check_version, read_versioned, reading
 
 RECIPE_FILE, LOCK_FILE, STATE_FILE = "recipe.yaml", ".lock", "state.json"
+METRICS_FILE = "metrics.jsonl"
+LOCK_SECONDS = 0.2  # for another command that is only looking
+CHECKPOINT_VERSION = 1
+METRICS_VERSION = 1
 SUMMARY_VERSION = 1
 
 
@@ -88,22 +94,32 @@ class Run:
         if self.folder.is_dir() and (self.latest() or any(path.name not in ours for path in self.folder.iterdir())):
             raise InputError(f"--out {self.folder}: holds files that are not a run. Choose a new or empty folder.")
 
+    def check_unused(self) -> None:
+        """Comes before the devices are tried, since the other trainer may be driving them."""
+        if (self.folder / LOCK_FILE).exists():
+            try:
+                with FileLock(self.folder / LOCK_FILE, timeout=LOCK_SECONDS):
+                    pass
+            except Timeout as error:
+                raise self._in_use() from error
+
     @contextmanager
     def claim(self, recipe: Recipe) -> Iterator[None]:
         """Makes this process the folder's only writer."""
         try:
             self.checkpoints.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.folder / LOCK_FILE).acquire(timeout=0)
+            lock = FileLock(self.folder / LOCK_FILE).acquire(timeout=LOCK_SECONDS)
         except Timeout as error:
-            raise InputError(
-                f"--out {self.folder}: another trainer is using it. Stop it, or choose another."
-            ) from error
+            raise self._in_use() from error
         except OSError as error:
             raise InputError(f"--out {self.folder}: cannot be created: {error.strerror}. Choose another.") from error
         with lock:
             self.check(recipe)
             write_text(self.recipe_file, dump_recipe(recipe))
             yield
+
+    def _in_use(self) -> InputError:
+        return InputError(f"--out {self.folder}: another trainer is using it. Stop it, or choose another.")
 
     def _check_same(self, recipe: Recipe) -> None:
         before, now = dotted(load_recipe(self.recipe_file).model_dump()), dotted(recipe.model_dump())
@@ -117,6 +133,16 @@ class Run:
             if latest := self.latest():
                 fix += f" To start the new run from these weights, add model.name={latest}"
             raise InputError("\n".join([f"--out {self.folder}: holds a run with other settings.", *changes, fix]))
+
+
+def read_metrics(folder: Path) -> list[dict[str, float]]:
+    """Without a last row that is still being written, or that a full disk cut short."""
+    path, rows = folder / METRICS_FILE, []
+    for number, line in enumerate(path.read_bytes().split(b"\n")[:-1] if path.exists() else (), 1):
+        with reading(f"{path}:{number}"):
+            row = check_version(json.loads(line), METRICS_VERSION, f"{path}:{number}")
+            rows.append({"iteration": row["iteration"]} | {name: row[name] for name in row if name != "version"})
+    return rows
 
 
 def list_checkpoints(folder: Path) -> list[Path]:
@@ -139,3 +165,10 @@ def find_checkpoint(path: Path) -> tuple[Run, Path] | None:
         kept = ", ".join(checkpoint.name for checkpoint in list_checkpoints(run.checkpoints))
         raise InputError(f"{path}: there is no such checkpoint. The run has kept: {kept}.")
     return None
+
+
+def require_checkpoint(path: Path) -> tuple[Run, Path]:
+    if (found := find_checkpoint(path)) is None:
+        raise InputError(f"{path}: is not a run. Name the folder given to --out, or one of its checkpoints.")
+    read_versioned(found[1] / STATE_FILE, CHECKPOINT_VERSION)
+    return found

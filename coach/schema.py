@@ -1,8 +1,8 @@
 """Every recipe key, with its default and its meaning."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
-from pydantic import Field
+from pydantic import Discriminator, Field, Tag
 
 from coach.continual.options import Continual
 from coach.fields import AnyCase, Count, Names, Numbers, Paths, Seconds, Section, Share
@@ -10,6 +10,8 @@ from coach.grounding.options import Grounder
 from coach.sglang.options import SGLang
 from coach.splits.options import Splitting
 from coach.steps.options import CGL, Data, OfflineGRPO, OfflineSFT, OnSteps
+
+RECIPE_VERSION = 1
 
 
 class Model(Section):
@@ -246,6 +248,20 @@ class GiGPO(Grouped):
     step_weight: float = Field(1, ge=0, description="Its weight beside the episode's.")
 
 
+class Custom(Plugin):
+    name: str = Field(description="Your own function, as `path/to/file.py:function` or `package.module:function`.")
+    args: dict[str, Any] = Field({}, description="Passed to it as keywords.")
+    candidates: int = Field(
+        1, ge=1, le=1024, description="Samples per screen during collection. The first is executed."
+    )
+    group: int = Field(1, ge=1, le=1024, description="Episodes per task. An iteration rounds up to whole groups.")
+    critic: bool = Field(False, description="Give it a Q-critic.")
+
+    @property
+    def trains(self) -> tuple[str, ...]:
+        return ("actor", "critic") if self.critic else ("actor",)
+
+
 class SFT(Section):
     trains: ClassVar = ("actor",)
     name: Literal["sft"] = Field(description="Supervised training on the device's demonstrations.")
@@ -355,12 +371,36 @@ class Storage(Section):
     episodes_gb: float = Field(20, ge=0, description="Older episodes are deleted past this, unless replay needs them.")
 
 
-Online = SSMA | PPO | DensePPO | GiGPPO | GRPO | GiGPO
-Taught = SFT | Labels | Filtered | Collect | OfflinePRM | CGL | OfflineGRPO | OfflineSFT
+def algorithm_kind(section: Any) -> str | None:
+    """Its name or, for the user's own, CUSTOM. The section may be a dict or a model."""
+    name = section.get("name") if isinstance(section, dict) else getattr(section, "name", None)
+    return None if name is None else CUSTOM if ":" in str(name) else str(name)
+
+
+CUSTOM = "FILE.py:FUNCTION"
+Online = SSMA | PPO | DensePPO | GiGPPO | GRPO | GiGPO | Custom
+AnyAlgorithm = (
+    Annotated[SSMA, Tag("ssma")]
+    | Annotated[PPO, Tag("ppo")]
+    | Annotated[GRPO, Tag("grpo")]
+    | Annotated[DensePPO, Tag("dense-ppo")]
+    | Annotated[GiGPPO, Tag("gigppo")]
+    | Annotated[GiGPO, Tag("gigpo")]
+    | Annotated[SFT, Tag("sft")]
+    | Annotated[Labels, Tag("prm")]
+    | Annotated[Filtered, Tag("filtered")]
+    | Annotated[Collect, Tag("collect")]
+    | Annotated[OfflinePRM, Tag("offline-prm")]
+    | Annotated[CGL, Tag("cgl")]
+    | Annotated[OfflineGRPO, Tag("offline-grpo")]
+    | Annotated[OfflineSFT, Tag("offline-sft")]
+    | Annotated[Custom, Tag(CUSTOM)]
+)
+ALGORITHM_SECTIONS: dict[str, type[Section]] = {tag.tag: kind for kind, tag in map(get_args, get_args(AnyAlgorithm))}
 
 
 class Recipe(Section):
-    version: int = Field(1, ge=1, le=1, description="Of the recipe format.")
+    version: int = Field(RECIPE_VERSION, ge=1, le=RECIPE_VERSION, description="Of the recipe format.")
     seed: int = Field(0, ge=0, description="Training tasks, sampling and new weights derive from it.")
     model: Model = Model.model_validate({})
     format: Format = Format.model_validate({})
@@ -374,7 +414,7 @@ class Recipe(Section):
     collection: Collection = Collection.model_validate({})
     sglang: SGLang = SGLang.model_validate({})
     cluster: Cluster = Cluster.model_validate({})
-    algorithm: Online | Taught = Field(SSMA.model_validate({}), discriminator="name")
+    algorithm: Annotated[AnyAlgorithm, Discriminator(algorithm_kind)] = SSMA.model_validate({})
     prm: PRM = PRM.model_validate({})
     judge: Judge = Judge.model_validate({})
     grader: Grader = Grader.model_validate({})
@@ -415,23 +455,6 @@ class Recipe(Section):
             return self.judge, "judge"
         return Judge(name=self.grader.name, args=self.grader.args), "grader"
 
-
-ALGORITHM_SECTIONS: dict[str, type[Section]] = {
-    "ssma": SSMA,
-    "ppo": PPO,
-    "grpo": GRPO,
-    "dense-ppo": DensePPO,
-    "gigppo": GiGPPO,
-    "gigpo": GiGPO,
-    "sft": SFT,
-    "prm": Labels,
-    "filtered": Filtered,
-    "collect": Collect,
-    "offline-prm": OfflinePRM,
-    "cgl": CGL,
-    "offline-grpo": OfflineGRPO,
-    "offline-sft": OfflineSFT,
-}
 
 SERVED = ("prm", "judge", "grader", "grounder", "user")  # sections that may name a chat server
 

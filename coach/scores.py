@@ -8,8 +8,9 @@ from statistics import fmean
 from typing import Any
 
 from rollout.actions import Action, Intent, action_from_json, action_to_json
-from rollout.store import EpisodeStore, read_versioned, write_text
+from rollout.store import EpisodeStore, write_text
 from rollout.types import Candidate
+from rollout.versions import read_versioned, reading
 
 SCORES_VERSION = 1
 SCORES_FILE = "scores.json"
@@ -55,8 +56,9 @@ def read_scores(store: EpisodeStore, batch: int) -> dict[int, list[StepScores]]:
     """Empty for an iteration that scored nothing, such as one in which the critic warmed up."""
     if not (path := store.beside(batch, SCORES_FILE)).exists():
         return {}
-    episodes = read_versioned(path, SCORES_VERSION)["episodes"]
-    return {int(line): [list(map(_from_json, step)) for step in steps] for line, steps in episodes.items()}
+    with reading(path):
+        episodes = read_versioned(path, SCORES_VERSION)["episodes"]
+        return {int(line): [list(map(_from_json, step)) for step in steps] for line, steps in episodes.items()}
 
 
 def _to_json(scored: Scored) -> dict[str, Any]:

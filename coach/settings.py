@@ -8,11 +8,12 @@ from typing import Any
 
 import yaml
 
-from rollout.documents import Document, plain_key
+from rollout.documents import MAX_DEPTH, Document, plain_key
 from rollout.errors import InputError
 
 Key = tuple[str, ...]
 
+_NOT_TEXT = re.compile("[\ud800-\udfff]")  # what Python makes of a command line's stray bytes
 _SECRET = re.compile(r"api[-_]?key\b|://[^/\s]*@|://\S*[?&](key|token)=", re.IGNORECASE)
 
 
@@ -34,6 +35,8 @@ def read_file(path: Path) -> list[Setting]:
 
 def read_override(text: str) -> list[Setting]:
     key, equals, value = text.partition("=")
+    if _NOT_TEXT.search(text):
+        raise InputError(f"override {key!a:.80}: is not UTF-8 text. Type it again.")
     if not equals or not key.strip():
         raise InputError(f'override "{text}": is not of the form key.path=value. Write it like actor.lr=1e-5.')
     if not value.strip():
@@ -49,7 +52,7 @@ class Reader(Document):
         self.folder = folder
 
     def flatten(self, key: Key, node: yaml.Node, line: int) -> Iterator[Setting]:
-        self.count(node, len(key), line)
+        self.check(node, len(key), line)
         depth = 4 if key[:1] == ("stages",) else 3  # a stage's name comes before a section's
         if key[:1] == ("stages",) and len(key) == 2 and not node.value:
             raise InputError(f'{self.place(line)}: the stage "{key[1]}" is empty. Give it tasks.train or data.train.')
@@ -67,7 +70,7 @@ class Reader(Document):
 
 def extend_key(key: Key, name: str) -> Key:
     """Dots nest. Case and hyphens do not matter, except in a plug-in's own arguments."""
-    for part in name.strip().split("."):
+    for part in name.strip().split(".", MAX_DEPTH):  # one more is enough to be refused
         key = (*key, part if "args" in key else plain_key(part))
     return key
 

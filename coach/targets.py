@@ -3,8 +3,8 @@
 import json
 import logging
 import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,16 +15,17 @@ from coach.agent import Agent, build_agent
 from coach.cluster.fleet import Fleet
 from coach.devices import open_pool
 from coach.evaluation import evaluate_policy
-from coach.exporting import open_checkpoint
+from coach.exporting import load_trained
 from coach.grading import self_grading_warning
 from coach.grounding.routing import try_grounders
 from coach.journal import Journal
 from coach.judging import open_judge, try_judge
+from coach.origins import Origin
 from coach.preflight import check_evaluation, try_devices
 from coach.provenance import describe_model
 from coach.ranks import ALONE
-from coach.recipe import SUFFIXES, find_recipe, load_recipe
-from coach.runs import STATE_FILE, Run, find_checkpoint
+from coach.recipe import load_recipe
+from coach.runs import STATE_FILE, Run
 from coach.schema import RESUMABLE, Recipe
 from coach.session import pool_vocabulary
 from coach.settings import dotted, under
@@ -74,14 +75,11 @@ class Target:
         return describe_model(self.scratch.model(self.recipe))
 
 
-def evaluate_target(name: str, overrides: Sequence[str] = (), part: Part = "test") -> Report:
-    with tempfile.TemporaryDirectory() as scratch:
-        target = _find(name, overrides, Run(Path(scratch)))
+def evaluate_origin(origin: Origin, part: Part) -> Report:
+    if origin.run is None:
+        check_evaluation(origin.recipe)
+    with open_target(origin) as target:
         recipe, checkpoint = target.recipe, target.checkpoint
-        if not recipe.eval.episodes:
-            raise InputError("eval.episodes: is 0, so there is nothing to measure. Add eval.episodes=200.")
-        if not checkpoint:
-            check_evaluation(recipe)
         agent, report = _on_steps(target, part) if recipe.on_steps else evaluate_on_devices(target, part)
     warning = checkpoint and self_grading_warning(dotted(recipe.model_dump()))
     return report | {
@@ -94,26 +92,19 @@ def evaluate_target(name: str, overrides: Sequence[str] = (), part: Part = "test
     }
 
 
-def _find(name: str, overrides: Sequence[str], scratch: Run) -> Target:
-    if found := find_checkpoint(Path(name)):
-        run, (recipe, agent, checkpoint) = found[0], open_checkpoint(Path(name), overrides)
-        if run.folder != Path(name) and Run(Path(name)).exists():
-            log.info(
-                "Testing the last stage that has begun, %s. Every stage's tests are in continual.json.", run.folder
-            )
+@contextmanager
+def open_target(origin: Origin) -> Iterator[Target]:
+    recipe, run = origin.recipe, origin.run
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Run(Path(folder))
+        if run is None:
+            yield Target(recipe, scratch, scratch.split_file)
+            return
         stored = load_recipe(run.recipe_file)
         same = (stored.split, stored.tasks.train) == (recipe.split, recipe.tasks.train) and run.split_file.exists()
         if recipe.split.used and not same:
             log.warning("This is not the split that the run trained with, so it may test on what the run has seen.")
-        return Target(recipe, scratch, (run if same else scratch).split_file, agent, checkpoint)
-    if Path(name).is_dir():
-        raise InputError(f"{name}: is not a run. To evaluate a model folder, give a recipe and model.name={name}")
-    recipe = load_recipe(find_recipe(name, Path(), f"{name}: there is no run of that name, and "), overrides)
-    if recipe.model.name.endswith(SUFFIXES):
-        raise InputError(f"model.name: {recipe.model.name} has to be trained first. Evaluate the run's folder.")
-    if recipe.stages:
-        raise InputError(f"{name}: has stages, which training tests. To test on one, add stages=null and its settings.")
-    return Target(recipe, scratch, scratch.split_file)
+        yield Target(recipe, scratch, (run if same else scratch).split_file, load_trained(origin), origin.checkpoint)
 
 
 def _on_steps(target: Target, part: Part) -> tuple[Agent, Report]:

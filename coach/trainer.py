@@ -1,6 +1,5 @@
 """The loop around every algorithm: collection, budget, evaluation, checkpoints and logging."""
 
-import json
 import logging
 import time
 from collections import Counter
@@ -8,14 +7,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from tqdm import tqdm
-from tqdm.contrib.logging import logging_redirect_tqdm
-
 from coach.agent import Agent
 from coach.algorithms import build_algorithm
+from coach.algorithms.base import Update
 from coach.archive import Archive
 from coach.audit import CriticAudit
-from coach.checkpoints import resume, save_checkpoint
+from coach.books import Books
 from coach.cluster.fleet import Fleet, Tries
 from coach.cluster.sharing import SharedMeter, SharedRewards
 from coach.collector import Collector
@@ -25,9 +22,9 @@ from coach.evaluation import evaluate_policy
 from coach.grading import self_grading_warning
 from coach.journal import Journal
 from coach.judging import open_judge
-from coach.logs import episode_metrics, open_log
+from coach.logs import episode_metrics
 from coach.replay import Replay
-from coach.runs import SUMMARY_VERSION, Run
+from coach.runs import Run
 from coach.samplers import Samplers
 from coach.schema import SSMA, Recipe
 from coach.settings import dotted
@@ -40,10 +37,10 @@ from prm.llm.meter import METER
 from prm.scoring import Rewards
 from rollout.errors import DeviceFault
 from rollout.pool import Turn
-from rollout.store import read_versioned, write_text
 from rollout.types import Candidate, Episode, Group
 
 MAX_FAULTS_IN_A_ROW = 32
+_NOT_SUMMARISED = ("faults_in_a_row", "hacking", "memory", "row")
 
 log = logging.getLogger(__name__)
 
@@ -65,8 +62,14 @@ class Trainer:
         options = recipe.algorithm
         window = options.replay_window if isinstance(options, SSMA) and options.replay else 0
         self.replay = Replay(run.episodes, window, self._earns_credit)
-        self.algorithm = build_algorithm(recipe, agent, prm, self.replay)  # first: it may copy the starting policy
-        self.progress, self.saved = resume(run.latest(), agent.learners)
+        memory: dict[str, Any] = {}
+        self.algorithm = build_algorithm(
+            recipe, agent, prm, self.replay, memory
+        )  # first: it copies the starting policy
+        self.books = Books(recipe, run, agent)
+        self.progress = self.books.progress
+        memory |= self.progress.memory
+        self.progress.memory = memory
         self.watch = RewardWatch(recipe, prm)
         judge, self.grader = open_judge(recipe.judge, "judge"), open_judge(*recipe.grading)
         self.syllabus = Syllabus(recipe.curriculum, tasks.templates(tasks.train), recipe.seed, self.progress.curriculum)
@@ -80,27 +83,25 @@ class Trainer:
                 "The critic warms up alone: candidates are scored, and the actor learns, from iteration %d.",
                 recipe.critic.warmup + 1,
             )
-        summary = read_versioned(run.summary_file, SUMMARY_VERSION) if run.summary_file.exists() else {}
         # An iteration that was stopped has no checkpoint, but what it spent is spent.
-        self.meter = SharedMeter(self.ranks, Counter(self.progress.judge_usage) | Counter(summary.get("judge_usage")))
+        spent = Counter(self.progress.judge_usage) | Counter(self.books.summary.get("judge_usage"))
+        self.meter = SharedMeter(self.ranks, spent)
         self.last_fault = ""
         self.earlier_faults = Counter(self.progress.faults)
         self.archive = Archive(recipe, run.episodes, window, always=self.collector.stores)
-        self.ranks.once(partial(self.archive.tidy, self.saved))
+        self.ranks.once(partial(self.archive.tidy, self.books.saved))
 
     def train(self, should_stop: Callable[[], bool]) -> dict[str, Any]:
         """Trains until the budget is spent or `should_stop`, and returns the summary."""
-        if self._spent() and self.run.summary_file.exists():
-            summary = read_versioned(self.run.summary_file, SUMMARY_VERSION)
-            if summary["finished"] and summary["iteration"] == self.progress.iteration:
-                return summary
+        if self._spent() and self.books.is_closed:
+            return self.books.summary
         try:
             self._loop(should_stop)
             self._save()
             tests = self._spent() and self.recipe.eval.episodes and self.recipe.eval.tests != "none"
             end = self._evaluate("test") if tests else None
         except (DeviceFault, JudgeError):
-            if self.saved >= 0:
+            if not self.books.is_new:
                 self._save()
                 self._summarise(False, None)
             raise
@@ -109,36 +110,26 @@ class Trainer:
         return summary
 
     def _loop(self, should_stop: Callable[[], bool]) -> None:
-        recipe, progress, ranks = self.recipe, self.progress, self.ranks
-        bar = tqdm(
-            desc=recipe.algorithm.name,
-            total=recipe.budget.iterations,
-            initial=progress.iteration,
-            disable=not ranks.leads,
-        )
-        with open_log(self.run.folder, self.saved + 1, ranks.leads) as metrics_log, bar, logging_redirect_tqdm():
-            if self.saved < 0:
+        recipe, progress, ranks, latest = self.recipe, self.progress, self.ranks, Metrics()
+        with self.books.open() as bar:
+            if self.books.is_new:
                 bar.set_postfix_str("measuring the starting policy" if recipe.eval.episodes else "")
-                metrics_log.write(self._measure_start())
-                self._save()
-            latest: Metrics = {}
+                self._enter(self._measure_start())
             while not (self._spent() or any(ranks.gather(should_stop()))) and (metrics := self._iterate(should_stop)):
                 try:
                     if progress.iteration % recipe.eval.every == 0 or self._spent():
                         metrics |= self._validate()
                     if progress.iteration % recipe.audit.every == 0 or self._spent():
                         metrics |= self._audit()
-                finally:  # the update is done even if the devices go during validation
-                    metrics_log.write(metrics | _judge_metrics())
-                progress.hacking = self.watch.look_for_hacking(metrics_log.recent) or progress.hacking
-                due = progress.iteration % recipe.storage.checkpoint_every == 0
-                if due or progress.best_iteration == progress.iteration:
-                    self._save()
+                except (DeviceFault, JudgeError):  # the update is done even if the devices go during validation
+                    self._enter(metrics | _judge_metrics())
+                    raise
+                progress.hacking = self.watch.look_for_hacking([*self.books.recent, metrics]) or progress.hacking
+                self._enter(metrics | _judge_metrics())
                 latest |= metrics
                 bar.set_postfix_str(_status(latest), refresh=False)
                 bar.update()
-                if progress.faults_in_a_row >= MAX_FAULTS_IN_A_ROW:
-                    count = progress.faults_in_a_row
+                if (count := progress.faults_in_a_row) >= MAX_FAULTS_IN_A_ROW:
                     raise ranks.agree(
                         DeviceFault(f"the last {count} episodes all faulted: {self.last_fault}. Repair it")
                     )
@@ -165,7 +156,8 @@ class Trainer:
         metrics = episode_metrics(episodes, self.agent.policy.version)
         credited = {line: episode for line, episode in enumerate(episodes) if self._earns_credit(episode)}
         with self.agent.stopwatch.phase("update"):
-            update = self.algorithm.update(list(credited.values()), progress.iteration)
+            learns = credited or not self.recipe.is_rl  # the others have what they gathered while playing
+            update = self.algorithm.update(list(credited.values()), progress.iteration) if learns else Update({})
         with self.agent.stopwatch.phase("scoring"):
             metrics |= self.watch.end_iteration(list(credited.values()), progress.iteration)
         self.ranks.once(partial(self.archive.annotate, progress.iteration, credited, update.scores))
@@ -263,25 +255,29 @@ class Trainer:
         on_target = budget.success is not None and (progress.best_success or 0) >= budget.success
         return progress.iteration >= budget.iterations or out_of_steps or on_target
 
-    def _save(self) -> None:
-        progress = self.progress
-        if self.saved == progress.iteration:
-            return
-        progress.faults, progress.judge_usage = self._faults(), self.meter.read()
-        keep = self.recipe.storage.keep_checkpoints
-        save_checkpoint(self.run.checkpoints, progress, self.agent.learners, keep, self.ranks)
-        self.ranks.once(partial(self.archive.seal, self.saved + 1, progress.iteration))
-        self.saved = progress.iteration
+    def _enter(self, metrics: Metrics) -> None:
+        self._note_usage()
+        self.books.enter(metrics, save=self.progress.best_iteration == self.progress.iteration)
+        self.ranks.once(partial(self.archive.make_room, self.books.saved))
 
-    def _summarise(self, finished: bool, end: dict[str, Any] | None) -> dict[str, Any]:
-        summary = {"version": SUMMARY_VERSION, "finished": finished, **vars(self.progress), "end": end}
-        summary |= {"faults": self._faults(), "time_share": shares(self.progress.phase_seconds)}
-        summary["judge_usage"] = self.meter.read()
-        warnings = [summary.pop("hacking"), self_grading_warning(dotted(self.recipe.model_dump()))]
-        summary["warnings"] = list(filter(None, warnings))
-        del summary["faults_in_a_row"]
-        self.ranks.once(lambda: write_text(self.run.summary_file, json.dumps(summary, indent=2) + "\n"))
-        return summary
+    def _save(self) -> None:
+        self._note_usage()
+        self.books.save()
+        self.ranks.once(partial(self.archive.make_room, self.books.saved))
+
+    def _note_usage(self) -> None:
+        self.progress.faults, self.progress.judge_usage = self._faults(), self.meter.read()
+
+    def _summarise(self, finished: bool, end: Report | None) -> dict[str, Any]:
+        self._note_usage()
+        figures = {name: value for name, value in vars(self.progress).items() if name not in _NOT_SUMMARISED}
+        warnings = [self.progress.hacking, self_grading_warning(dotted(self.recipe.model_dump()))]
+        figures |= {
+            "end": end,
+            "time_share": shares(self.progress.phase_seconds),
+            "warnings": list(filter(None, warnings)),
+        }
+        return self.books.summarise(finished, figures)
 
 
 def _judge_metrics() -> Metrics:

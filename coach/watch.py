@@ -8,7 +8,7 @@ from statistics import fmean
 from coach.cluster.sharing import SharedRewards
 from coach.engine import Metrics
 from coach.hacking import SHORTEST, hacking_warning
-from coach.schema import PPO, SSMA, Grouped, Recipe, TwoChannels
+from coach.schema import PPO, SSMA, Custom, Grouped, Recipe, TwoChannels
 from prm import JudgeError
 from prm.llm.meter import METER
 from prm.scoring import Tally
@@ -63,4 +63,8 @@ class RewardWatch:
 def _uses_rewards(recipe: Recipe) -> bool:
     options = recipe.algorithm
     in_returns = isinstance(options, TwoChannels) or (isinstance(options, SSMA) and options.returns == "paper")
-    return in_returns or (isinstance(options, SSMA | PPO | Grouped) and options.prm_weight > 0)
+    return (
+        in_returns
+        or isinstance(options, Custom)
+        or (isinstance(options, SSMA | PPO | Grouped) and options.prm_weight > 0)
+    )

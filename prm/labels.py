@@ -9,8 +9,9 @@ from typing import Any
 
 from rollout.actions import action_from_json, action_to_json
 from rollout.errors import InputError
-from rollout.store import read_versioned, replacing, write_text
+from rollout.store import replacing, write_text
 from rollout.types import Candidate, Screen, State, Step
+from rollout.versions import read_versioned
 
 LABELS_VERSION = 1
 MANIFEST, INDEX, SCREENS = "manifest.json", "labels.jsonl", "screens"

@@ -18,9 +18,13 @@ ENTRY_POINTS = "coach.prms"
 BUILT_IN = {"learned": "prm.learned:LearnedPRM", "llm": "prm.llm.judges:StepJudge", "mix": "prm.scoring:Rewards"}
 
 
+def known_prms() -> dict[str, str]:
+    return {point.name.lower(): point.value for point in entry_points(group=ENTRY_POINTS)} | BUILT_IN
+
+
 def load_prm(name: str, args: Mapping[str, Any], section: str = "prm") -> Any:
     """A class or a factory is called with `args`. A function that scores gets them with each call."""
-    known = {point.name.lower(): point.value for point in entry_points(group=ENTRY_POINTS)} | BUILT_IN
+    known = known_prms()
     found = find_plugin(f"{section}.name", name, known)
     if not (method := _scoring_method(found, args)):
         return build_plugin(section, name, args, known)

@@ -9,7 +9,7 @@ from rollout.data.rows import Row, read_rows
 from rollout.data.values import MAX_STEPS, read_action, read_screen
 from rollout.types import Candidate, State
 
-MAX_ROWS = 100_000  # of one episode
+MAX_ROWS = 20_000  # of one episode
 WORDS = {
     **dict.fromkeys(("true", "yes", "y", "good", "success", "correct", "positive"), 1.0),
     **dict.fromkeys(("false", "no", "n", "bad", "fail", "wrong", "negative"), 0.0),
@@ -25,7 +25,7 @@ def read_table(path: Path, images: Path | None = None) -> Iterator[LabelledEpiso
         rows = list(islice(own, MAX_ROWS + 1))
         first, name = rows[0], _text(rows[0], "episode")
         if len(rows) > MAX_ROWS:
-            raise first.error(f"its episode is past the limit of {MAX_ROWS} rows", "Split the episode")
+            raise first.error(f"its episode is past the limit of {MAX_ROWS:,} rows", "Split the episode")
         if name in seen:
             raise first.error(f'the episode "{name}" already ended on an earlier row', "Sort the rows by episode")
         seen |= {name} - {""}
@@ -40,14 +40,14 @@ def read_table(path: Path, images: Path | None = None) -> Iterator[LabelledEpiso
 def _steps(rows: list[Row], folder: Path, source: str) -> tuple[LabelledStep, ...]:
     steps: list[LabelledStep] = []
     previous = -float("inf")
-    for _, own in groupby(rows, _screen_key):
-        first, *others = own
+    screens = [list(own) for _, own in groupby(rows, _screen_key)]
+    if len(screens) > MAX_STEPS:
+        raise screens[MAX_STEPS][0].error(f"its episode is past the limit of {MAX_STEPS} steps", "Split the episode")
+    for first, *others in screens:
         with first.reading():
             if first.get("step") is not None and previous >= (previous := _number(first, "step")):
                 raise first.error("its step is out of order, or has a second screenshot", "Sort the rows by step")
             seen = (str(first.need("instruction")), read_screen(first.need("image"), folder))
-        if len(steps) >= MAX_STEPS:
-            raise first.error(f"its episode is past the limit of {MAX_STEPS} steps", "Split the episode")
         state = steps[-1].state.after(steps[-1].chosen, *seen) if steps else State(*seen)
         labels = [_label(row, state, source) for row in (first, *others)]
         ran = [label for row, label in zip((first, *others), labels, strict=True) if _is_executed(row)]

@@ -1,5 +1,6 @@
 """Everything a policy can do to a device. Points are device pixels from the top left."""
 
+import math
 from dataclasses import asdict, dataclass
 from typing import Any, get_args
 
@@ -128,4 +129,7 @@ def action_to_json(action: Action | Intent) -> dict[str, Any]:
 
 def action_from_json(record: dict[str, Any]) -> Any:
     """Checks each field's type, since the record may come from the network."""
-    return _KINDS[record["kind"]].validate_python({key: value for key, value in record.items() if key != "kind"})
+    action = _KINDS[record["kind"]].validate_python({key: value for key, value in record.items() if key != "kind"})
+    if isinstance(action, Wait | LongPress) and not 0 <= action.seconds < math.inf:
+        raise ValueError(f"{action.seconds} is no length of time")
+    return action

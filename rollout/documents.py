@@ -1,7 +1,9 @@
 """Reads YAML that people typed, within limits, and names the place of each mistake."""
 
+import math
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,26 +12,27 @@ import yaml
 from rollout.errors import InputError
 
 MAX_DEPTH = 20
+ALIAS_GROWTH = 4  # times the largest file, for all text once aliases are expanded
 
 _EXPONENT = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?[eE][-+]?[0-9]+$")
 _PLAIN = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "bool", "null", "timestamp", "map", "seq")}
 
 
-class _Loader(yaml.SafeLoader):
-    """Reads 1e-5 as a number, and refuses deep nesting before it costs anything."""
-
-    depth = 0
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        self.depth += 1
-        if self.depth > MAX_DEPTH:
-            raise yaml.MarkedYAMLError(problem=f"nested past the limit of {MAX_DEPTH}", problem_mark=self.get_mark())
-        node = super().compose_node(parent, index)
-        self.depth -= 1
-        return node
+class _Loader(yaml.CSafeLoader):
+    pass
 
 
-_Loader.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT, list("-+0123456789"))
+class _Dumper(yaml.SafeDumper):
+    pass
+
+
+for _class in (_Loader, _Dumper):  # PyYAML takes 1e-5 for text
+    _class.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT, list("-+0123456789"))
+
+
+def dump_yaml(tree: Any) -> str:
+    """What `Document` reads back as the same values."""
+    return yaml.dump(tree, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
 class Document:
@@ -40,7 +43,6 @@ class Document:
 
     def __init__(self, name: str, numbered: bool = True) -> None:
         self.name, self.numbered = name, numbered
-        self.values = 0
 
     def read(self, path: Path) -> yaml.Node | None:
         try:
@@ -55,17 +57,18 @@ class Document:
 
     def compose(self, data: str | bytes) -> yaml.Node | None:
         try:
+            self._check_size(data)
             return yaml.compose(data, _Loader)
         except yaml.MarkedYAMLError as error:
             place = self.place(error.problem_mark.line + 1 if error.problem_mark else 1)
             fix = 'Indent with spaces, put a plain space after each ":", and quote text that holds punctuation'
             raise InputError(f"{place}: is not valid YAML: {error.problem}. {fix}.") from error
-        except yaml.YAMLError as error:
+        except (yaml.YAMLError, UnicodeError) as error:
             raise InputError(f"{self.name}: is not text: {str(error).splitlines()[0]}. Save it as UTF-8.") from error
 
     def value(self, node: yaml.Node, typed: bool, depth: int = 0, line: int = 1) -> Any:
         """Unless `typed`, scalars stay text for a schema to convert, which spares users YAML's guesses."""
-        self.count(node, depth, line)
+        self.check(node, depth, line)
         if isinstance(node, yaml.SequenceNode):
             return [self.value(item, typed, depth + 1, line) for item in node.value]
         if isinstance(node, yaml.MappingNode):
@@ -80,7 +83,10 @@ class Document:
         ):
             return node.value
         try:
-            return _Loader("").construct_object(node)
+            value = yaml.constructor.SafeConstructor().construct_object(node)
+            if value != value:  # NaN, which would differ from itself when the run resumes
+                raise ValueError
+            return value
         except (yaml.YAMLError, ValueError, KeyError, IndexError) as error:
             raise InputError(f'{self.place(line)}: cannot read "{node.value[:40]}". Quote it if it is text.') from error
 
@@ -95,18 +101,45 @@ class Document:
             seen.add(name.value)
             yield name, child
 
-    def count(self, node: yaml.Node, depth: int, line: int) -> None:
-        self.values += 1
-        if self.values > self.max_values or depth > MAX_DEPTH:
-            limit = f"{self.max_values} values, {MAX_DEPTH} deep"
-            raise InputError(f"{self.place(line)}: is past the limit of {limit}. Remove some values or aliases.")
+    def check(self, node: yaml.Node, depth: int, line: int) -> None:
+        if depth > MAX_DEPTH:
+            raise self._too_deep(line)
         if node.tag not in _PLAIN:
             raise InputError(f"{self.place(line)}: {node.tag} is not a plain value. Remove the tag or quote the text.")
 
     def place(self, line: int) -> str:
         return f"{self.name}:{line}" if self.numbered else self.name
 
+    def _check_size(self, data: str | bytes) -> None:
+        """Measures the document as if its aliases were expanded, before any of it is built."""
+        values = characters = 0.0
+        anchors: dict[str | None, tuple[float, float]] = {}
+        begun: list[tuple[str | None, float, float]] = []
+        for event in yaml.parse(data, _Loader):
+            if isinstance(event, yaml.ScalarEvent):
+                anchors[event.anchor] = 1, len(event.value)
+            elif isinstance(event, yaml.CollectionStartEvent):
+                anchors[event.anchor] = math.inf, 0  # until it ends: an alias inside it would never end
+                begun.append((event.anchor, values, characters))
+                values += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                anchor, *before = begun.pop()
+                anchors[anchor] = values - before[0], characters - before[1]
+            if isinstance(event, yaml.ScalarEvent | yaml.AliasEvent):
+                more = anchors.get(event.anchor, (0, 0))
+                values, characters = values + more[0], characters + more[1]
+            line = event.start_mark.line + 1 if event.start_mark else 1
+            if len(begun) > MAX_DEPTH:
+                raise self._too_deep(line)
+            if values > self.max_values or characters > ALIAS_GROWTH * self.max_bytes:
+                limit = f"{self.max_values:,} keys and values, or {ALIAS_GROWTH * self.max_bytes // 2**20} MB of text"
+                raise InputError(f"{self.place(line)}: is past the limit of {limit}. Remove some values or aliases.")
 
+    def _too_deep(self, line: int) -> InputError:
+        return InputError(f"{self.place(line)}: is nested past the limit of {MAX_DEPTH} levels. Flatten it.")
+
+
+@lru_cache(maxsize=1024)
 def plain_key(name: str) -> str:
     """Case, hyphens and spaces do not matter in a key."""
     return re.sub(r"-|\s+", "_", name.strip().lower())

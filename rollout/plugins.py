@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import inspect
+import os
 import sys
 import traceback
 from collections.abc import Mapping
@@ -36,24 +37,36 @@ def build_plugin(section: str, name: str, args: Mapping[str, Any], built_in: Map
         raise InputError(f"{section}: {name} failed to start: {locate(error)}. Check it and {section}.args.") from error
 
 
-def locate(error: BaseException) -> str:
-    """The error and the line that raised it, in place of a traceback."""
-    frame = traceback.extract_tb(error.__traceback__)[-1]
+def locate(error: BaseException, file: str = "") -> str:
+    """The error and the line that raised it, or the last one in `file`, in place of a traceback."""
+    frames = traceback.extract_tb(error.__traceback__)
+    frame = ([frame for frame in frames if frame.filename == file] or frames)[-1]
     if frame.filename.startswith("<frozen"):
         return describe(error)
     return f"{describe(error)} ({frame.filename}:{frame.lineno})"
 
 
-def find_plugin(key: str, name: str, built_in: Mapping[str, str]) -> Any:
-    """The class or function that `name` points to. `key` is the setting to blame."""
+def resolve_plugin(key: str, name: str, built_in: Mapping[str, str]) -> tuple[str, str]:
+    """The file or module, and the name in it. Nothing is imported."""
     source, _, attribute = built_in.get(name.lower(), name).rpartition(":")
     if not source:
         raise InputError(
             f'{key}: "{name}" is not built in. {suggest(name, built_in) + " " if built_in else ""}'
             "Name your own as path/to/file.py:Class or package.module:Class."
         )
-    if source.endswith(".py") and not Path(source).is_file():
+    if source.endswith(".py") and not os.path.isfile(source):
         raise InputError(f"{key}: there is no file {source}. A path is relative to the file that holds it.")
+    if source == "__main__" and not hasattr(sys.modules[source], attribute):
+        raise InputError(
+            f"{key}: {attribute} is from the script or notebook that started the run, and this is another process. "
+            f"Use it from there, or put it in a file and name it as file.py:{attribute}."
+        )
+    return source, attribute
+
+
+def find_plugin(key: str, name: str, built_in: Mapping[str, str]) -> Any:
+    """The class or function that `name` points to. `key` is the setting to blame."""
+    source, attribute = resolve_plugin(key, name, built_in)
     try:
         module = _import_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
     except Exception as error:

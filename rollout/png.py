@@ -7,6 +7,8 @@ from PIL import Image, PngImagePlugin
 from rollout.errors import DeviceFault
 
 MAX_PIXELS = 8192 * 8192
+MAX_BYTES = 64 * 2**20
+MAX_ASPECT = 200  # Qwen's processors refuse more
 
 
 class _Received(PngImagePlugin.PngImageFile):
@@ -22,14 +24,24 @@ class _Received(PngImagePlugin.PngImageFile):
 
 def open_png(data: bytes) -> Image.Image:
     """Checks every chunk's checksum, so a cut or damaged screenshot is a fault and not a black screen."""
+    if len(data) > MAX_BYTES:
+        raise DeviceFault(f"the screenshot is past the limit of {MAX_BYTES // 2**20} MB")
     try:
-        _Received(data).verify()
         image = _Received(data)
+        check_size(image)
+        _Received(data).verify()
     except (OSError, SyntaxError, ValueError, IndexError) as error:
         raise DeviceFault(f"the screenshot is corrupt ({len(data)} bytes): {error}") from error
-    if image.width * image.height > MAX_PIXELS:
-        raise DeviceFault(f"the screenshot is {image.width}x{image.height}, past the limit of {MAX_PIXELS} pixels")
     return image
+
+
+def check_size(image: Image.Image) -> None:
+    """Needs no pixels, so it comes before decoding."""
+    width, height = image.size
+    if width * height > MAX_PIXELS:
+        raise DeviceFault(f"the screenshot is {width}x{height}, past the limit of {MAX_PIXELS:,} pixels")
+    if not 0 < max(width, height) <= MAX_ASPECT * min(width, height):
+        raise DeviceFault(f"the screenshot is {width}x{height}, past the limit of {MAX_ASPECT} to 1 for its sides")
 
 
 def encode_png(image: Image.Image) -> bytes:

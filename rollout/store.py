@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import threading
 import uuid
@@ -14,10 +15,11 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from rollout.actions import action_from_json, action_to_json
-from rollout.errors import InputError
 from rollout.types import Candidate, Episode, Outcome, Screen, State, Step, Task
+from rollout.versions import check_version, reading
 
 EPISODE_VERSION = 1
+DIGEST = re.compile(r"[0-9a-f]{32}")
 
 _OUTCOME = TypeAdapter(Outcome)
 _WRITING = threading.Lock()  # episodes that end together may share a screenshot
@@ -28,8 +30,11 @@ _WRITER = f".{uuid.uuid4().hex[:8]}"  # and so may those of two ranks
 def replacing(path: Path, writer: str = "") -> Iterator[Path]:
     """Yields a path to write. It takes the place of `path` once whole, so a kill leaves the old or the new."""
     partial = path.with_name(f".{path.name}{writer}.partial")
-    yield partial
-    os.replace(partial, path)
+    try:
+        yield partial
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -37,29 +42,12 @@ def write_text(path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8")
 
 
-def read_versioned(path: Path, version: int) -> dict[str, Any]:
-    try:
-        record = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path}: cannot be read: {error}. Restore it from a copy.") from error
-    return check_version(record, version, path)
-
-
-def check_version(record: Any, version: int, path: Path) -> dict[str, Any]:
-    found = record.get("version") if isinstance(record, dict) else None
-    if found != version:
-        raise InputError(
-            f"{path}: has format version {found}, and this release reads {version}. Upgrade android-coach."
-        )
-    return record
-
-
 class EpisodeStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def batches(self) -> list[int]:
-        return sorted(int(path.stem) for path in self.folder.glob("[0-9]*.jsonl"))
+        return [batch for batch in self.begun() if self.index(batch).is_file()]
 
     def begun(self) -> list[int]:
         """Whole batches, and those of which only some episodes have been kept."""
@@ -81,8 +69,8 @@ class EpisodeStore:
         return {int(path.stem): self._read(path, batch) for path in self._screens(batch).glob("[0-9]*.jsonl")}
 
     def seal(self, batch: int) -> None:
-        """Drops what `keep` wrote, once a checkpoint covers the batch."""
-        for path in self._screens(batch).glob("[0-9]*.jsonl"):
+        """Drops what `keep` wrote, and what a kill left half written, once a checkpoint covers the batch."""
+        for path in (*self._screens(batch).glob("[0-9]*.jsonl"), *self._screens(batch).glob(".*.partial")):
             path.unlink()
 
     def beside(self, batch: int, name: str) -> Path:
@@ -90,7 +78,7 @@ class EpisodeStore:
         return self._screens(batch) / name
 
     def size(self, batch: int) -> int:
-        return sum(path.stat().st_size for path in (self.index(batch), *self._screens(batch).glob("*.png")))
+        return sum(path.stat().st_size for path in (self.index(batch), *self._screens(batch).glob("*")))
 
     def delete(self, batch: int) -> None:
         self.index(batch).unlink(missing_ok=True)
@@ -112,15 +100,19 @@ class EpisodeStore:
         write_text(path, "".join(json.dumps(_episode_to_json(episode)) + "\n" for episode in episodes))
 
     def _read(self, path: Path, batch: int) -> list[Episode]:
-        try:
-            records = [json.loads(line) for line in path.read_bytes().splitlines()]
-        except (OSError, ValueError) as error:
-            raise InputError(f"{path}: cannot be read: {error}. Restore it from a copy.") from error
-        return [self._episode(check_version(record, EPISODE_VERSION, path), batch) for record in records]
+        episodes = []
+        with reading(path):
+            lines = path.read_bytes().splitlines()
+        for number, line in enumerate(lines, 1):
+            with reading(f"{path}:{number}"):
+                episodes.append(self._episode(check_version(json.loads(line), EPISODE_VERSION, path), batch))
+        return episodes
 
     def _episode(self, record: dict[str, Any], batch: int) -> Episode:
         steps: list[Step] = []
         for step in record["steps"]:
+            if not DIGEST.fullmatch(step["screen"]):  # a run may be a stranger's, so it names no paths
+                raise ValueError(f"{step['screen']!r:.40} names no screenshot")
             screen = Screen(step["screen"], tuple(step["size"]), self._screens(batch) / f"{step['screen']}.png")
             seen = (step["instruction"], screen)
             state = steps[-1].state.after(steps[-1].chosen, *seen) if steps else State(*seen)

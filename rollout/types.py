@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
@@ -154,7 +155,7 @@ class Episode:
     task: Task
     steps: tuple[Step, ...]
     end: Literal["finished", "out_of_steps", "faulted"]
-    outcome: Outcome | None  # None if faulted
+    outcome: Outcome | None  # None if faulted, or if nothing could judge a typed instruction
     fault: str = ""
     refusals: tuple[str, ...] = ()  # why the device turned down an action, each time that it did
     device: str = field(default="", compare=False)
@@ -173,3 +174,7 @@ class Episode:
     def device_steps(self) -> int:
         """An invalid reply never reaches the device."""
         return sum(step.chosen.device_action is not None for step in self.steps)
+
+
+def steps_of(episodes: Iterable[Episode]) -> list[Step]:
+    return [step for episode in episodes for step in episode.steps]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import ImageFilter
 
 from coach.algorithms.dense import terminal_reward
-from coach.algorithms.sssa import GroupInGroup
+from coach.algorithms.sssa import among_equal_screens
 from coach.padding import padding_warning
 from coach.recipe import SHIPPED, load_recipe
 from coach.schema import TwoChannels
@@ -122,10 +122,8 @@ def test_gigpo_compares_steps_from_the_same_screen_of_the_same_task(make_agent):
             Task("t", task), tuple(Step(s, (Candidate("", None),)) for s in states), "finished", Outcome(success)
         )
 
-    recipe = load_recipe("phone", ["algorithm.name=gigpo", "algorithm.step_weight=2"])
-    gigpo = GroupInGroup(recipe, recipe.algorithm, make_agent(), None)
-    by_step = gigpo._by_step([episode(0, 1, a, b), episode(0, 0, a, c), episode(1, 0, b)])
-    assert by_step.tolist() == pytest.approx([2, 0, -2, 0, 0], abs=1e-4)
+    by_step = among_equal_screens([episode(0, 1, a, b), episode(0, 0, a, c), episode(1, 0, b)], gamma=0.95)
+    assert by_step.tolist() == pytest.approx([1, 0, -1, 0, 0], abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
+from coach.api import evaluate
 from coach.cli import main
 from coach.journal import Journal
 from coach.tallies import Result, pass_at, tally, wilson
-from coach.targets import evaluate_target
 from rollout import Task
 
 
@@ -58,8 +58,8 @@ def test_a_killed_evaluation_resumes_to_the_same_report(tmp_path, monkeypatch, c
     with subprocess.Popen([sys.executable, "-m", "coach.evaluate", LIGHT, *settings], stderr=subprocess.PIPE) as killed:
         wait_for(lambda: any(file.read_text().count("\n") > 2 for file in tmp_path.rglob("*.jsonl")), killed)
         killed.kill()
-    assert evaluate_target(LIGHT, [*settings, "seed=1", "eval.episodes=1"])["resumed"] == 0
-    resumed = evaluate_target(LIGHT, settings)
+    assert evaluate(LIGHT, [*settings, "seed=1", "eval.episodes=1"])["resumed"] == 0
+    resumed = evaluate(LIGHT, settings)
     assert 2 <= resumed["resumed"] < 24 and not list(tmp_path.rglob("*.jsonl"))
     assert main(["evaluate", LIGHT, *settings, "--json"]) == 0
     assert json.loads(capsys.readouterr().out) == resumed | {"resumed": 0}

@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 from PIL import Image
 from stand_ins.chat import completion, evidence, failure, verdict
 
+from coach.api import evaluate
 from coach.cli import main
 from coach.runs import Run
-from coach.targets import evaluate_target
 from prm import JudgeError, StepJudge, TerminalJudge
-from prm.llm.endpoint import read_verdict
 from prm.llm.meter import METER
+from prm.llm.replies import read_verdict
 from rollout import Back, Candidate, Finish, InputError, Screen, Tap, Type
 
 KEY = "sk-test-0123456789abcdef"
@@ -166,8 +166,8 @@ def test_a_run_with_both_judges_counts_tokens_warns_and_keeps_no_key(chat, tmp_p
     assert KEY not in printed.out + printed.err + caplog.text
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
 
-    assert evaluate_target(str(run))["warnings"]
-    graded = evaluate_target(str(run), ["grader.name=device"])
+    assert evaluate(str(run))["warnings"]
+    graded = evaluate(str(run), ["grader.name=device"])
     assert graded["success"] == 0 and not graded["warnings"]
 
 

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from coach import checkpoints
-from coach.targets import evaluate_target
+from coach.api import evaluate
 from rollout import DeviceFault, Finish, InputError
 from rollout.devices.phone import Phone
 from rollout.devices.phone.system import boot
@@ -81,7 +81,7 @@ def test_the_run_folder_holds_what_diagnoses_a_collapse(unbroken):
 def test_retention_keeps_the_latest_and_the_best_by_validation(unbroken):
     best = max((row for row in read_metrics(unbroken) if "eval/success" in row), key=lambda row: row["eval/success"])
     assert {int(path.name) for path in (unbroken / "checkpoints").iterdir()} == {best["iteration"], 5, 6}
-    report = evaluate_target(str(unbroken / "checkpoints" / f"{best['iteration']:06d}"), part="validation")
+    report = evaluate(str(unbroken / "checkpoints" / f"{best['iteration']:06d}"), split="validation")
     assert report["success"] == best["eval/success"]
 
 
@@ -157,10 +157,10 @@ def test_a_new_run_starts_from_a_checkpoint(unbroken, tmp_path):
 def test_a_checkpoint_evaluates_without_its_optimizer_but_not_without_weights(unbroken, tmp_path):
     run = shutil.copytree(unbroken, tmp_path / "moved")
     (run / "checkpoints" / "000006" / "actor.optimizer.safetensors").unlink()
-    assert evaluate_target(str(run))["success"] == json.loads((run / "summary.json").read_text())["end"]["success"]
+    assert evaluate(str(run))["success"] == json.loads((run / "summary.json").read_text())["end"]["success"]
     (run / "checkpoints" / "000006" / "actor.safetensors").unlink()
     with pytest.raises(InputError, match=r"000006/actor\.safetensors: is missing"):
-        evaluate_target(str(run))
+        evaluate(str(run))
 
 
 def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch):

@@ -1,30 +1,38 @@
 """An algorithm chooses what to do on each screen, and turns the episodes into updates."""
 
+from typing import Any
+
 from coach.agent import Agent
 from coach.algorithms.base import Algorithm
 from coach.algorithms.collect import Collection
+from coach.algorithms.custom import CustomAlgorithm, Toolkit
 from coach.algorithms.dense import DenseProximalPolicy
 from coach.algorithms.labels import LabelImitation, LabelTraining
 from coach.algorithms.sft import Imitation
 from coach.algorithms.ssma import SingleStateMultipleActions
-from coach.algorithms.sssa import GroupInGroup, GroupRelative, ProximalPolicy
+from coach.algorithms.sssa import GroupRelative, ProximalPolicy
 from coach.cluster.sharing import SharedRewards
+from coach.objectives import leave_one_out
 from coach.replay import Replay
-from coach.schema import GRPO, PPO, SFT, SSMA, Collect, Filtered, GiGPO, Labels, Recipe, TwoChannels
+from coach.schema import GRPO, PPO, SFT, SSMA, Collect, Custom, Filtered, GiGPO, Labels, Recipe, TwoChannels
+
+__all__ = ["Toolkit", "leave_one_out"]
 
 
-def build_algorithm(recipe: Recipe, agent: Agent, prm: SharedRewards | None, replay: Replay) -> Algorithm:
+def build_algorithm(
+    recipe: Recipe, agent: Agent, prm: SharedRewards | None, replay: Replay, memory: dict[str, Any] | None = None
+) -> Algorithm:
     match recipe.algorithm:
         case SSMA():
             return SingleStateMultipleActions(recipe, recipe.algorithm, agent, prm, replay)
         case PPO():
             return ProximalPolicy(recipe, recipe.algorithm, agent, prm)
-        case GRPO():
+        case GRPO() | GiGPO():
             return GroupRelative(recipe, recipe.algorithm, agent, prm)
         case TwoChannels():
             return DenseProximalPolicy(recipe, recipe.algorithm, agent, prm)
-        case GiGPO():
-            return GroupInGroup(recipe, recipe.algorithm, agent, prm)
+        case Custom():
+            return CustomAlgorithm(recipe, recipe.algorithm, agent, prm, {} if memory is None else memory)
         case SFT():
             return Imitation(recipe, recipe.algorithm, agent)
         case Labels():

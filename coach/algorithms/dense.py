@@ -17,7 +17,7 @@ from coach.schema import Recipe, TwoChannels
 from coach.updates import update_critic
 from critic.dense import two_channel_gae
 from rollout.seeds import derive_seed
-from rollout.types import Candidate, Episode, Group, Step
+from rollout.types import Candidate, Episode, Group, Step, steps_of
 
 # In an action's place, these ask the critic for the screen's terminal and dense value. They share its prompt.
 _CHANNELS = (Candidate("", None), Candidate("step", None))
@@ -30,9 +30,7 @@ class DenseProximalPolicy(SingleAction):
         self.neighbourhood = Neighbourhood(agent) if options.neighbours else None
 
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
-        if not episodes:
-            return Update({})
-        steps, seed = [step for episode in episodes for step in episode.steps], derive_seed(self.recipe.seed, iteration)
+        steps, seed = steps_of(episodes), derive_seed(self.recipe.seed, iteration)
         verdicts = self._verdicts(steps)  # [S]
         dense = self.options.rejected + (self.options.approved - self.options.rejected) * verdicts
         screens, metrics = [Group(step.state, _CHANNELS) for step in steps], prm_metrics(verdicts)

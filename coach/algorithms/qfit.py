@@ -15,7 +15,7 @@ from coach.schema import SSMA
 from coach.updates import update_critic
 from critic.diagnostics import calibration_error
 from critic.targets import bootstrapped_returns, outcome_returns, paper_returns
-from rollout.types import Episode, Group
+from rollout.types import Episode, Group, steps_of
 
 
 class QFit:
@@ -31,7 +31,7 @@ class QFit:
         Also returns each new step's surprise: its return less its Q from before the fit.
         """
         episodes = [*new, *old]
-        steps = [step for episode in episodes for step in episode.steps]
+        steps = steps_of(episodes)
         executed = beside([Group(step.state, (step.chosen,)) for step in steps], neighbours_of(groups))
         bootstraps = self.options.returns == "outcome"
         both = [Group(step.state, (step.chosen, *group.candidates)) for step, group in zip(steps, groups, strict=True)]

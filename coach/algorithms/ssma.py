@@ -1,7 +1,7 @@
 """SSMA: N candidates per screen, one executed, all of them learnt from."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from random import Random
 from statistics import fmean
 
@@ -11,7 +11,7 @@ from torch import Tensor
 from coach.agent import Agent
 from coach.algorithms.base import Update, prm_metrics
 from coach.algorithms.drawing import Drawing
-from coach.algorithms.neighbourhood import Neighbourhood, beside
+from coach.algorithms.neighbourhood import Neighbourhood, Neighbours
 from coach.algorithms.qfit import QFit
 from coach.cluster.sharing import SharedRewards
 from coach.engine import Metrics
@@ -22,11 +22,9 @@ from coach.scores import score_step
 from coach.trust import Trust
 from coach.updates import update_actor
 from critic.diagnostics import spread_within
-from critic.targets import outcome_returns
-from rollout.model.neighbour_head import Neighbour
 from rollout.pool import Turn
 from rollout.seeds import derive_seed
-from rollout.types import Candidate, Episode, Group, Step
+from rollout.types import Candidate, Episode, Group, steps_of
 
 
 class SingleStateMultipleActions:
@@ -44,17 +42,15 @@ class SingleStateMultipleActions:
         return self.agent.sampler.sample([turn.state for turn in turns], n, [turn.seed for turn in turns])
 
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
-        if not episodes:
-            return Update({})
         options, seed = self.options, derive_seed(self.recipe.seed, iteration)
         draw = Drawing(self.agent, options.candidates, options.settled)  # at no cost in device steps
         replayed = self.replay.sample(options.replay, iteration, seed)
-        new = draw.afresh(_steps(episodes), seed) if options.resample else draw.top_up(_steps(episodes), seed)
+        new = draw.afresh(steps_of(episodes), seed) if options.resample else draw.top_up(steps_of(episodes), seed)
         known = [*episodes, *self.replay.recent(iteration)]
-        neighbours, metrics = self._neighbours(known)
-        groups = beside([*new, *draw.afresh(_steps(replayed), seed + 1)], neighbours([*episodes, *replayed]))
+        neighbours = Neighbours(self.neighbourhood, known, options.gamma)
+        groups = neighbours.beside([*new, *draw.afresh(steps_of(replayed), seed + 1)], [*episodes, *replayed])
 
-        surprises = torch.zeros(len(groups))
+        metrics, surprises = dict(neighbours.metrics), torch.zeros(len(groups))
         if self.fit_critic:
             fitted, executed = self.fit_critic(episodes, replayed, groups, seed)
             metrics |= fitted
@@ -69,20 +65,8 @@ class SingleStateMultipleActions:
         for number in range(1, options.rounds):
             seed = derive_seed(seed, "round", number)
             again = Random(seed).sample(known, len(episodes))
-            self._improve(beside(draw.afresh(_steps(again), seed), neighbours(again)), seed)
+            self._improve(neighbours.beside(draw.afresh(steps_of(again), seed), again), seed)
         return Update(metrics | first.metrics, first.scores[: len(new)], draw.count)
-
-    def _neighbours(
-        self, known: Sequence[Episode]
-    ) -> tuple[Callable[[Sequence[Episode]], list[Neighbour | None]], Metrics]:
-        """A way to look up the neighbours of these episodes' steps. They are None unless the recipe asks for them."""
-        steps, found, metrics = _steps(known), {}, Metrics()
-        if self.neighbourhood:
-            returns = [outcome_returns(float(each.success), len(each.steps), self.options.gamma) for each in known]
-            executed = [Group(step.state, (step.chosen,)) for step in steps]
-            neighbours, metrics = self.neighbourhood(known, executed, torch.cat(returns)[:, None])
-            found = dict(zip(map(id, steps), neighbours, strict=True))  # equal steps of two episodes stay apart
-        return lambda episodes: [found.get(id(step)) for step in _steps(episodes)], metrics
 
     def _improve(self, groups: Sequence[Group], seed: int, surprises: Tensor | None = None) -> Update:
         """Scores the candidates, compares them with each other, and updates the actor."""
@@ -121,10 +105,6 @@ class SingleStateMultipleActions:
         with self.timed("scoring"):
             q = torch.stack(self.agent.score("critic", groups)) if self.critic else none
             return q, torch.tensor(self.prm.score(groups)) if self.prm else none
-
-
-def _steps(episodes: Sequence[Episode]) -> list[Step]:
-    return [step for episode in episodes for step in episode.steps]
 
 
 def _is_contested(group: Group) -> bool:

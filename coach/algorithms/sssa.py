@@ -12,13 +12,13 @@ from coach.algorithms.base import Update, prm_metrics
 from coach.cluster.sharing import SharedRewards
 from coach.engine import Metrics
 from coach.objectives import centre, group_relative, scale_to_unit
-from coach.schema import PPO, GiGPO, OneAction, Recipe
+from coach.schema import GRPO, PPO, GiGPO, OneAction, Recipe
 from coach.scores import score_step
 from coach.updates import update_actor, update_critic
 from critic.targets import bootstrapped_returns, outcome_returns
 from rollout.pool import Turn
 from rollout.seeds import derive_seed
-from rollout.types import Candidate, Episode, Group, Step
+from rollout.types import Candidate, Episode, Group, Step, steps_of
 
 _NO_ACTION = Candidate("", None)  # a critic that is shown no action gives the screen's value
 
@@ -26,21 +26,23 @@ _NO_ACTION = Candidate("", None)  # a critic that is shown no action gives the s
 class SingleAction:
     def __init__(self, recipe: Recipe, options: OneAction, agent: Agent, prm: SharedRewards | None) -> None:
         self.recipe, self.agent, self.timed = recipe, agent, agent.stopwatch.phase
-        self.prm, self.prm_weight, self.scales = prm, getattr(options, "prm_weight", 0), options.scale_advantages
+        self.prm, self.scales = prm, options.scale_advantages
         self.reference = agent.snapshot()
 
     def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
         return self.agent.sampler.sample([turn.state for turn in turns], 1, [turn.seed for turn in turns])
 
-    def _improve(self, steps: Sequence[Step], advantages: Tensor, metrics: Metrics, seed: int) -> Update:
+    def _improve(
+        self, steps: Sequence[Step], advantages: Tensor, prm_weight: float, metrics: Metrics, seed: int
+    ) -> Update:
         """Adds the PRM's verdicts to the advantages, [B], and updates the actor."""
         valid = torch.tensor([step.chosen.action is not None for step in steps])
         rewards = torch.full_like(advantages, math.nan)
-        if self.prm and self.prm_weight:
+        if self.prm and prm_weight:
             with self.timed("scoring"):
                 rewards = torch.tensor(self.prm.score(steps))[:, 0]
             metrics |= prm_metrics(rewards[valid])
-        return self._step_actor(steps, advantages + self.prm_weight * centre(rewards), rewards, metrics, seed)
+        return self._step_actor(steps, advantages + prm_weight * centre(rewards), rewards, metrics, seed)
 
     def _step_actor(
         self, steps: Sequence[Step], advantages: Tensor, rewards: Tensor, metrics: Metrics, seed: int
@@ -64,9 +66,7 @@ class ProximalPolicy(SingleAction):
         self.options, self.critic = options, agent.scorers["critic"]
 
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
-        if not episodes:
-            return Update({})
-        steps, seed = [step for episode in episodes for step in episode.steps], derive_seed(self.recipe.seed, iteration)
+        steps, seed = steps_of(episodes), derive_seed(self.recipe.seed, iteration)
         screens = [Group(step.state, (_NO_ACTION,)) for step in steps]
         with self.timed("scoring"):
             old_values = torch.cat(self.agent.score("critic", screens))
@@ -79,36 +79,31 @@ class ProximalPolicy(SingleAction):
         metrics = update_critic(learner, self.critic, screens, returns, old_values, clip, seed)
         if iteration <= self.recipe.critic.warmup:
             return Update(metrics)
-        return self._improve(steps, centre(returns - values), metrics, seed)  # the lambda-return less V is GAE
+        advantages = centre(returns - values)  # the lambda-return less V is GAE
+        return self._improve(steps, advantages, self.options.prm_weight, metrics, seed)
 
 
 class GroupRelative(SingleAction):
+    def __init__(self, recipe: Recipe, options: GRPO | GiGPO, agent: Agent, prm: SharedRewards | None) -> None:
+        super().__init__(recipe, options, agent, prm)
+        self.options = options
+
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
-        if not episodes:
-            return Update({})
-        steps = [step for episode in episodes for step in episode.steps]
+        steps, seed = steps_of(episodes), derive_seed(self.recipe.seed, iteration)
         outcomes = torch.tensor([float(episode.success) for episode in episodes])
         by_episode = group_relative(outcomes, _numbered([episode.task for episode in episodes]))
         advantages = by_episode.repeat_interleave(torch.tensor([len(episode.steps) for episode in episodes]))
         metrics = {"actor/tied_episodes": float((by_episode == 0).float().mean())}
-        return self._improve(
-            steps, advantages + self._by_step(episodes), metrics, derive_seed(self.recipe.seed, iteration)
-        )
-
-    def _by_step(self, episodes: Sequence[Episode]) -> Tensor | float:
-        return 0
+        if isinstance(self.options, GiGPO):
+            advantages = advantages + self.options.step_weight * among_equal_screens(episodes, self.options.gamma)
+        return self._improve(steps, advantages, self.options.prm_weight, metrics, seed)
 
 
-class GroupInGroup(GroupRelative):
-    def __init__(self, recipe: Recipe, options: GiGPO, agent: Agent, prm: SharedRewards | None) -> None:
-        super().__init__(recipe, options, agent, prm)
-        self.options = options
-
-    def _by_step(self, episodes: Sequence[Episode]) -> Tensor:
-        """Each step's return, standardised among the steps of its task that saw the same pixels."""
-        returns = [outcome_returns(float(each.success), len(each.steps), self.options.gamma) for each in episodes]
-        anchors = [(episode.task, step.state.screen) for episode in episodes for step in episode.steps]
-        return self.options.step_weight * group_relative(torch.cat(returns).double(), _numbered(anchors)).float()
+def among_equal_screens(episodes: Sequence[Episode], gamma: float) -> Tensor:
+    """Each step's return, standardised among the steps of its task that saw the same pixels."""
+    returns = [outcome_returns(float(each.success), len(each.steps), gamma) for each in episodes]
+    anchors = [(episode.task, step.state.screen) for episode in episodes for step in episode.steps]
+    return group_relative(torch.cat(returns).double(), _numbered(anchors)).float()
 
 
 def _numbered(keys: Sequence[Hashable]) -> Tensor:

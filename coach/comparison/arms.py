@@ -28,7 +28,7 @@ class Arm:
 
     @property
     def algorithm(self) -> str:
-        return str(self.settings["algorithm.name"])
+        return str(self.settings["algorithm.name"]).rpartition(":")[2]  # of the user's own, no path
 
     @cached_property
     def draws(self) -> Draws:
@@ -41,7 +41,7 @@ class Arm:
             return False
         if "learned" in (self.settings["prm.name"], *(part["name"] for part in self.settings["prm.parts"])):
             return True
-        if self.algorithm not in ("ssma", "ppo") or self.settings.get("algorithm.critic") is False:
+        if not self.settings.get("algorithm.critic", self.algorithm in ("ppo", "dense-ppo", "gigppo")):
             return False
         known = [run.came_with_critic for run in self.runs if run.came_with_critic is not None]
         return any(known) if known else None

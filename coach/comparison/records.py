@@ -10,19 +10,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 from pydantic import BaseModel, ValidationError
 
 from coach.comparison.curves import Curve
 from coach.comparison.settings import Settings, flatten_recipe
 from coach.provenance import read_provenance
-from coach.runs import RECIPE_FILE, Run
+from coach.runs import METRICS_FILE, METRICS_VERSION, RECIPE_FILE, SUMMARY_VERSION, Run
+from coach.schema import RECIPE_VERSION
+from rollout.documents import Document
 from rollout.errors import InputError
-from rollout.store import check_version, read_versioned
+from rollout.versions import check_version, read_versioned, reading
 
 SUCCESS = "eval/success"
-METRICS_FILE = "metrics.jsonl"
-READS_VERSION = 1  # of recipes, metrics and summaries
 
 Row = dict[str, float]
 
@@ -149,21 +148,18 @@ def _read_record(folder: Path, warnings: list[str]) -> Record:
 
 def _read_settings(path: Path) -> Settings:
     """Not through `load_recipe`: a run stays comparable where its plug-ins and models are absent."""
-    try:
-        recipe = yaml.safe_load(path.read_bytes())
-        settings = flatten_recipe(json.loads(json.dumps(recipe, default=str)))
-    except (OSError, yaml.YAMLError, ValueError, TypeError) as error:
-        cause = " ".join(str(error).split())
-        raise InputError(f"{path}: cannot be read as a recipe: {cause}. Restore it from a copy.") from error
-    check_version(settings, READS_VERSION, path)
-    return settings
+    document = Document(str(path))
+    root = document.read(path)
+    recipe = root and document.value(root, typed=True)
+    with reading(path):
+        return check_version(flatten_recipe(recipe), RECIPE_VERSION, path)
 
 
 def _read_summary(path: Path) -> Summary:
     if not path.exists():
         return Summary()
     try:
-        return Summary.model_validate(read_versioned(path, READS_VERSION))
+        return Summary.model_validate(read_versioned(path, SUMMARY_VERSION))
     except ValidationError as error:
         key = ".".join(map(str, error.errors()[0]["loc"]))
         raise InputError(f"{path}: {key} is damaged. Restore the file from a copy, or delete it.") from error
@@ -184,7 +180,7 @@ def _read_rows(path: Path, warnings: list[str]) -> list[Row]:
                 raise InputError(f"{place}: is not JSON. Delete the line, or restore the file from a copy.") from error
             warnings.append(f"{place} is incomplete, and is left out. The run may still be training.")
             break
-        check_version(record, READS_VERSION, Path(place))
+        check_version(record, METRICS_VERSION, place)
         row = {key: value for key, value in record.items() if isinstance(value, int | float) and math.isfinite(value)}
         if problem := _row_problem(row, rows[-1] if rows else {}):
             raise InputError(f"{place}: {problem}. Delete the line, or restore the file from a copy.")

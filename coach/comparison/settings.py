@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from coach.grading import grader_settings
-from coach.schema import ALGORITHM_SECTIONS, RESUMABLE, Recipe
+from coach.schema import ALGORITHM_SECTIONS, RESUMABLE, Recipe, algorithm_kind
 from coach.settings import dotted, under
 
 Settings = dict[str, Any]
@@ -36,7 +36,8 @@ def flatten_recipe(recipe: Any) -> Settings:
         raise ValueError("it has no algorithm section")
     defaults = {name: field.default for name, field in Recipe.model_fields.items()}
     defaults = {name: value.model_dump() if isinstance(value, BaseModel) else value for name, value in defaults.items()}
-    section = ALGORITHM_SECTIONS.get(name := str(recipe["algorithm"].get("name", "ssma")))
+    name = str(recipe["algorithm"].get("name", "ssma"))
+    section = ALGORITHM_SECTIONS.get(str(algorithm_kind({"name": name})))
     defaults["algorithm"] = (section.model_construct().model_dump() if section else {}) | {"name": name}
     settings = dotted(defaults) | dotted(recipe)
     if not isinstance(settings["seed"], int):

@@ -10,7 +10,8 @@ from pydantic import BaseModel, ValidationError
 from coach.continual.measures import final, forgetting, gains
 from coach.reporting import table
 from rollout.errors import InputError
-from rollout.store import read_versioned, write_text
+from rollout.store import write_text
+from rollout.versions import read_versioned
 
 CONTINUAL_VERSION = 1
 MEASURES = {

@@ -30,7 +30,8 @@ from coach.tasks import TaskSet
 from rollout.data import Demonstration
 from rollout.devices.base import Teacher
 from rollout.model.caching import FeatureCache
-from rollout.store import read_versioned, write_text
+from rollout.store import write_text
+from rollout.versions import read_versioned
 
 Opener = Callable[[Recipe, Run, Sequence[Demonstration]], AbstractContextManager[Session]]
 

@@ -7,9 +7,7 @@ from contextlib import redirect_stdout
 from itertools import islice
 from pathlib import Path
 
-from coach.labelling.checking import describe_report, measure_prm
 from coach.labelling.models import Models
-from coach.labelling.pictures import draw_mistakes
 from prm.labels import SPLITS, LabelSet, read_labels
 from prm.llm.meter import METER, describe_usage
 from rollout.errors import InputError
@@ -29,6 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from coach.labelling.checking import describe_report, measure_prm  # numpy, which every command would wait for
+    from coach.labelling.pictures import draw_mistakes
+
     labels, split = LabelSet(arguments.labels), arguments.split
     if not sum(labels.count(name) for name in SPLITS if split in (name, "all")):
         raise InputError(

@@ -7,9 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from coach.recipe import SUFFIXES, find_recipe, load_recipe
+from coach.origins import Origin, find_origin
+from coach.recipe import load_recipe
 from coach.rewards import build_rewards, open_plugins
-from coach.runs import Run, find_checkpoint
+from coach.runs import Run
 from prm.llm.meter import METER
 from prm.scoring import Rewards
 from rollout.errors import InputError
@@ -22,15 +23,11 @@ class Models(ExitStack):
     def __init__(self, target: str | None, overrides: Sequence[str]) -> None:
         """`target` is a run, one of its checkpoints, or a recipe. Without one there is no PRM until it is named."""
         super().__init__()
-        self.target, self.overrides = target, overrides
-        self.found = find_checkpoint(Path(target)) if target else None
-        if self.found:
-            self.recipe = load_recipe(self.found[0].recipe_file, overrides)
-        elif target:
-            path = find_recipe(target, Path(), f"--using {target}: there is no run of that name, and ")
-            self.recipe = load_recipe(path, overrides)
-        else:
-            self.recipe = load_recipe("phone", ["prm.name=none", *overrides])
+        self.overrides = overrides
+        self.origin = (
+            find_origin(target, overrides) if target else Origin(load_recipe("phone", ["prm.name=none", *overrides]))
+        )
+        self.recipe = self.origin.recipe
         if self.recipe.prm.name == "none" and "prm" in self.recipe.algorithm.trains:
             learned = self.recipe.prm.model_copy(update={"name": "learned"})
             self.recipe = self.recipe.model_copy(update={"prm": learned})
@@ -39,13 +36,11 @@ class Models(ExitStack):
     @cached_property
     def agent(self) -> "Agent":
         from coach.agent import build_agent
-        from coach.exporting import open_checkpoint
+        from coach.exporting import load_trained
         from coach.starting import place_model
 
-        if self.found:
-            return open_checkpoint(self.found[1], self.overrides)[1]
-        if self.recipe.model.name.endswith(SUFFIXES):
-            raise InputError(f"model.name: {self.recipe.model.name} has to be trained first. Name its run instead.")
+        if self.origin.run:
+            return load_trained(self.origin)
         scratch = Run(Path(self.enter_context(tempfile.TemporaryDirectory())))
         place_model(self.recipe, self.recipe.model.name, lambda: (), scratch.own_model)
         return build_agent(self.recipe, scratch.model(self.recipe), policy_only=True)
@@ -72,6 +67,6 @@ class Models(ExitStack):
 
     @property
     def model_name(self) -> str:
-        if self.found:
-            return f"{self.found[0].folder.resolve().name} at {int(self.found[1].name)}"
+        if (run := self.origin.run) and (checkpoint := self.origin.checkpoint):
+            return f"{run.folder.resolve().name} at {int(checkpoint.name)}"
         return Path(self.recipe.model.name).name

@@ -10,9 +10,11 @@ from urllib3.exceptions import ConnectTimeoutError, HTTPError
 
 from coach.sglang.options import ADMIN_KEY_VARIABLE, KEY_VARIABLE, SGLang
 from coach.sglang.weights import Weights
+from rollout.bodies import CHUNK, TooLarge, read_body
 from rollout.errors import InputError
 
 CONNECT_SECONDS = 5
+MAX_REPLY_BYTES = 256 * 2**20
 
 
 class ServerError(OSError):
@@ -96,13 +98,17 @@ class Client:
     def _call(self, route: str, body: dict[str, Any] | None = None, admin: bool = False) -> Any:
         key, variable = (self._keys.admin, ADMIN_KEY_VARIABLE) if admin else (self._keys.sampling, KEY_VARIABLE)
         try:
-            response = self._http.request(
+            with self._http.request(
                 "GET" if body is None else "POST",
                 self.url + route,
                 json=body,
                 headers={"Authorization": f"Bearer {key}"} if key else {},
                 timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=self._timeout),
-            )
+                preload_content=False,
+            ) as response:
+                data = read_body(response.stream(CHUNK), MAX_REPLY_BYTES)
+        except TooLarge as error:
+            raise Refused(str(error)) from error
         except ConnectTimeoutError as error:  # a refused connection and an unknown host are of this class too
             raise Unreachable("it takes no connection") from error
         except HTTPError as error:
@@ -114,14 +120,14 @@ class Client:
             raise InputError(f"sglang: {self.url} has no admin key, so it takes no weights. Start it with {variable}.")
         if response.status != 200:
             kind = Failed if response.status >= 500 or response.status in (408, 429, 499) else Refused
-            raise kind(f"{route} gave HTTP {response.status}: {_reason(response.data)}")
+            raise kind(f"{route} gave HTTP {response.status}: {_reason(data)}")
         try:
-            return json.loads(response.data)
+            return json.loads(data)
         except ValueError as error:
             raise Failed(f"{route} gave no JSON") from error
 
 
-def _reason(data: bytes) -> str:
+def _reason(data: bytearray) -> str:
     """Each route has its own place for it."""
     try:
         reply = json.loads(data)

@@ -10,15 +10,15 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
 from rollout.errors import InputError
-from rollout.model.network import Network, require_file
-from rollout.model.source import ADAPTER_FILE
+from rollout.model.network import Network
+from rollout.model.source import ADAPTER_FILE, ADAPTER_TENSORS
+from rollout.model.weights import require_file
 
 Kind = Literal["adapter", "full", "base"]  # "base" is the model that the server started with
 
 NAME_PREFIX = "coach-"
 PROJECTIONS = ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj")
 
-_TENSORS_FILE = "adapter_model.safetensors"
 _UNREAD = ("use_rslora", "use_dora", "rank_pattern", "alpha_pattern", "modules_to_save", "lora_bias")
 
 
@@ -64,10 +64,10 @@ def check_adapter(folder: Path, decoder: str) -> int:
     if unread := [key for key in _UNREAD if config.get(key)]:
         raise InputError(f"{where} uses {unread[0]}, which SGLang does not apply. {fix}")
     try:
-        with safe_open(require_file(folder / _TENSORS_FILE), "pt") as tensors:
+        with safe_open(require_file(folder / ADAPTER_TENSORS), "pt") as tensors:
             names = tensors.keys()
     except SafetensorError as error:
-        raise InputError(f"{where} cannot be read: {error}. Restore {_TENSORS_FILE}.") from error
+        raise InputError(f"{where} cannot be read: {error}. Restore {ADAPTER_TENSORS}.") from error
     for name in names:
         if f"{decoder}.layers." not in name or ".lora_" not in name or not _targets([name]) <= set(PROJECTIONS):
             raise InputError(f"{where} holds {name}, and SGLang adapts only the language layers' projections. {fix}")
@@ -87,7 +87,7 @@ def _write_adapter(network: Network, folder: Path) -> None:
     }
     config = network.model.peft_config["default"]
     described = {"peft_type": "LORA", "r": config.r, "lora_alpha": config.lora_alpha}
-    save_file(tensors, folder / _TENSORS_FILE)
+    save_file(tensors, folder / ADAPTER_TENSORS)
     (folder / ADAPTER_FILE).write_text(json.dumps(described | {"target_modules": sorted(_targets(tensors))}))
 
 

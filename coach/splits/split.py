@@ -8,8 +8,9 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from rollout.errors import InputError
-from rollout.store import read_versioned, write_text
+from rollout.store import write_text
 from rollout.types import Task
+from rollout.versions import read_versioned
 
 SPLIT_VERSION = 1
 

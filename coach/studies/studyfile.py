@@ -14,6 +14,7 @@ from coach.settings import Key, Reader, Setting, extend_key, read_override, refu
 from coach.studies.resources import KINDS
 from rollout.documents import plain_key
 from rollout.errors import InputError, Problems, suggest
+from rollout.versions import check_typed_version
 
 VERSION = 1
 MAX_ARMS = 100
@@ -92,12 +93,8 @@ class _StudyReader(Reader):
     def check_version(self, root: yaml.MappingNode) -> None:
         """Comes first, since another version's keys would only give misleading errors."""
         for name, node in self.entries(root):
-            if plain_key(name.value) == "version" and node.value not in (str(VERSION), f"{VERSION}.0"):
-                found = f"{self.value(node, typed=False)!s:.20}"
-                place = self.place(name.start_mark.line + 1)
-                raise InputError(
-                    f"{place}: has format version {found}, and this release reads {VERSION}. Upgrade android-coach."
-                )
+            if plain_key(name.value) == "version":
+                check_typed_version(self.value(node, typed=False), VERSION, self.place(name.start_mark.line + 1))
 
     def layer(self, node: yaml.Node, line: int, known: Sequence[str]) -> Layer:
         settings: list[Setting] = []
@@ -143,7 +140,7 @@ class _StudyReader(Reader):
                 self.arms[name] = self.layer(child, at, _ARM_KEYS)
 
     def _lines(self, node: yaml.Node, line: int, example: str) -> Iterator[tuple[str, yaml.Node, int]]:
-        self.count(node, 0, line)
+        self.check(node, 0, line)
         if isinstance(node, yaml.MappingNode):
             yield from ((name.value, child, name.start_mark.line + 1) for name, child in self.entries(node))
         elif not node.tag.endswith("null"):

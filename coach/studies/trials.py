@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from coach.continual.options import stage_order
-from coach.runs import SUMMARY_VERSION, Run
+from coach.runs import METRICS_FILE, SUMMARY_VERSION, Run
 from coach.schema import Recipe
 from coach.studies.resources import Need
-from rollout.store import read_versioned
+from rollout.versions import read_versioned
 
 TAIL_BYTES = 256 * 1024
 
@@ -75,7 +75,7 @@ class Trial:
 
 
 def _last_counters(run: Run) -> tuple[float, float, float]:
-    for line in reversed(read_tail(run.folder / "metrics.jsonl").splitlines()):
+    for line in reversed(read_tail(run.folder / METRICS_FILE).splitlines()):
         with suppress(ValueError, KeyError, TypeError):  # the last row may be half written
             row = json.loads(line)
             return int(row["iteration"]), int(row["device_steps"]), float(row["seconds"])

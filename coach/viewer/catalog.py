@@ -1,7 +1,6 @@
 """Reads a run one iteration at a time, while a trainer may be adding, replacing and deleting iterations."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -14,9 +13,8 @@ from coach.viewer.details import describe_episode
 from coach.viewer.filters import Filters
 from coach.viewer.rows import Row, read_row
 from rollout.errors import InputError, describe, suggest
+from rollout.store import DIGEST
 from rollout.types import Episode
-
-_DIGEST = re.compile(r"[0-9a-f]{32}")
 
 
 class Gone(InputError):
@@ -57,8 +55,8 @@ class Catalog:
         return f"{folder.parent.name}/{folder.name}" if folder.name.startswith("seed-") else folder.name
 
     def iterations(self) -> list[int]:
-        """Newest first. Unlike `batches`, `begun` passes over stray files such as "000003 copy.jsonl"."""
-        return [iteration for iteration in reversed(self.store.begun()) if self.store.index(iteration).is_file()]
+        """Newest first."""
+        return self.store.batches()[::-1]
 
     def stamp(self, iteration: int) -> str:
         """Changes when an iteration is played again after a resume, or its scores arrive."""
@@ -105,7 +103,7 @@ class Catalog:
     def screenshot(self, iteration: int, digest: str) -> bytes:
         """Neither a made-up digest nor a link reaches a file outside the run's episodes."""
         path = self.store.beside(iteration, f"{digest}.png")
-        if not _DIGEST.fullmatch(digest) or not Path(os.path.realpath(path)).is_relative_to(self._root()):
+        if not DIGEST.fullmatch(digest) or not Path(os.path.realpath(path)).is_relative_to(self._root()):
             raise Gone(f"{path}: is not one of the run's screenshots. Restore the run from a copy.")
         with self._reading(iteration, path):
             return path.read_bytes()

@@ -18,7 +18,7 @@ def describe_episode(episode: Episode, scores: Sequence[StepScores]) -> dict[str
         "seed": str(episode.task.seed),  # JavaScript would round a large one
         "device": episode.device,
         "end": episode.end,
-        "outcome": verdict(outcome),
+        "outcome": verdict(outcome, episode.end),
         "score": _finite(outcome.score) if outcome else None,
         "side_effects": outcome.side_effects if outcome else (),
         "solved_at_reset": bool(outcome and outcome.solved_at_reset),

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 
 from rollout.errors import InputError
 
-OUTCOMES = ("success", "failure", "faulted")
+OUTCOMES = ("success", "failure", "faulted", "unjudged")
 
 _RANGE = re.compile(r"([0-9]{1,9})(-([0-9]{0,9}))?")
 

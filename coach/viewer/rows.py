@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rollout.store import EPISODE_VERSION, check_version
+from rollout.store import EPISODE_VERSION
 from rollout.types import Outcome
+from rollout.versions import check_version
 
 # A quote inside a JSON string is escaped, so no reply or instruction can imitate these.
 _STEPS, _STEP_END = b', "steps": [{"instruction": ', b'], "executed": '
@@ -29,11 +30,21 @@ def read_row(text: bytes, iteration: int, line: int, path: Path) -> Row:
     check_version(record, EPISODE_VERSION, path)
     outcome = Outcome(record["outcome"]["score"], record["outcome"]["side_effects"]) if record["outcome"] else None
     side_effects = len(outcome.side_effects) if outcome else 0
-    return Row(iteration, line, str(record["task"]["template"]), verdict(outcome), instruction, steps, side_effects)
+    return Row(
+        iteration,
+        line,
+        str(record["task"]["template"]),
+        verdict(outcome, record["end"]),
+        instruction,
+        steps,
+        side_effects,
+    )
 
 
-def verdict(outcome: Outcome | None) -> str:
-    return "faulted" if outcome is None else "success" if outcome.success else "failure"
+def verdict(outcome: Outcome | None, end: str) -> str:
+    if outcome is None:
+        return "faulted" if end == "faulted" else "unjudged"
+    return "success" if outcome.success else "failure"
 
 
 def _skim(text: bytes) -> tuple[dict[str, Any], str, int] | None:

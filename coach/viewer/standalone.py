@@ -28,11 +28,7 @@ def write_page(catalog: Catalog, filters: Filters, limit: int, path: Path) -> st
     try:
         _check_target(path)
         with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
-            try:
-                file.writelines(render_page(settings, _blocks(catalog, rows)))
-            except BaseException:
-                partial.unlink()
-                raise
+            file.writelines(render_page(settings, _blocks(catalog, rows)))
     except OSError as error:
         raise InputError(f"--html {path}: cannot be written: {error.strerror}. Choose another place.") from error
     wrote = f"Wrote {len(rows):,} episode{'s' * (len(rows) != 1)} to {path} ({path.stat().st_size / 1e6:.1f} MB)."

@@ -5,7 +5,6 @@ import hashlib
 import json
 import math
 import os
-import re
 import threading
 import uuid
 from collections.abc import Mapping, Sequence
@@ -18,7 +17,9 @@ from platformdirs import user_cache_path
 from pydantic import BaseModel, ConfigDict, Field
 
 from prm.llm.meter import METER
+from prm.llm.replies import Usage, read_completion, read_verdict
 from prm.protocol import JudgeError
+from rollout.bodies import read_body
 from rollout.errors import InputError, suggest
 from rollout.png import encode_png
 
@@ -26,13 +27,13 @@ CACHE_VERSION = 1
 CACHE_VARIABLE = "COACH_JUDGE_CACHE"
 DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
 
-_VERDICT = re.compile(r'"verdict"\s*:\s*"([\w -]{1,40})"', re.IGNORECASE)
+MAX_REPLY_BYTES = 4 * 2**20
 
 
 class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
-    base_url: str = Field(pattern=r"(?i)^https?://[^\s@?#]+$")
+    base_url: str = Field(pattern=r"(?i)^https?://([\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?(/[^\s@?#]*)?$")
     model: str = Field(min_length=1)
     api_key_env: str = DEFAULT_KEY_VARIABLE
     prompt: str | None = Field(None, min_length=1)
@@ -115,32 +116,29 @@ class Endpoint:
         return {name: value for name, value in (request | options.request).items() if value is not None}
 
     def _send(self, request: dict[str, Any]) -> str:
-        import openai
-
         METER.check()
         if METER.max_cost is not None and None in (self.options.input_price, self.options.output_price):
             raise JudgeError("budget.judge_cost needs prices. Give the judge input_price and output_price")
         named = {name: request[name] for name in ("model", "messages")}
         others = {name: value for name, value in request.items() if name not in named}
         try:
-            reply = self._client.chat.completions.create(**named, extra_body=others)
-        except (openai.OpenAIError, ValueError) as error:
+            with self._client.chat.completions.with_streaming_response.create(**named, extra_body=others) as response:
+                body = read_body(response.iter_bytes(), MAX_REPLY_BYTES)
+        except Exception as error:  # once the headers have come, the client lets its transport's own errors through
             raise JudgeError(f"{self.options.base_url} {self._explain(error)}") from None  # its text may hold the key
-        self._count(getattr(reply, "usage", None))
-        choice = next(iter(getattr(reply, "choices", None) or ()), None)
-        if getattr(choice, "message", None) is None:
-            raise JudgeError(
-                f"{self.options.base_url} gave no chat completion. Check base_url, which often ends in /v1"
-            )
-        assert choice
+        reply = read_completion(body, self.options.base_url)
+        self._count(reply.usage)
+        choice = reply.choices[0]
         if choice.message.refusal or choice.finish_reason == "content_filter":
             raise JudgeError(f"the model refused: {self._hide(choice.message.refusal or 'content filter'):.200}")
         if choice.finish_reason == "length":
             raise JudgeError(f"the reply was cut off at {self.options.max_tokens} tokens. Raise max_tokens")
-        return self._hide(str(choice.message.content or ""))
+        if choice.finish_reason in ("abort", "error", "repetition"):  # SGLang's and vLLM's, with a part of the text
+            raise JudgeError(f"the server gave up on the reply ({choice.finish_reason}). See its log")
+        return self._hide(choice.message.text)
 
-    def _count(self, usage: Any) -> None:
-        read, written = (getattr(usage, name, None) or 0 for name in ("prompt_tokens", "completion_tokens"))
+    def _count(self, usage: Usage | None) -> None:
+        read, written = (usage.prompt_tokens or 0, usage.completion_tokens or 0) if usage else (0, 0)
         cost = (read * (self.options.input_price or 0) + written * (self.options.output_price or 0)) / 1e6
         METER.add({"requests": 1, "input_tokens": read, "output_tokens": written, "cost": cost})
         if usage is None and (METER.max_tokens is not None or METER.max_cost is not None):
@@ -167,16 +165,6 @@ class Endpoint:
             if entry["version"] == CACHE_VERSION and entry["verdict"] in self.verdicts:
                 return entry["verdict"]
         return None
-
-
-def read_verdict(text: str, verdicts: Sequence[str]) -> str:
-    """The last "verdict" field after any thinking. Prose is never searched: it often names the verdict it rejects."""
-    found = _VERDICT.findall(text.rpartition("</think>")[2])
-    verdict = re.sub("[ -]", "_", found[-1].strip().lower()) if found else None
-    if verdict is None or verdict not in verdicts:
-        said = f"has no verdict: {text[-120:]!r}" if text.strip() else "is empty"
-        raise JudgeError(f"the reply {said}. Use a model or server that keeps to a JSON schema")
-    return verdict
 
 
 def _read_key(variable: str) -> str:

@@ -45,14 +45,18 @@ def read_demonstrations(path: str | Path, images: str | Path | None = None) -> I
     """One episode at a time. `images` is the folder of the screenshots that rows name, by default the file's own."""
     folder = Path(images or Path(path).parent)
     for name, own in groupby(read_rows(Path(path)), _episode_name):
+        rows, length = list(islice(own, MAX_STEPS + 1)), 0
+        for row in rows:  # before any screenshot is decoded
+            with row.reading():
+                length += 1 if row.get("actions") is None else max(1, len(_list(row.need("actions"))))
+            if length > MAX_STEPS:
+                raise row.error(f"its episode is past the limit of {MAX_STEPS} steps", "Split or remove the episode")
         steps: list[Shown] = []
         app = category = ""
-        for row in own:
+        for row in rows:
             with row.reading():
                 app, category = app or _text(row.get("app") or ""), category or _text(row.get("category") or "")
-                steps += islice(_read(row, folder), MAX_STEPS + 1)
-            if len(steps) > MAX_STEPS:
-                raise row.error(f"its episode is past the limit of {MAX_STEPS} steps", "Split or remove the episode")
+                steps += _read(row, folder)
         if steps:
             yield Demonstration(name, tuple(steps), app, category)
 

@@ -15,7 +15,9 @@ from typing import Any, TextIO
 from rollout.documents import plain_key
 from rollout.errors import InputError
 
-MAX_ROW_BYTES = 512 * 2**20  # an episode with its screenshots
+MAX_ROW_BYTES = 128 * 2**20  # an episode with its screenshots
+MAX_ROW_VALUES = 2_000_000
+MAX_CSV_LINE = 2**20
 MAX_TITLE_LINES = 20
 CHUNK = 2**16
 
@@ -110,14 +112,17 @@ def _json_objects(file: TextIO, name: str) -> Iterator[tuple[int, dict[str, Any]
             return
         if len(text) - start > MAX_ROW_BYTES:
             raise _too_large(f"{name}:{line}")
-        more = file.read(max(CHUNK, len(text) - start))  # doubling keeps a long row linear
+        pending = len(text) - start
+        more = file.read(max(CHUNK, min(pending, MAX_ROW_BYTES - pending)))  # doubling keeps a long row linear
         text, start, ended = text[start:] + more, 0, not more
+        if text.count(",") > MAX_ROW_VALUES:  # each would take many times its bytes in memory
+            raise InputError(f"{name}:{line}: is past the limit of {MAX_ROW_VALUES:,} values for a row. Split it.")
 
 
 def _csv_rows(path: Path) -> Iterator[Row]:
     with path.open(encoding="utf-8-sig", newline="") as file:
         first, delimiter, header = _find_header(file, path)
-        reader, line = csv.reader(file, delimiter=delimiter, skipinitialspace=True), first + 1
+        reader, line = csv.reader(_lines(file), delimiter=delimiter, skipinitialspace=True), first + 1
         try:
             for cells in reader:
                 row = Row.of(f"{path}:{line}", dict(zip(header, cells, strict=False)))
@@ -130,6 +135,13 @@ def _csv_rows(path: Path) -> Iterator[Row]:
                 line = first + 1 + reader.line_num
         except csv.Error as error:
             raise InputError(f"{path}:{line}: {error}. Close the row's quotes.") from error
+
+
+def _lines(file: TextIO) -> Iterator[str]:
+    while line := file.readline(MAX_CSV_LINE + 1):
+        if len(line) > MAX_CSV_LINE:
+            raise csv.Error(f"a line is past the limit of {MAX_CSV_LINE // 2**20} MB")
+        yield line
 
 
 def _find_header(file: TextIO, path: Path) -> tuple[int, str, list[str]]:
@@ -154,7 +166,7 @@ def _parquet_rows(path: Path) -> Iterator[Row]:
     from pyarrow.parquet import ParquetFile
 
     try:
-        with ParquetFile(path, buffer_size=CHUNK, pre_buffer=False) as file:
+        with ParquetFile(path, buffer_size=CHUNK, pre_buffer=False, page_checksum_verification=True) as file:
             records = (record for batch in file.iter_batches(batch_size=8) for record in batch.to_pylist())
             for number, record in enumerate(records, 1):
                 yield Row.of(f"{path}: row {number}", record)

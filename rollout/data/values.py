@@ -1,6 +1,7 @@
 """A row's screenshots and actions. A mistake is a ValueError, which the row's reader gives a place."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from io import BytesIO
@@ -14,7 +15,7 @@ from rollout import actions
 from rollout.actions import DIRECTIONS, KEYS, Action, action_from_json, scroll
 from rollout.documents import plain_key
 from rollout.errors import DeviceFault
-from rollout.png import MAX_PIXELS, open_png
+from rollout.png import MAX_BYTES, MAX_PIXELS, check_size, open_png
 from rollout.types import Box, Screen
 
 MAX_STEPS = 1000  # of an episode
@@ -44,16 +45,21 @@ def read_screen(value: Any, folder: Path) -> Screen:
     if isinstance(value, Mapping):
         value = value.get("bytes") or value["path"]
     source = BytesIO(value) if isinstance(value, bytes) else _find(str(value), folder)
+    name = source if isinstance(source, Path) else "a screenshot"
+    if (source.stat().st_size if isinstance(source, Path) else len(value)) > MAX_BYTES:
+        raise ValueError(f"{name} is past the limit of {MAX_BYTES // 2**20} MB")
     try:
         with Image.open(source, formats=("PNG", "JPEG", "WEBP")) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise ValueError(f"the screenshot is {image.width}x{image.height}, past {MAX_PIXELS} pixels")
+            check_size(image)
             image.load()
             if image.format == "PNG":  # kept as it is, since encoding takes longer than all the rest
                 return Screen.of(open_png(source.read_bytes() if isinstance(source, Path) else value))
             return Screen.of(image)
-    except (OSError, SyntaxError, Image.DecompressionBombError, DeviceFault) as error:
-        name = source if isinstance(source, Path) else "a screenshot"
+    except DeviceFault as error:
+        raise ValueError(f"{name}: {error}") from error
+    except Image.DecompressionBombError as error:
+        raise ValueError(f"{name} is past the limit of {MAX_PIXELS:,} pixels") from error
+    except (OSError, SyntaxError) as error:
         raise ValueError(f"{name} is not a whole PNG, JPEG or WebP image") from error
 
 
@@ -61,7 +67,7 @@ def _find(name: str, folder: Path) -> Path:
     """Public files name folders on their authors' machines, so the name alone is enough."""
     given = PurePosixPath(name.replace("\\", "/"))
     for path in (folder / given, folder / given.name):
-        if path.is_file():
+        if os.path.isfile(path):
             return path
     raise ValueError(f"there is no screenshot {given} in {folder}, which --images or data.images can change")
 
@@ -115,8 +121,12 @@ def build_action(name: str, size: Size, pixels: list[float], text: str) -> Actio
             return actions.OpenApp(text)
         case "finish":
             return actions.Finish(text)
-        case "back" | "home" | "wait":
-            return {"back": actions.Back(), "home": actions.Home(), "wait": actions.Wait()}[verb]  # type: ignore[return-value]
+        case "back":
+            return actions.Back()
+        case "home":
+            return actions.Home()
+        case "wait":
+            return actions.Wait()
     raise ValueError(f'"{name:.40}" is not an action: start it with one of {", ".join(_VERBS)}')
 
 

@@ -10,7 +10,11 @@ from PIL import Image
 from rollout.actions import Action, Finish
 from rollout.errors import DeviceFault, InputError
 from rollout.plugins import locate
+from rollout.png import check_size
 from rollout.types import Box, Observation, Outcome, Task, Template
+
+MAX_INSTRUCTION = 20_000  # characters
+FREE_PLAY = "free play"  # a template that sets nothing up. A typed instruction starts there, if a device has one
 
 
 @runtime_checkable
@@ -105,6 +109,21 @@ class Checkable(Protocol):
         """Tasks that score 0 as they start, and how to make them score 1."""
 
 
+def check_observation(seen: Observation, who: str) -> None:
+    if not isinstance(seen, Observation) or not isinstance(seen.screenshot, Image.Image):
+        raise DeviceFault(f"{who} gave {seen!r:.80}; return an Observation with a PIL image")
+    if not isinstance(seen.instruction, str):
+        raise DeviceFault(f"{who} gave the instruction {seen.instruction!r:.80}; return text")
+    if len(seen.instruction) > MAX_INSTRUCTION:
+        raise DeviceFault(f"{who} gave an instruction past the limit of {MAX_INSTRUCTION:,} characters")
+    check_size(seen.screenshot)
+
+
+def check_outcome(outcome: Outcome, who: str) -> None:
+    if not isinstance(outcome, Outcome) or not math.isfinite(outcome.score):
+        raise DeviceFault(f"{who} gave {outcome!r:.80}; return Outcome(score), with a finite score")
+
+
 def check_device(device: Device, task: Task | None = None) -> Observation:
     """Plays one empty episode and returns its first screen. Raises InputError that says what to fix."""
     where = type(device).__name__
@@ -115,12 +134,9 @@ def check_device(device: Device, task: Task | None = None) -> Observation:
                 f"device: {where}.templates gave {templates!r:.80}; return Templates with max_steps above 0."
             )
         first = device.reset(task or Task(templates[0].name, 0))
-        for method, seen in (("reset", first), ("step", device.step(Finish()))):
-            if not isinstance(seen, Observation) or not isinstance(seen.screenshot, Image.Image):
-                raise InputError(f"device: {where}.{method} gave {seen!r:.80}; return an Observation with a PIL image.")
-        outcome = device.judge()
-        if not isinstance(outcome, Outcome) or not math.isfinite(outcome.score):
-            raise InputError(f"device: {where}.judge gave {outcome!r:.80}; return Outcome(score), with a finite score.")
+        check_observation(first, f"{where}.reset")
+        check_observation(device.step(Finish()), f"{where}.step")
+        check_outcome(device.judge(), f"{where}.judge")
     except InputError:
         raise
     except Exception as error:

@@ -4,6 +4,7 @@ import importlib.util
 import re
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,13 +12,17 @@ from typing import Any, ClassVar
 from PIL import Image
 from pydantic import PositiveFloat, PositiveInt, validate_call
 
-from rollout.actions import Action, Key, LongPress, Swipe, Tap, Type
+from rollout.actions import DIRECTIONS, MAX_SECONDS, Action, Key, LongPress, OpenApp, Swipe, Tap, Type, Wait
 from rollout.devices.base import Caption, Lesson, Move
 from rollout.devices.chromium import find_chromium, launch_failure, launch_options
 from rollout.errors import InputError
 from rollout.types import Observation, Outcome, Task, Template
 
 WIDTH, HEIGHT = 160, 210
+DRAG_STEPS = 5  # jQuery UI starts a drag only once the mouse has moved
+_DRAGGED = re.compile("drag|draw|highlight|resize|slider")  # pages that are named for it
+_KEYS = {"enter": "Enter", "tab": "Tab", "space": "Space", "escape": "Escape", "del": "Backspace"}
+_KEYS |= {"forward_del": "Delete", **{f"dpad_{side}": f"Arrow{side.title()}" for side in DIRECTIONS}}
 HOLD_MILLISECONDS = 600
 
 _FLAGS = ["--disable-gpu", "--disable-partial-raster"]  # partial redraws differ in their last bit
@@ -112,13 +117,22 @@ class MiniWoB:
                 mouse.click(x, y)
             case LongPress(x, y):
                 mouse.click(x, y, delay=HOLD_MILLISECONDS)
+            case Swipe(x, y, x2, y2) if _DRAGGED.search(self._page.url.rpartition("/")[2]):
+                mouse.move(x, y)
+                mouse.down()
+                mouse.move(x2, y2, steps=DRAG_STEPS)
+                mouse.up()
             case Swipe(x, y, x2, y2):
                 mouse.move(x, y)
                 mouse.wheel(x - x2, y - y2)
             case Type(text, enter):
                 self._page.keyboard.type(text + "\n" * enter)
-            case Key("enter"):
-                self._page.keyboard.press("Enter")
+            case Key(name) if name in _KEYS:
+                self._page.keyboard.press(_KEYS[name])
+            case Key() | OpenApp():
+                return replace(self._observe(), refused=f"a web page cannot do {action}")
+            case Wait(seconds):
+                self._page.wait_for_timeout(1000 * min(seconds, MAX_SECONDS))
         return self._observe()
 
     def judge(self) -> Outcome:

@@ -18,6 +18,7 @@ BUILT_IN = {
     "planner": "rollout.formats.planner:Planner",
     "compact-planner": "rollout.formats.planner:CompactPlanner",
 }
+MAX_REPLY = 1_000_000  # characters
 PLANNERS = ("planner", "compact-planner")
 
 
@@ -30,6 +31,8 @@ def load_format(name: str, args: Mapping[str, Any]) -> Format:
 
 def parse(name: str, text: str, width: int, height: int, max_pixels: int | None = None) -> Any:
     """The action in a model's reply, in device pixels, or a planner's Intent. Raises ValueError if there is none."""
+    if len(text) > MAX_REPLY:
+        raise ValueError(f"the reply is past the limit of {MAX_REPLY:,} characters")
     try:
         return load_format(name, {}).parse(text, width, height, max_pixels)
     except InputError as error:

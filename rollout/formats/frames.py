@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rollout.png import MAX_ASPECT
+
 Size = tuple[int, int]
 
 THOUSANDTHS = (1000, 1000)
-MAX_ASPECT = 200
 OVERSHOOT = 1.02  # a point this little past the edge means the edge
 
 

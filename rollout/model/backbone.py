@@ -52,7 +52,7 @@ class Backbone:
         markup = format.markup if isinstance(format, PretrainedFormat) else ()
         self._special = re.compile("|".join(re.escape(token) for token in special if token not in markup))
         self.cache = FeatureCache(cache_megabytes)
-        self._chat_tokens = lru_cache(maxsize=4096)(self._tokenise_chat)
+        self.chat_tokens = lru_cache(maxsize=4096)(self._tokenise_chat)
         self.tokenise = lru_cache(maxsize=16384)(self._tokenise)
         self._image_length = lru_cache(maxsize=256)(self._count_image_tokens)
         self._trains_vision = False
@@ -80,7 +80,7 @@ class Backbone:
         known = features or {}
         known = known | self.features([screen for screens in shown for screen in screens if screen.digest not in known])
         return [
-            self._assemble(self._chat_tokens(_without_images(chat)), [known[screen.digest] for screen in screens])
+            self._assemble(self.chat_tokens(without_images(chat)), [known[screen.digest] for screen in screens])
             for chat, screens in zip(chats, shown, strict=True)
         ]
 
@@ -88,7 +88,7 @@ class Backbone:
         """In tokens, without running the vision tower."""
         chat = self.format.messages(state)
         sizes = [part.size for message in chat for part in message.parts if isinstance(part, Screen)]
-        return sum(map(len, self._chat_tokens(_without_images(chat)))) + sum(map(self._image_length, sizes))
+        return sum(map(len, self.chat_tokens(without_images(chat)))) + sum(map(self._image_length, sizes))
 
     def passes(self, states: Sequence[State], reply_lengths: Sequence[int], screens: int) -> list[list[int]]:
         """Indices of the states that go through the model together, each with this many tokens of replies."""
@@ -181,5 +181,5 @@ class Backbone:
         return Prompt(joined, torch.cat(positions, dim=1), joined == self.model.config.image_token_id, embeddings)
 
 
-def _without_images(chat: Sequence[Message]) -> tuple[tuple[str, tuple[str | None, ...]], ...]:
+def without_images(chat: Sequence[Message]) -> tuple[tuple[str, tuple[str | None, ...]], ...]:
     return tuple((m.role, tuple(part if isinstance(part, str) else None for part in m.parts)) for m in chat)

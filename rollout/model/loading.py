@@ -13,6 +13,7 @@ from safetensors import SafetensorError
 from rollout.errors import InputError
 from rollout.model.families import FAMILIES
 from rollout.model.source import SHIPPED, UNTRAINED, Source, find_source
+from rollout.model.weights import load_base
 
 HUB_SECONDS = 10
 
@@ -43,7 +44,7 @@ def choose_device(name: str) -> torch.device:
 def load_model(name: str, device: torch.device, dtype: torch.dtype) -> tuple[Any, Any, Source]:
     source = check_model(name)
     try:
-        model = hf.AutoModelForImageTextToText.from_pretrained(source.base, dtype=dtype, use_safetensors=True)
+        model = load_base(source.base, dtype)
         processor = hf.AutoProcessor.from_pretrained(source.processor)
     except (OSError, ValueError, SafetensorError) as error:
         raise _unloadable(name, error) from error

@@ -12,15 +12,15 @@ from typing import Any, Literal
 
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
-from safetensors.torch import load_model, save_model
+from safetensors.torch import save_model
 from torch import Tensor, nn
 
-from rollout.errors import InputError
 from rollout.model.backbone import Backbone
 from rollout.model.forward import Cache, run_decoder
 from rollout.model.layers import Projection
 from rollout.model.packing import Inputs
 from rollout.model.source import ADAPTER_FILE
+from rollout.model.weights import load_adapter, load_into
 
 Tuning = Literal["lora", "full", "frozen"]
 
@@ -40,11 +40,10 @@ class Network(nn.Module):
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             if saved and has_adapter:
-                require_file(saved / "adapter_model.safetensors")
-                model = PeftModel.from_pretrained(model, saved, is_trainable=tuning == "lora")
+                model = load_adapter(model, saved, trainable=tuning == "lora")
                 model = model.merge_and_unload() if tuning == "full" else model
             elif saved:
-                load_model(model.get_submodule(backbone.family.decoder), require_file(saved / DECODER_FILE))
+                load_into(model.get_submodule(backbone.family.decoder), saved / DECODER_FILE)
             if tuning == "lora" and not has_adapter:
                 projections = rf"{re.escape(backbone.family.decoder)}\.layers\..*_proj"
                 model = get_peft_model(model, LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=projections))
@@ -109,14 +108,6 @@ class Network(nn.Module):
 
     def _language(self, model: Any) -> list[nn.Parameter]:
         return [*model.get_submodule(self.backbone.family.decoder).parameters(), *model.lm_head.parameters()]
-
-
-def require_file(path: Path) -> Path:
-    if not path.is_file():
-        raise InputError(
-            f"{path} is missing, and the weights cannot load without it. Restore it or use another folder."
-        )
-    return path
 
 
 def _copy(module: Any, own: Sequence[nn.Parameter]) -> Any:

@@ -4,14 +4,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_model, save_model
+from safetensors.torch import save_model
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from rollout.model.backbone import Backbone
 from rollout.model.neighbour_head import NeighbourHead, neighbour_inputs
-from rollout.model.network import Network, Tuning, require_file
+from rollout.model.network import Network, Tuning
 from rollout.model.packing import Tokens, pack
+from rollout.model.weights import load_into
 from rollout.types import Group
 
 HEAD_FILE, NEIGHBOUR_FILE = "head.safetensors", "neighbour_head.safetensors"
@@ -41,10 +42,10 @@ class Scorer(nn.Module):
         noise = torch.randn(self.head.weight.shape, generator=torch.Generator().manual_seed(seed))
         self.head.weight.data.copy_(0.5 * noise)
         if saved:
-            load_model(self.head, require_file(saved / HEAD_FILE))
+            load_into(self.head, saved / HEAD_FILE)
         self.neighbour_head = NeighbourHead(self.head.in_features, seed).to(self.network.device) if neighbours else None
         if self.neighbour_head and saved and (saved / NEIGHBOUR_FILE).exists():
-            load_model(self.neighbour_head, saved / NEIGHBOUR_FILE)
+            load_into(self.neighbour_head, saved / NEIGHBOUR_FILE)
 
     def forward(self, groups: Sequence[Group]) -> Tensor:
         """One value per candidate of each group, in order. -> [candidates]."""

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rollout.errors import InputError
-from rollout.store import read_versioned
+from rollout.versions import read_versioned, reading
 
 EXPORT_VERSION = 1
 EXPORT_FILE = "coach.json"
-ADAPTER_FILE = "adapter_config.json"
+ADAPTER_FILE, ADAPTER_TENSORS = "adapter_config.json", "adapter_model.safetensors"
 BASE_FOLDER = "base"
 SCORERS = ("critic", "prm")
 SHIPPED = {
@@ -37,8 +37,11 @@ def find_source(name: str) -> Source:
     saved = {role: folder / role for role in SCORERS if (folder / role).is_dir()}
     if not (folder / ADAPTER_FILE).is_file():
         return Source(str(folder), str(folder), saved)
-    named = json.loads((folder / ADAPTER_FILE).read_bytes())["base_model_name_or_path"]
+    with reading(folder / ADAPTER_FILE):
+        named = json.loads((folder / ADAPTER_FILE).read_bytes()).get("base_model_name_or_path")
     base = str(folder / BASE_FOLDER) if (folder / BASE_FOLDER).is_dir() else named
+    if not base or not isinstance(base, str):
+        raise InputError(f"{folder / ADAPTER_FILE}: names no base model. Set its base_model_name_or_path.")
     return Source(
         base, str(folder) if (folder / "tokenizer_config.json").is_file() else base, saved | {"actor": folder}
     )

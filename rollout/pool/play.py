@@ -1,7 +1,6 @@
 """One episode on one device."""
 
 import asyncio
-import math
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
@@ -9,10 +8,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, TypeVar
 
-from PIL import Image
-
 from rollout.actions import Action, AskUser, Finish
-from rollout.devices.base import Device
+from rollout.devices.base import Device, check_observation, check_outcome
 from rollout.errors import DeviceFault, InputError
 from rollout.pool.seat import Seat
 from rollout.seeds import derive_seed
@@ -53,6 +50,7 @@ class Job:
     seed: int
     keep: Callable[[list[Episode]], list[Episode]] | None = None  # gets the job's episodes as soon as it ends
     fork: Fork | None = None  # where to start. The steps before it count towards max_steps
+    instruction: str = ""  # in place of the task's. Unless they say the same, the device's check gives no outcome
 
     def turn_seed(self, step: int) -> int:
         return derive_seed(self.seed, self.task, step)
@@ -86,7 +84,8 @@ async def play(
     outcome, fault, state = None, "", None
     try:
         seen = await timed("reset", seat.call("reset", lambda device: _see(device.reset(job.task))))
-        state, unsaid, dialogue = State(seen.instruction, seen.screen), seen.unsaid, ""
+        typed = "" if _words(job.instruction) == _words(seen.instruction) else job.instruction
+        state, unsaid, dialogue = State(typed or seen.instruction, seen.screen), "" if typed else seen.unsaid, ""
         if fork := job.fork:
             await timed("reset", seat.call("reset", lambda device: device.restore(fork.snapshot)))
             state, dialogue = fork.state, fork.state.instruction[len(seen.instruction) :]
@@ -102,7 +101,9 @@ async def play(
             steps.append(Step(state, candidates))
             chosen, action = steps[-1].chosen, steps[-1].chosen.device_action
             if isinstance(action, AskUser):
-                answer = await timed("step", asyncio.to_thread(user, seen.instruction, unsaid, action.question))
+                answer = await timed(
+                    "step", asyncio.to_thread(user, typed or seen.instruction, unsaid, action.question)
+                )
                 dialogue += exchange(action.question, answer)
             if chosen.action and not action:
                 refusals.append(f'the grounder made nothing of "{chosen.action}"')
@@ -112,8 +113,8 @@ async def play(
                 refusals += filter(None, [seen.refused])
                 if seen.done or isinstance(action, Finish):
                     end = "finished"
-            state = state.after(chosen, seen.instruction + dialogue, seen.screen)
-        outcome = await timed("judge", seat.call("judge", _judge))
+            state = state.after(chosen, (typed or seen.instruction) + dialogue, seen.screen)
+        outcome = None if typed else await timed("judge", seat.call("judge", _judge))
     except (DeviceFault, InputError) as error:
         end, fault = "faulted", str(error)
     return Episode(job.task, tuple(steps), end, outcome, fault, tuple(refusals), seat.name, dict(seconds), state)
@@ -128,10 +129,13 @@ async def replay(seat: Seat, task: Task, actions: Sequence[Action]) -> Episode:
     return await play(seat, Job(task, len(actions), lambda turns: [], 0), choose)
 
 
+def _words(text: str) -> list[str]:
+    return text.casefold().rstrip(" .!?").split()
+
+
 def _see(observation: Observation) -> _Seen:
     """Runs on the device's thread, so that decoding is part of its deadline and holds up no other device."""
-    if not isinstance(observation, Observation) or not isinstance(observation.screenshot, Image.Image):
-        raise DeviceFault(f"the device gave {observation!r:.80}; return an Observation with a PIL image")
+    check_observation(observation, "the device")
     screen = Screen.of(observation.screenshot)
     return _Seen(observation.instruction, screen, observation.done, observation.refused, observation.unsaid)
 
@@ -142,6 +146,5 @@ def _step(action: Action, device: Device) -> _Seen:
 
 def _judge(device: Device) -> Outcome:
     outcome = device.judge()
-    if not isinstance(outcome, Outcome) or not math.isfinite(outcome.score):
-        raise DeviceFault(f"the judge gave {outcome!r:.80}; return Outcome(score), with a finite score")
+    check_outcome(outcome, "the judge")
     return replace(outcome, score=float(outcome.score))

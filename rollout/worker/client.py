@@ -1,5 +1,6 @@
 """A worker's device, as a trainer sees it."""
 
+import json
 import logging
 import secrets
 import threading
@@ -9,6 +10,7 @@ from typing import Any
 
 import urllib3
 
+from rollout.bodies import CHUNK, TooLarge, read_body
 from rollout.devices import BUILT_IN
 from rollout.devices.base import Finding, Script
 from rollout.errors import DeviceFault, InputError
@@ -17,7 +19,8 @@ from rollout.worker.wire import METHODS, PREFIX, read_token
 
 CONTROL_SECONDS = 4  # to connect, and for requests that do not touch the device
 CALL_SECONDS = 3600  # the pool's own deadlines come first
-RESENDS = 2
+RESENDS, RESEND_SECONDS = 2, 0.1
+MAX_REPLY_BYTES = 96 * 2**20  # the largest screenshot, in base64
 NO_ANSWER = "no worker answers"
 
 log = logging.getLogger(__name__)
@@ -86,21 +89,27 @@ class RemoteDevice(Proxy):
     ) -> Any:
         """A request whose reply is lost is sent again under its own number, so the worker does not run it twice."""
         try:
-            response = self._http.request(
+            with self._http.request(
                 "POST",
                 f"{self._url}{PREFIX}/{name}",
                 json={"lease": self._lease, **(request or {})},
                 timeout=urllib3.Timeout(connect=CONTROL_SECONDS, read=seconds),
-                retries=urllib3.Retry(resends, allowed_methods=None, backoff_factor=0.1, redirect=False),
-            )
+                retries=False,
+                preload_content=False,
+            ) as response:
+                body = read_body(response.stream(CHUNK), MAX_REPLY_BYTES)
+        except TooLarge as error:
+            raise DeviceFault(str(error)) from error
         except urllib3.exceptions.HTTPError as error:
-            reason = getattr(error, "reason", error)
-            raise DeviceFault(f"{NO_ANSWER} ({reason.__cause__ or reason})") from error
+            if not resends:
+                raise DeviceFault(f"{NO_ANSWER} ({error.__cause__ or error})") from error
+            self._closed.wait(RESEND_SECONDS)
+            return self._post(name, request, seconds, resends - 1)
         try:
-            reply = response.json()
+            reply = json.loads(body)
             if response.status == 200:
                 return reply["result"]
             message = reply["error"]
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise DeviceFault(f"what answers (HTTP {response.status}) is not a worker of this release") from error
         raise _Held(message, reply["retry_after"]) if reply.get("retry_after") else DeviceFault(message)

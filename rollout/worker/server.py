@@ -13,9 +13,10 @@ from rollout.worker.service import Conflict, Service
 from rollout.worker.wire import METHODS, PREFIX, TOKEN_VARIABLE
 
 MAX_REQUEST_BYTES = 1 << 20
+MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
 
 
-class _Request(BaseModel):
+class Request(BaseModel):
     lease: str = Field(pattern=r"^[0-9a-zA-Z_-]{8,64}$")
     number: int = 0
     argument: Any = None
@@ -38,18 +39,20 @@ def build_app(service: Service, token: str) -> web.Application:
             if not token and ("Origin" in request.headers or not is_loopback(request.url.host or "")):
                 return _error(403, "without a token, only programs on this machine may call")  # not its web pages
             return await handler(request)
+        except web.HTTPRequestEntityTooLarge:
+            return _error(413, f"the request is past the limit of {MAX_REQUEST_BYTES // 2**20} MB")
         except Conflict as error:
             return _error(409, str(error), retry_after=error.retry_after)
         except (DeviceFault, InputError) as error:
             return _error(502, str(error))
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
+        except MALFORMED as error:
             return _error(400, f"the request is malformed: {error!s:.500}")
 
     async def health(request: web.Request) -> web.Response:
         return web.json_response(service.health())
 
     async def post(request: web.Request) -> web.Response:
-        name, body = request.match_info["name"], _Request.model_validate_json(await request.read())
+        name, body = request.match_info["name"], Request.model_validate_json(await request.read())
         if name in METHODS:
             return web.json_response({"result": await service.call(body.lease, body.number, name, body.argument)})
         return web.json_response({"result": getattr(service, name)(body.lease)})

@@ -31,7 +31,7 @@ function showFilters(rows) {
   for (const name of FILTERS) if (byId(name).value !== state[name]) byId(name).value = state[name];
   byId("iterations").setAttribute("aria-invalid", !iterationRange(state.iterations));
 
-  const judged = rows.filter((row) => row.outcome !== "faulted");
+  const judged = rows.filter((row) => ["success", "failure"].includes(row.outcome));
   const successes = judged.filter((row) => row.outcome === "success");
   const some = rows.length < source.rows.length ? `${rows.length.toLocaleString("en")} of ` : "";
   const rate = judged.length && !state.outcome && `${Math.round((100 * successes.length) / judged.length)}% success`;

@@ -1,7 +1,7 @@
 // The list of episodes. Only the rows in view exist as elements.
 
 const ROW_HEIGHT = 54;
-const SIGNS = { success: "✓", failure: "✕", faulted: "!" };
+const SIGNS = { success: "✓", failure: "✕", faulted: "!", unjudged: "?" };
 
 class EpisodeList {
   rows = [];

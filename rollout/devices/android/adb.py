@@ -12,11 +12,13 @@ from rollout.actions import Action, Finish, Home, OpenApp
 from rollout.devices.android.checks import Evidence, score
 from rollout.devices.android.handset import Handset, read_options
 from rollout.devices.android.taskfile import TaskEntry, fill, fill_command, read_tasks
-from rollout.devices.base import Script
+from rollout.devices.base import FREE_PLAY, Script
 from rollout.errors import DeviceFault
 from rollout.formats import parse
 from rollout.plugins import find_plugin
 from rollout.types import Observation, Outcome, Task, Template
+
+_FREE = TaskEntry.model_validate({"name": "free", "instruction": "Look around.", "max_steps": 30})
 
 
 class AdbPhone(Handset):
@@ -38,17 +40,19 @@ class AdbPhone(Handset):
         super().__init__(read_options(options, ["tasks"]), file.apps)
 
     def templates(self) -> Sequence[Template]:
-        return [
+        own = [
             Template(e.name, e.max_steps, e.app, split=e.split, seeded=e.seeded, checked=bool(e.check))
             for e in self._entries.values()
         ]
+        return [*own, Template(FREE_PLAY, _FREE.max_steps, split="tour", seeded=False, checked=False)]
 
     def reset(self, task: Task) -> Observation:
         self._tear_down()
         self.start_afresh()
-        entry = self._entry = self._entries[task.template]
+        entry = self._entry = _FREE if task.template == FREE_PLAY else self._entries[task.template]
         self._values, self._answer = entry.values(task.seed), None
-        self.controls.perform(Home())
+        if entry is not _FREE:
+            self.controls.perform(Home())
         for command in entry.setup:
             self.link.run(fill_command(command, self._values))
         if entry.app and (refused := self.controls.perform(OpenApp(entry.app))):

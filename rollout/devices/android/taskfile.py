@@ -13,6 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from rollout.documents import Document, plain_key
 from rollout.errors import InputError, refusal, suggest
 from rollout.formats import parse
+from rollout.versions import check_typed_version
 
 VERSION = 1
 
@@ -63,7 +64,7 @@ class Check(_Entry):
             raise ValueError("equals, contains and matches test a shell command's output. Give shell and one of them")
         try:
             re.compile(self.matches or "")
-        except re.error as error:
+        except (re.error, OverflowError, RecursionError) as error:
             raise ValueError(f"matches is no regular expression: {error}. Correct it") from error
         return self
 
@@ -121,7 +122,7 @@ class TaskFile(_Entry):
 class TaskDocument(Document):
     """Every scalar stays as it was typed, so `equals: 010` and `text: on` mean what they say."""
 
-    kind, max_bytes, max_values = "task", 4 * 1024 * 1024, 500_000
+    kind, max_bytes, max_values = "task", 4 * 1024 * 1024, 200_000
     instead_of_merging = 'Quote text that starts with "{". To vary a task, use "cases".'
 
     def scalar(self, node: yaml.Node, typed: bool, line: int) -> Any:
@@ -133,10 +134,9 @@ def read_tasks(path: Path) -> TaskFile:
     if (root := document.read(path)) is None:
         raise InputError(f'{path}:1: is empty. Write "tasks:", and under it each name, instruction and check.')
     content = document.value(root, typed=False)
-    if isinstance(content, dict) and content.get("version", str(VERSION)) != str(VERSION):
-        found = f"{content['version']!s:.20}"
-        raise InputError(
-            f"{path}: has format version {found}, and this release reads {VERSION}. Upgrade android-coach."
+    if isinstance(content, dict):
+        check_typed_version(
+            {plain_key(key): value for key, value in content.items()}.get("version", VERSION), VERSION, path
         )
     try:
         file = TaskFile.model_validate(content)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
 from types import SimpleNamespace
@@ -78,7 +78,9 @@ class MobileGym:
 
     def judge(self) -> Outcome:
         """As in the benchmark, a success meets every goal, changes nothing else, and has finished."""
-        result = self._verdict(self._loop.run(self._env.get_observation()), self._env.agent_answer)
+        state = self._loop.run(self._env.get_state(required_apps=list(self._task.apps)))  # it waits for their stores
+        last = replace(self._loop.run(self._env.get_observation()), state=state)
+        result = self._verdict(last, self._env.agent_answer)
         failed = (warning["after"] for warning in result.warnings if warning["field"] == "_error")
         if error := result.judge_error or next(failed, None):  # either way, upstream would score it as a failure
             raise DeviceFault(f"MobileGym's judge failed: {error!s:.300}")

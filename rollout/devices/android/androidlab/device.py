@@ -74,6 +74,8 @@ class AndroidLab(Handset):
     def step(self, action: Action) -> Observation:
         task = self._trace.task
         self._trace.add(self._now, action)
+        if self._trace.stuck:
+            return Observation(task.instruction, self._now.screenshot, done=True)
         if not isinstance(action, Finish):
             return self._record(self.act(action, task.instruction), task)
         if self._now.xml is None:  # the judges would skip the very line that decides

@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from PIL import Image
 from rollout.actions import Action, Back, Finish, Home, Key, LongPress, OpenApp, Swipe, Tap, Type
 from rollout.devices.android.androidlab.tasks import LabTask
 from rollout.png import encode_png
+
+MAX_REPEATS = 7
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,12 @@ class Trace:
         for name in ("traces", "xml", "Screen"):
             (self.folder / name).mkdir(parents=True)
         self.file.touch()
+        self._recent: deque[dict[str, Any]] = deque(maxlen=MAX_REPEATS)
+
+    @property
+    def stuck(self) -> bool:
+        """Upstream ends such an episode, and its judges read no further."""
+        return self._recent.count(self._recent[-1]) == MAX_REPEATS
 
     def add(self, before: Moment, action: Action) -> None:
         xml, image = self.folder / "xml" / f"{self.lines}.xml", self.folder / "Screen" / f"{self.lines}.png"
@@ -49,6 +58,7 @@ class Trace:
         with self.file.open("a") as file:
             file.write(json.dumps(line) + "\n")
         self.lines += 1
+        self._recent.append(_describe(action))
 
 
 def _describe(action: Action) -> dict[str, Any]:

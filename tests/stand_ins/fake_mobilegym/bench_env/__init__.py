@@ -44,8 +44,11 @@ class MobileGymEnv:
     async def get_observation(self):
         return await self._look(await self.page.evaluate("state"))
 
+    async def get_state(self, *, required_apps=None):
+        return await self.page.evaluate("state")
+
     async def _look(self, state):
-        return SimpleNamespace(screenshot_bytes=await self.page.screenshot(type="jpeg"), route={}, state=state)
+        return Observation(screenshot_bytes=await self.page.screenshot(type="jpeg"), route={}, state=state)
 
 
 class LampOn:
@@ -141,3 +144,10 @@ def resolve_split(name):
 
 for _name in ("runner", "runner.base", "task", "task.judge", "splits"):
     sys.modules[f"{__name__}.{_name}"] = sys.modules[__name__]
+
+
+@dataclass(frozen=True)
+class Observation:
+    screenshot_bytes: bytes
+    route: dict
+    state: dict

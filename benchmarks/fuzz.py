@@ -1,0 +1,84 @@
+"""Fuzzes each parser in tests/parsers.py with atheris, from its samples. Needs `pip install -e ".[bench]"`.
+
+The corpus and each parser's result stay in --folder, so a stopped command goes on. Delete a result to fuzz again.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import atheris
+from report import report
+
+with atheris.instrument_imports(include=["coach", "prm", "rollout"]):
+    from parsers import PARSERS
+
+    from coach.recipe import dump_recipe, load_recipe
+
+SLOW_SECONDS, MEMORY_MB = 60, 2048  # one input that takes more is a fault. The time is generous, for a busy machine
+TOKENS = (
+    *("null", "true", "1e999", "NaN", "Infinity", ".nan", "-1", "9" * 30, "1e-5", "0x1f", "[]", "{}", "~", "%"),
+    *("&a ", "*a", "<<: ", "!!int ", "!!binary ", "? ", "\\ud800", "\\u0000", "\ufeff", "\r\n", "{seed}", "../"),
+)
+
+
+def fuzz(name: str, folder: Path, seconds: float) -> None:
+    parser, corpus, counts = PARSERS[name], folder / name, Counter[str]()
+    corpus.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(dir=folder))
+    for number, sample in enumerate(parser.samples(scratch)):
+        (corpus / f"sample-{number}").write_bytes(sample)
+    words = [*TOKENS, *(dump_recipe(load_recipe("phone")).split() if name in ("recipes", "studies") else ())]
+    entries = ("".join(f"\\x{byte:02x}" for byte in word.encode()) for word in dict.fromkeys(words))
+    (scratch / "words").write_text("".join(f'"{entry}"\n' for entry in entries))
+    started = time.process_time()
+
+    def run(data: bytes) -> None:
+        counts["accepted" if parser.accepts(data, scratch) else "refused"] += 1
+        if (spent := time.process_time() - started) >= seconds:
+            (folder / f"{name}.json").write_text(json.dumps({"cpu_seconds": round(spent), **counts}))
+            os._exit(0)  # libFuzzer's own limit counts time on the clock
+
+    flags = {"dict": scratch / "words", "timeout": SLOW_SECONDS, "rss_limit_mb": MEMORY_MB, "seed": 1}
+    flags |= {"artifact_prefix": f"{folder / name}-", "max_len": 16384}
+    atheris.Setup([sys.argv[0], str(corpus), *(f"-{flag}={value}" for flag, value in flags.items())], run)
+    atheris.Fuzz()
+
+
+def result_of(name: str, folder: Path, seconds: float) -> dict[str, Any]:
+    if not (result := folder / f"{name}.json").exists():
+        with (folder / f"{name}.log").open("w") as log:
+            command = [sys.executable, __file__, "--only", name, "--folder", str(folder), "--seconds", str(seconds)]
+            subprocess.run(command, stdout=log, stderr=log)
+    return json.loads(result.read_text()) if result.exists() else {"fault": f"see {name}.log"}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=600, help="of processor time, for each parser")
+    parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--folder", type=Path, default=Path("runs", "fuzz"))
+    parser.add_argument("--only", choices=PARSERS, help="fuzz this one in the foreground")
+    parser.add_argument("--save", action="store_true", help="write results/fuzz.json")
+    arguments = parser.parse_args()
+    folder = arguments.folder.resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    if arguments.only:
+        return fuzz(arguments.only, folder, arguments.seconds)
+    with ThreadPoolExecutor(arguments.jobs) as threads:
+        results = dict(
+            zip(PARSERS, threads.map(lambda n: result_of(n, folder, arguments.seconds), PARSERS), strict=True)
+        )
+    report("fuzz", {"faults": sum("fault" in each for each in results.values()), "parsers": results}, arguments.save)
+
+
+if __name__ == "__main__":
+    main()

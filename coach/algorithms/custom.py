@@ -1,0 +1,177 @@
+"""An algorithm that the user wrote: a function of the episodes and a toolkit."""
+
+import inspect
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from coach.agent import Agent
+from coach.algorithms.base import Update
+from coach.algorithms.drawing import Drawing
+from coach.cluster.sharing import SharedRewards
+from coach.engine import Metrics
+from coach.ranks import REPORTED
+from coach.schema import Custom, Recipe
+from coach.scores import StepScores, score_step
+from coach.updates import update_actor, update_critic
+from rollout.errors import InputError
+from rollout.model.policy import Policy
+from rollout.plugins import find_plugin, locate
+from rollout.pool import Turn
+from rollout.seeds import derive_seed
+from rollout.types import Candidate, Episode, Group, State, steps_of
+
+PREFIX = "algorithm/"  # of the function's own metrics, so that none takes the place of a counter
+
+
+class Toolkit:
+    """The models, for one iteration. Shapes: B groups, which each have the same number N of candidates."""
+
+    iteration: int
+    seed: int
+    memory: dict[str, Any]  # lasts through iterations and resumes, so it holds only what JSON can
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        agent: Agent,
+        reference: Policy,
+        prm: SharedRewards | None,
+        memory: dict[str, Any],
+        iteration: int,
+    ) -> None:
+        self.iteration, self.seed, self.memory = iteration, derive_seed(recipe.seed, iteration), memory
+        self._recipe, self._agent, self._reference, self._prm = recipe, agent, reference, prm
+        self._update, self._calls, self._fresh = Metrics(), 0, 0
+        self._known: dict[tuple[str, State, tuple[Candidate, ...]], list[float]] = {}
+        self._trained: dict[State, StepScores] = {}
+
+    def sample(self, groups: Sequence[Group], n: int) -> list[Group]:
+        """The same screens, each with n new candidates. This costs no device step."""
+        if n < 1:
+            raise ValueError(f"n is {n}; sample 1 or more")
+        self._fresh += n * len(groups)
+        return Drawing(self._agent, n, None).afresh(groups, self._next_seed())
+
+    def q(self, groups: Sequence[Group]) -> Tensor:
+        """The critic's value of each candidate. [B, N]."""
+        self._need_critic()
+        return self._score("q", groups, lambda: [own.tolist() for own in self._agent.score("critic", groups)])
+
+    def rewards(self, groups: Sequence[Group]) -> Tensor:
+        """The PRM's reward for each candidate, or NaN where it failed. [B, N]."""
+        if (prm := self._prm) is None:
+            raise InputError("prm.name: the algorithm asks for rewards, and there is no PRM. Name one.")
+        return self._score("prm", groups, lambda: prm.score(groups))
+
+    def update_critic(self, groups: Sequence[Group], targets: Tensor) -> None:
+        """Fits Q to the targets, [B, N]. A group with a NaN among them is left out."""
+        targets, agent = _one_each(groups, targets, "targets"), self._agent
+        if groups:
+            old_q, clip = self.q(groups), self._recipe.critic.value_clip
+            learner, critic = agent.learners["critic"], agent.scorers["critic"]
+            self._update |= update_critic(learner, critic, groups, targets, old_q, clip, self._next_seed())
+
+    def update_actor(self, groups: Sequence[Group], advantages: Tensor) -> None:
+        """PPO's clipped update, as the recipe's `actor` says. It does nothing while the critic warms up. [B, N]."""
+        advantages = _one_each(groups, advantages, "advantages")
+        if not advantages.isfinite().all():
+            raise ValueError("an advantage is not finite; a reward is NaN where the PRM failed")
+        if not groups or ("critic" in self._agent.learners and self.iteration <= self._recipe.critic.warmup):
+            return
+        for group, own in zip(groups, advantages.tolist(), strict=True):
+            numbers = [
+                self._known.get((kind, group.state, group.candidates), [math.nan] * len(own)) for kind in ("q", "prm")
+            ]
+            self._trained.setdefault(group.state, score_step(group.candidates, numbers[0], numbers[1], own))
+        self._update["actor/advantage"] = float(advantages.abs().mean())
+        self._update |= update_actor(self._agent, self._reference, groups, advantages, self._recipe, self._next_seed())
+
+    def _score(self, kind: str, groups: Sequence[Group], work: Callable[[], list[list[float]]]) -> Tensor:
+        shape = _shape(groups)
+        with self._agent.stopwatch.phase("scoring"):
+            values = work() if groups else []
+        self._known |= {(kind, group.state, group.candidates): own for group, own in zip(groups, values, strict=True)}
+        return torch.tensor(values).view(shape)
+
+    def _need_critic(self) -> None:
+        if "critic" not in self._agent.learners:
+            raise InputError("algorithm.critic: the algorithm uses the critic. Set it to true.")
+
+    def _next_seed(self) -> int:
+        self._calls += 1
+        return derive_seed(self.seed, self._calls)
+
+
+class CustomAlgorithm:
+    def __init__(
+        self, recipe: Recipe, options: Custom, agent: Agent, prm: SharedRewards | None, memory: dict[str, Any]
+    ) -> None:
+        self.recipe, self.options, self.agent, self.prm, self.memory = recipe, options, agent, prm, memory
+        self.function, self.reference = load_algorithm(options), agent.snapshot()
+
+    def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
+        states, seeds = [turn.state for turn in turns], [turn.seed for turn in turns]
+        return self.agent.sampler.sample(states, self.options.candidates, seeds)
+
+    def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
+        toolkit = Toolkit(self.recipe, self.agent, self.reference, self.prm, self.memory, iteration)
+        try:
+            own = self.function(episodes, toolkit, **self.options.args)
+        except REPORTED:
+            raise
+        except Exception as error:
+            raise self._failure(f"failed: {locate(error, inspect.getfile(self.function))}") from error
+        scores = [toolkit._trained.get(step.state, []) for step in steps_of(episodes)]
+        self._keep(toolkit.memory)
+        return Update(toolkit._update | self._metrics(own), scores if any(scores) else (), toolkit._fresh)
+
+    def _keep(self, memory: dict[str, Any]) -> None:
+        """As a resumed run would find it, in which a tuple is a list, and a key is text."""
+        try:
+            stored = dict(json.loads(json.dumps(memory)))
+        except (TypeError, ValueError) as error:
+            raise self._failure(f"left in toolkit.memory what JSON cannot hold: {error}") from error
+        self.memory.clear()
+        self.memory |= stored
+
+    def _metrics(self, own: Mapping[str, float] | None) -> Metrics:
+        try:
+            return {f"{PREFIX}{name}": float(value) for name, value in ({} if own is None else own).items()}
+        except (AttributeError, TypeError, ValueError, RuntimeError) as error:
+            raise self._failure(f"gave {own!r:.80}; return a dict of numbers, or nothing") from error
+
+    def _failure(self, what: str) -> InputError:
+        name = self.options.name.rpartition(":")[2]
+        return InputError(f"algorithm.name: {name} {what}. Correct it, and run the same command again.")
+
+
+def load_algorithm(options: Custom) -> Callable[..., Any]:
+    function = find_plugin("algorithm.name", options.name, {})
+    if not inspect.isfunction(function):
+        raise InputError(f"algorithm.name: {options.name} is no function. Write one of (episodes, toolkit).")
+    try:
+        inspect.signature(function).bind(None, None, **options.args)
+    except TypeError as error:
+        takes = ", ".join(inspect.signature(function).parameters)
+        raise InputError(
+            f"algorithm.args: {error}. It gets the episodes, a toolkit and the args, and takes: {takes}."
+        ) from error
+    return function
+
+
+def _shape(groups: Sequence[Group]) -> tuple[int, int]:
+    if len(sizes := {len(group.candidates) for group in groups}) > 1:
+        raise ValueError(f"the groups have {min(sizes)} to {max(sizes)} candidates; give each the same number")
+    return len(groups), min(sizes, default=0)
+
+
+def _one_each(groups: Sequence[Group], values: Tensor, name: str) -> Tensor:
+    values = torch.as_tensor(values).detach().float()
+    if groups and values.shape != _shape(groups):
+        raise ValueError(f"the {name} are {list(values.shape)}; give {list(_shape(groups))}, one for each candidate")
+    return values

@@ -1,0 +1,135 @@
+"""The commands as functions, for scripts and notebooks. torch is imported only once a recipe has been checked."""
+
+import json
+import logging
+import os
+import signal
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from coach import runs
+from coach.cluster.machine import is_rank
+from coach.origins import device_of, find_origin, trained_origin
+from coach.precheck import precheck
+from coach.recipe import load_recipe
+from coach.runs import Run
+from coach.stopping import stop_requests
+from rollout.devices.base import MAX_INSTRUCTION
+from rollout.errors import InputError
+from rollout.types import Episode
+
+__all__ = ["evaluate", "export", "play", "read_episodes", "read_metrics", "train"]
+
+Overrides = Mapping[str, Any] | Sequence[str]  # {"actor.lr": 1e-5}, or as on the command line
+
+log = logging.getLogger(__name__)
+
+
+def train(recipe: str | Path, overrides: Overrides = (), *, out: str | Path | None = None) -> dict[str, Any]:
+    """Trains or resumes, and returns the summary. An interrupt is raised once the run has saved."""
+    loaded, folder = load_recipe(recipe, _typed(overrides)), Path(out or Path("runs", Path(recipe).stem))
+    if loaded.cluster.local_ranks * loaded.cluster.machines > 1 and not is_rank():
+        raise InputError(
+            "cluster: a function cannot start ranks. Use python -m coach.train, or run this under torchrun."
+        )
+    precheck(loaded, Run(folder))
+    from coach.launch import train_run
+
+    with stop_requests() as requests:
+        summary = train_run(loaded, folder, lambda: bool(requests))
+    if requests:
+        raise KeyboardInterrupt if requests[0] == signal.SIGINT else SystemExit(128 + requests[0])
+    return summary
+
+
+def evaluate(
+    target: str | Path, overrides: Overrides = (), *, split: Literal["test", "validation"] = "test"
+) -> dict[str, Any]:
+    """The report on a run, one of its checkpoints, or a recipe's starting model."""
+    origin = find_origin(target, _typed(overrides))
+    if split not in ("test", "validation"):
+        raise InputError(f'split: there is no split {split!r}. Give "test" or "validation".')
+    if origin.recipe.stages:
+        raise InputError(
+            f"{target}: has stages, which training tests. To test on one, add stages=null and its settings."
+        )
+    if not origin.recipe.eval.episodes:
+        raise InputError("eval.episodes: is 0, so there is nothing to measure. Add eval.episodes=200.")
+    if origin.run and origin.run.folder != Path(target) and Run(Path(target)).exists():
+        log.info(
+            "Testing the last stage that has begun, %s. Every stage's tests are in continual.json.", origin.run.folder
+        )
+    precheck(origin.recipe)
+    from coach.targets import evaluate_origin
+
+    return evaluate_origin(origin, split)
+
+
+def play(
+    target: str | Path,
+    instruction: str,
+    overrides: Overrides = (),
+    *,
+    to: str | Path | None = None,
+    task: str | None = None,
+    seed: int = 0,
+    out: str | Path = "runs/played",
+) -> Episode:
+    """Gives the policy one instruction, and adds the episode to `out`. It has no outcome unless something judged it."""
+    if not 0 < len(instruction := instruction.strip()) <= MAX_INSTRUCTION:
+        raise InputError(
+            f"The instruction has {len(instruction):,} characters. Give 1 to the limit of {MAX_INSTRUCTION:,}."
+        )
+    if not 0 <= seed < 2**63:
+        raise InputError(f"--seed {seed}: is no seed. Give a whole number from 0.")
+    origin = find_origin(target, [*(device_of(str(to)) if to else ()), *_typed(overrides)])
+    if Run(Path(out)).recipe_file.exists():
+        raise InputError(f"--out {out}: is a training run, which this episode is no part of. Choose another folder.")
+    precheck(origin.recipe, tasks=False)
+    from coach.playing import play_once
+
+    return play_once(origin, instruction, task, seed, Run(Path(out)))
+
+
+def export(run: str | Path, folder: str | Path, *, merge: bool = False, scorers: bool = False) -> None:
+    """Writes a folder for transformers or PEFT."""
+    trained_origin(Path(run))
+    from coach.exporting import export_run
+
+    export_run(Path(run), Path(folder), merge, scorers)
+
+
+def read_metrics(run: str | Path) -> list[dict[str, float]]:
+    """One row for each iteration."""
+    if not Path(run, runs.METRICS_FILE).is_file():
+        raise InputError(f"{run}: has no {runs.METRICS_FILE}. Name the folder given to --out, or one of its stages.")
+    return runs.read_metrics(Path(run))
+
+
+def read_episodes(run: str | Path) -> Iterator[Episode]:
+    """Those that the folder has kept, oldest first. A screenshot is read when it is used."""
+    store = Run(Path(run)).episodes
+    if not store.folder.is_dir():
+        raise InputError(f"{run}: has no episodes. Name the folder given to --out, or one of its stages.")
+    return (episode for batch in store.batches() for episode in store.read(batch))
+
+
+def _typed(overrides: Overrides) -> list[str]:
+    if isinstance(overrides, Mapping):  # JSON is YAML too
+        return [f"{key}={json.dumps(value, ensure_ascii=False, default=_named)}" for key, value in overrides.items()]
+    return [overrides] if isinstance(overrides, str) else list(overrides)
+
+
+def _named(value: Any) -> Any:
+    """A run stores its recipe as text, so a class or a function goes in by its name."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "tolist"):  # numpy's and torch's numbers
+        return value.tolist()
+    if not getattr(value, "__qualname__", "").isidentifier():
+        raise InputError(
+            f"overrides: {value!r:.80} has no name that a run could store. Give a class or function from the top "
+            "level of a module or notebook, and its arguments under args."
+        )
+    return f"{value.__module__}:{value.__qualname__}"
