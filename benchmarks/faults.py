@@ -17,7 +17,7 @@ from random import Random
 from typing import Any
 
 from report import STAND_INS, report
-from stand_ins.unreliable import read_ledger
+from stand_ins.unreliable import FAULTS, read_ledger
 from stand_ins.workers import MARK, Worker, left_behind, restarting
 
 from coach.recipe import load_recipe
@@ -26,12 +26,6 @@ from rollout import Task
 from rollout.devices.phone import Phone
 from rollout.store import EpisodeStore
 
-FAULTS = {
-    "hang": ("reset", "step", "judge"),
-    "crash": ("reset", "step", "judge"),
-    "corrupt": ("reset", "step"),
-    "kill": ("reset", "step", "judge"),
-}
 SHARE = 0.2
 
 

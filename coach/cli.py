@@ -8,6 +8,7 @@ import os
 import shlex
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -46,14 +47,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.getLogger("urllib3").setLevel(logging.ERROR)  # it would announce every resend to a worker
     # Saving a model imports DeepSpeed, if it is installed, and that announces the lack of a GPU.
     logging.getLogger("DeepSpeed").addFilter(lambda record: "Setting accelerator to CPU" not in record.getMessage())
+    # TensorBoard's thread would print a traceback of a full disk, which it also raises in ours.
+    threading.excepthook = lambda failed: _is_full(failed.exc_value) or threading.__excepthook__(failed)
     try:
         return arguments.command(arguments)
     except InputError as error:
         print(error, file=sys.stderr)
         return 2
     except (DeviceFault, JudgeError, OSError) as error:
-        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
-        cause = "the disk is full. What was saved is intact. Free some space" if full else error
+        cause = "the disk is full. What was saved is intact. Free some space" if _is_full(error) else error
         print(f"Stopped: {cause}. Then run the same command again.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
@@ -142,6 +144,10 @@ def _export(arguments: argparse.Namespace) -> int:
     api.export(arguments.run, arguments.folder, merge=arguments.merge, scorers=arguments.scorers)
     print(f"Exported to {arguments.folder}.")
     return 0
+
+
+def _is_full(error: BaseException | None) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def _command_line(arguments: argparse.Namespace) -> str:

@@ -111,3 +111,9 @@ def test_a_bad_task_file_is_refused(tmp_path, old, new, message):
     file.write_text(file.read_text().replace(old, new))
     with pytest.raises(InputError, match=message):
         read_lab_tasks(tmp_path / "lab")
+
+
+def test_an_episode_ends_where_the_judges_would_stop_reading(attach):
+    lab = attach()
+    lab.reset(Task("setting_1", 0))
+    assert [lab.step(action).done for action in [Home()] * 6 + [BATTERY] + [Home()] * 7] == [False] * 13 + [True]

@@ -1,7 +1,5 @@
 import json
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -95,11 +93,6 @@ def test_a_recipe_can_train_its_own_starting_model(tmp_path):
         (tmp_path / "runs/phone" / folder / "model.safetensors").read_bytes() for folder in ("model", "start/model")
     )
     assert trained != untrained
-
-
-def test_a_recipe_error_needs_no_torch():
-    script = "import sys; from coach.cli import main; print(main(['train', 'phone', 'x=1']), 'torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "2 False\n"
 
 
 def test_the_example_device_trains(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from helpers import read_metrics, train
 
 from coach.recipe import load_recipe
-from rollout import Finish, InputError, Tap, Task, Type
+from rollout import Finish, InputError, Key, Swipe, Tap, Task, Type
 from rollout.devices import check_device
 from rollout.devices.chromium import BROWSERS
 from rollout.devices.miniwob import MiniWoB
@@ -68,3 +68,17 @@ def test_the_recipes_pages_look_the_same_without_a_reload(browser, template):
         for seed in range(4):
             assert reused.reset(Task(template, seed)) == browser.reset(Task(template, seed))
             reused.step(reused.lesson(guess=True).moves[-1].action if seed % 2 else Tap(1, 1))
+
+
+@needs_chromium
+def test_keys_and_drags_reach_the_page_and_the_rest_is_refused(browser):
+    browser.reset(Task("enter-text", 1))
+    click(browser, "input")
+    for action in (Type("abc"), Key("dpad_left"), Key("del")):
+        assert not browser.step(action).refused
+    assert browser._page.input_value("#tt") == "ac" and browser.step(Key("volume_up")).refused
+    browser.reset(Task("drag-box", 0))
+    box = browser._page.locator("#draggableSmall")
+    x, y = (int(box.bounding_box()[axis]) for axis in "xy")
+    browser.step(Swipe(x + 5, y + 5, x + 5, y + 15))
+    assert box.bounding_box()["y"] == pytest.approx(y + 10, abs=1)

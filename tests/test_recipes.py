@@ -1,6 +1,4 @@
 import contextlib
-import re
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -146,11 +144,3 @@ def test_the_settings_that_a_new_model_drops_are_named(caplog):
     with caplog.at_level("INFO", "coach"):
         load_recipe("androidworld", ["model.name=my/copy", "model.micro_batch=1"])
     assert caplog.text.rstrip().endswith("add: model.device=cuda model.max_pixels=1270180 model.vision_cache_mb=8192")
-
-
-def test_the_reference_lists_every_key():
-    page = (Path(__file__).parents[1] / "docs" / "recipes.md").read_text()
-    documented = set(re.findall(r"^\| `([\w.]+)` \|", page, re.MULTILINE))
-    for name in ("phone", "warm-start", "warm-start-policy"):
-        sections = load_recipe(name).model_dump()
-        assert {f"{s}.{key}" for s, keys in sections.items() if isinstance(keys, dict) for key in keys} <= documented

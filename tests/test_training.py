@@ -4,12 +4,13 @@ import signal
 
 import pytest
 import torch
-from helpers import read_metrics, start_training, train, wait_for
+from helpers import benchmark, read_metrics, start_training, train, wait_for
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from coach import checkpoints
 from coach.api import evaluate
+from coach.archive import Archive
 from rollout import DeviceFault, Finish, InputError
 from rollout.devices.phone import Phone
 from rollout.devices.phone.system import boot
@@ -188,3 +189,30 @@ def test_devices_that_pass_their_trials_but_fail_every_episode_stop_the_run(tmp_
     with pytest.raises(DeviceFault, match="32 episodes all faulted: ZeroDivisionError"):
         train(tmp_path, "device.quarantine_seconds=0.01", "device.retries=0", "budget.iterations=99")
     assert not json.loads((tmp_path / "summary.json").read_text())["finished"]
+
+
+def test_kills_lose_no_logged_iteration_and_a_second_trainer_is_refused():
+    figures = benchmark("kills", "--kills", 2)
+    assert figures["iterations_lost"] == 0 and figures["same_weights_and_optimizers"] and figures["same_metrics"]
+    assert figures["second_trainer"] == {"status": 2, "names_the_cause": True, "first_went_on": True}
+
+
+def test_a_row_that_was_saved_and_not_yet_logged_is_logged_on_resuming(unbroken, tmp_path):
+    run = shutil.copytree(unbroken, tmp_path / "run")
+    lines = (run / "metrics.jsonl").read_text().splitlines(keepends=True)
+    (run / "metrics.jsonl").write_text("".join(lines[:-1]) + lines[-1][:20])
+    (run / "summary.json").unlink()
+    train(run, *RESUMABLE, "eval.tests=none")
+    assert (run / "metrics.jsonl").read_text() == "".join(lines)
+
+
+def test_episodes_stay_within_their_limit_even_before_old_ones_go(tmp_path, monkeypatch):
+    sizes, make_room = [], Archive.make_room
+
+    def measuring(archive, saved):
+        sizes.append(sum(path.stat().st_size for path in tmp_path.glob("episodes/**/*") if path.is_file()))
+        make_room(archive, saved)
+
+    monkeypatch.setattr(Archive, "make_room", measuring)
+    train(tmp_path, "algorithm.name=collect", "budget.iterations=8", "tasks.max_steps=4", "storage.episodes_gb=2e-4")
+    assert 1e5 < max(sizes) <= 2e5 and not (tmp_path / "episodes" / "000001.jsonl").exists()

@@ -101,7 +101,9 @@ def _json_objects(file: TextIO, name: str) -> Iterator[tuple[int, dict[str, Any]
                 if ended or not may_go_on:
                     raise InputError(f"{name}:{line}: is not valid JSON: {error.msg}. Correct the row.") from error
             except (RecursionError, ValueError) as error:
-                raise InputError(f"{name}:{line}: has too deep a nesting or too long a number. Remove it.") from error
+                raise InputError(
+                    f"{name}:{line}: is past Python's limit of nesting, or of digits. Remove it."
+                ) from error
             else:
                 yield line, record
                 start, line = end, line + text.count("\n", start, end)

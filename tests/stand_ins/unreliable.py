@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import signal
 import struct
 import time
@@ -12,12 +13,22 @@ from pathlib import Path
 from rollout.devices.phone import Phone
 from rollout.png import encode_png, open_png
 
+FAULTS = {
+    "hang": ("reset", "step", "judge"),
+    "crash": ("reset", "step", "judge"),
+    "corrupt": ("reset", "step"),
+    "kill": ("reset", "step", "judge"),
+}
+
 
 class Unreliable(Phone):
-    def __init__(self, folder):
-        """A file in `folder` named by a task's seed holds a fault and the call that meets it, once."""
-        super().__init__()
-        self.folder, self.task, self.steps = Path(folder), None, 0
+    def __init__(self, folder, chance=0, **options):
+        """A file in `folder` named by a task's seed holds a fault and the call that meets it, once.
+
+        Beside those, any call meets a fault with this `chance`.
+        """
+        super().__init__(**options)
+        self.folder, self.task, self.steps, self.chance = Path(folder), None, 0, chance
 
     def reset(self, task):
         self.task, self.steps = task, 0
@@ -39,11 +50,15 @@ class Unreliable(Phone):
 
     def _meet(self, call, result):
         plan = self.folder / str(self.task.seed)
-        if not plan.exists() or (planned := plan.read_text().split())[1] != call:
+        if plan.exists() and (planned := plan.read_text().split())[1] == call:
+            plan.unlink()
+            fault = planned[0]
+        elif random.random() < self.chance:
+            fault = random.choice([kind for kind, calls in FAULTS.items() if call in calls])
+        else:
             return result
-        plan.unlink()
-        self._note(planned[0])
-        match planned[0]:
+        self._note(fault)
+        match fault:
             case "corrupt":
                 return replace(result, screenshot=open_png(_cut_short(encode_png(result.screenshot))))
             case "slow":
@@ -68,3 +83,12 @@ def _cut_short(png):
     return (
         png[: start - 4] + struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) + png[-12:]
     )
+
+
+def flaky_prm(state, candidates, chance=0.01, seconds=2):
+    """At times it raises, and at times it answers late."""
+    if (draw := random.random()) < chance:
+        raise RuntimeError("the PRM is down")
+    time.sleep(seconds if draw > 1 - chance / 4 else 0)
+    tried = {earlier.action for earlier in state.history}
+    return [float(candidate.action not in tried) for candidate in candidates]
