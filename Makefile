@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint warm-start held-out-starts planner-start
+.PHONY: demo test lint reference warm-start held-out-starts planner-start
 
 demo: .venv/installed
 	$(BIN)/python -m coach.train recipes/phone.yaml --out runs/demo
@@ -14,6 +14,9 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: .venv/installed
+	$(BIN)/python docs/reference.py > docs/reference.md
 
 warm-start: .venv/installed
 	$(BIN)/python -m coach.train recipes/warm-start.yaml --out runs/warm-start

@@ -1,3 +1,1 @@
-"""Android Coach: recipes, algorithms, the trainer and its commands."""
-
-__all__: list[str] = []
+"""Android Coach: recipes, algorithms, the trainer and its commands. Scripts use `coach.api`."""

@@ -44,9 +44,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = commands[argv[0]].parse_intermixed_args(argv[1:], argparse.Namespace(argv=argv))
     logging.basicConfig(format="%(message)s")
     logging.getLogger("coach").setLevel(logging.INFO)
-    logging.getLogger("urllib3").setLevel(logging.ERROR)  # it would announce every resend to a worker
-    # Saving a model imports DeepSpeed, if it is installed, and that announces the lack of a GPU.
-    logging.getLogger("DeepSpeed").addFilter(lambda record: "Setting accelerator to CPU" not in record.getMessage())
     # TensorBoard's thread would print a traceback of a full disk, which it also raises in ours.
     threading.excepthook = lambda failed: _is_full(failed.exc_value) or threading.__excepthook__(failed)
     try:

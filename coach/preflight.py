@@ -24,7 +24,7 @@ from coach.recipe import SUFFIXES, load_recipe, stage_recipe
 from coach.rewards import open_plugins
 from coach.runs import Run, find_checkpoint
 from coach.schema import SFT, Custom, OfflinePRM, Recipe
-from coach.sglang.sampler import check_sglang
+from coach.sglang.checking import check_sglang
 from coach.sizing.report import describe_needs
 from coach.splits.holding import hold_out
 from coach.steps.sources import Files, open_demonstrator

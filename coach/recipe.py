@@ -165,7 +165,7 @@ def _normalise(setting: Setting) -> Setting:
         if name.lower() in (*source.SHIPPED, *source.UNTRAINED):
             return replace(setting, value=name.lower())
         path = setting.folder / os.path.expanduser(name)
-        is_path = name.startswith((".", "~")) or name.endswith(SUFFIXES) or os.path.exists(path)
+        is_path = name.startswith((".", "~", "runs/")) or name.endswith(SUFFIXES) or os.path.exists(path)
         return replace(setting, value=os.path.abspath(path)) if is_path else setting
     if file.endswith(".py"):
         return replace(setting, value=f"{_absolute(file, setting)}:{attribute}")

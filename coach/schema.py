@@ -228,7 +228,7 @@ class DensePPO(TwoChannels):
 
 class GiGPPO(TwoChannels):
     neighbours: ClassVar = True
-    name: Literal["gigppo"] = Field(description="The same, with a critic that reads a like step of another episode.")
+    name: Literal["gigppo"] = Field(description="Dense PPO, with a critic that reads a like step of another episode.")
     group: int = Field(4, ge=2, le=1024, description="Episodes per task. An iteration rounds up to whole groups.")
 
 
@@ -281,7 +281,9 @@ class Labelling(Section):
 
 class Labels(Labelling):
     trains: ClassVar = ("prm", "critic")
-    name: Literal["prm"] = Field(description="Trains a PRM, and pretrains the critic, on the device's step labels.")
+    name: Literal["prm"] = Field(
+        description="Trains a PRM, and pretrains the critic, on the device's step labels, by `critic`'s keys."
+    )
 
 
 class Filtered(Labelling):
@@ -296,7 +298,9 @@ class Collect(Section):
 
 
 class OfflinePRM(Section):
-    name: Literal["offline-prm"] = Field(description="Trains a PRM, and pretrains the critic, on label sets.")
+    name: Literal["offline-prm"] = Field(
+        description="Trains a PRM, and pretrains the critic, on label sets, by `critic`'s keys."
+    )
     data: Paths = Field([], max_length=100, description="Folders that `coach.label` wrote.")
     episodes: Count = Field(1024, description="Labelled episodes per iteration, or all if there are fewer.")
     balance: bool = Field(True, description="Weigh good and bad actions equally, however many there are of each.")
@@ -368,7 +372,7 @@ class Audit(Section):
 class Storage(Section):
     checkpoint_every: Count = Field(1, description="Iterations between checkpoints.")
     keep_checkpoints: Count = Field(2, description="The latest to keep, beside the best by validation.")
-    episodes_gb: float = Field(20, ge=0, description="Older episodes are deleted past this, unless replay needs them.")
+    episodes_gb: float = Field(20, ge=0, description="Older episodes are deleted to stay within it.")
 
 
 def algorithm_kind(section: Any) -> str | None:

@@ -1,3 +1,1 @@
 """What the Q-critic learns: its targets and its loss."""
-
-__all__: list[str] = []

@@ -60,9 +60,11 @@ class Document:
             self._check_size(data)
             return yaml.compose(data, _Loader)
         except yaml.MarkedYAMLError as error:
-            place = self.place(error.problem_mark.line + 1 if error.problem_mark else 1)
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            if "nesting depth" in str(error.problem):  # libyaml reads ahead, and may meet its own limit first
+                raise self._too_deep(line) from error
             fix = 'Indent with spaces, put a plain space after each ":", and quote text that holds punctuation'
-            raise InputError(f"{place}: is not valid YAML: {error.problem}. {fix}.") from error
+            raise InputError(f"{self.place(line)}: is not valid YAML: {error.problem}. {fix}.") from error
         except (yaml.YAMLError, UnicodeError) as error:
             raise InputError(f"{self.name}: is not text: {str(error).splitlines()[0]}. Save it as UTF-8.") from error
 

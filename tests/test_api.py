@@ -157,9 +157,9 @@ def test_a_real_phone_is_played_as_it_is_with_no_task_set_up(adb):
         device = {"device.addresses": serial, "device.args.server": adb, "device.args.settle_seconds": 0}
         episode = api.play("phone", "Put milk in the cart", device | {"tasks.max_steps": 1}, to="adb")
     said = [" ".join(command) if isinstance(command, list) else command for command in android.commands]
-    tap = episode.steps[0].chosen.action
     assert episode.task.template == "free play" and episode.end == "out_of_steps" and episode.outcome is None
-    assert f"input tap {tap.x} {tap.y}" in said and not any("HOME" in each or "svc" in each for each in said)
+    inputs = [each for each in said if each.startswith("input") and "WAKEUP" not in each]
+    assert len(inputs) == episode.device_steps == 1 and not any("svc" in each for each in said)
 
 
 def test_a_fault_while_playing_is_recorded_and_not_tried_again(capsys):

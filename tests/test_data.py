@@ -5,6 +5,7 @@ from contextlib import suppress
 from io import StringIO
 from pathlib import Path
 
+import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,6 +17,7 @@ from rollout import Back, Finish, InputError, Key, LongPress, OpenApp, Swipe, Ta
 from rollout.actions import Action, action_to_json, scroll
 from rollout.data import matches, read_demonstrations, rows
 from rollout.data.androidcontrol import read_index
+from rollout.data.rows import read_rows
 from rollout.data.values import read_action
 
 SAMPLES = Path(__file__).parents[2] / "shared" / "samples"
@@ -234,3 +236,11 @@ def test_a_row_of_json_lines_may_name_its_source_and_split(tmp_path):
 def test_a_bad_table_names_its_line_and_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         load_table(tmp_path, text)
+
+
+def test_a_parquet_page_that_fails_its_checksum_is_refused(tmp_path):
+    path, table = tmp_path / "rows.parquet", pyarrow.table({"action": ["tap 10 20"]})
+    pyarrow.parquet.write_table(table, path, compression="none", write_page_checksum=True, write_statistics=False)
+    path.write_bytes(path.read_bytes().replace(b"tap 10", b"tap 90"))
+    with pytest.raises(InputError, match="checksum"):
+        list(read_rows(path))

@@ -86,6 +86,7 @@ def test_a_rate_limit_is_waited_out_and_a_server_error_is_retried(chat):
         (failure(429, Retry_After="0.01"), "429"),
         (failure(401), r"Put its key in \$OPENAI_API_KEY"),
         (completion('{"reason": "Well", "verdict": "success"', "length"), "cut off at 512 tokens"),
+        (completion('{"verdict": "success"}', "abort"), "gave up on the reply"),
         (completion(""), "is empty"),
         (completion(None), "is empty"),
         (completion(None, refusal="I cannot help."), "refused: I cannot help"),

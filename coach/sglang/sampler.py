@@ -18,7 +18,6 @@ from coach.ranks import Ranks
 from coach.runs import Run
 from coach.schema import Recipe
 from coach.sglang import prompts
-from coach.sglang.checking import check_sglang
 from coach.sglang.client import Client, Failed, Keys, Refused, ServerError, Unreachable
 from coach.sglang.fleet import Fleet, Gate, Server
 from coach.sglang.options import SGLang
@@ -28,8 +27,6 @@ from coach.sglang.weights import NAME_PREFIX, Weights, kind_of, write_weights
 from rollout.model.policy import Policy
 from rollout.seeds import derive_seed
 from rollout.types import Candidate, State
-
-__all__ = ["SGLangSampler", "check_sglang", "open_sglang"]
 
 MAX_TRIES = 5  # of a request that servers take and do not finish
 POLL_SECONDS = 0.05

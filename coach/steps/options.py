@@ -38,7 +38,7 @@ class OfflineGRPO(OnSteps):
 
 
 class CGL(OnSteps):
-    name: Literal["cgl"] = Field(description="That GRPO, guided by the demonstration where it fails.")
+    name: Literal["cgl"] = Field(description="Offline GRPO, guided by the demonstration where it fails.")
     routing: bool = Field(True, description="Imitate only the steps on which no sample was right.")
     entropy_weight: bool = Field(True, description="Imitate less as the policy grows sure. Without it, lambda is 1.")
     warmup: int = Field(5, ge=0, description="Updates over which lambda rises to 1, before entropy sets it.")

@@ -20,7 +20,7 @@ VERSION = 1
 MAX_ARMS = 100
 
 _ARM_KEYS = ("recipe", "overrides", "seeds", "per_run")
-_STUDY_KEYS = (*_ARM_KEYS, "version", "resources", "compare", "arms")
+STUDY_KEYS = (*_ARM_KEYS, "version", "resources", "compare", "arms")
 _SECTIONS = ("resources", "per_run", "compare")
 _ARM_NAME = re.compile(r"\w([\w.+=-]{0,62}[\w+])?", re.ASCII)
 _RESERVED = re.compile(r"comparison\..*|(con|prn|aux|nul|com[0-9]|lpt[0-9])(\..*)?", re.IGNORECASE)  # ours; Windows'
@@ -75,7 +75,7 @@ def read_study(path: Path, typed: Sequence[str], problems: Problems) -> StudyFil
     if not isinstance(root, yaml.MappingNode):
         raise InputError(f'{path}:1: holds no study. Write "recipe: phone", "seeds: [1, 2, 3]" and "arms:".')
     reader.check_version(root)
-    common = reader.layer(root, 1, _STUDY_KEYS)
+    common = reader.layer(root, 1, STUDY_KEYS)
     if not reader.arms and not problems:
         problems.append(f'{path}:1: has no arms. Add "arms:", and under it lines such as "baseline: {{}}".')
     return StudyFile(common, reader.arms, _read_typed(typed, problems))
@@ -188,6 +188,6 @@ def _likely_key(key: Key, known: Sequence[str]) -> str:
         return 'Is this a recipe? A study names its recipe with "recipe", and lists "arms".'
     if key[0] in Recipe.model_fields and key[0] not in ("seed", "version"):
         return 'A recipe\'s keys go under "overrides".'
-    if key[0] in _STUDY_KEYS and key[0] not in known:
+    if key[0] in STUDY_KEYS and key[0] not in known:
         return "It holds for the whole study. Move it out of the arm."
     return 'Indent each arm under "arms:".' if key[0] == "arms" else suggest(key[0], known)

@@ -67,7 +67,7 @@ def read_rows(path: Path) -> Iterator[Row]:
             f'{path}: is not UTF-8 text. Save it as UTF-8, which a spreadsheet calls "CSV UTF-8".'
         ) from error
     except ModuleNotFoundError as error:
-        raise InputError(f'{path}: needs {error.name}. Run: pip install "android-coach[data]"') from error
+        raise InputError(f'{path}: needs {error.name}. In the checkout, run: pip install ".[data]"') from error
     except gzip.BadGzipFile as error:
         forms = f"a name that ends in {', '.join(_READERS)}"
         raise InputError(f"{path}: is not a whole gzip TFRecord file: {error}. Other forms need {forms}.") from error

@@ -1,5 +1,6 @@
 """Loads a model and its processor, and says what to fix when it cannot."""
 
+import logging
 import os
 import shlex
 import threading
@@ -18,6 +19,8 @@ from rollout.model.weights import load_base
 HUB_SECONDS = 10
 
 hf.logging.disable_progress_bar()
+# Saving a model imports DeepSpeed, if it is installed, and that announces the lack of a GPU.
+logging.getLogger("DeepSpeed").addFilter(lambda record: "Setting accelerator to CPU" not in record.getMessage())
 
 
 def check_model(name: str) -> Source:

@@ -22,7 +22,7 @@ from rollout.worker.wire import DEFAULT_PORT, TOKEN_VARIABLE, read_token
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_intermixed_args(argv)
+    arguments = build_parser().parse_intermixed_args(argv)
     logging.basicConfig(format="%(asctime)s %(message)s")
     try:
         token = read_token()
@@ -81,7 +81,7 @@ def _positive(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
 
 
-def _parser() -> argparse.ArgumentParser:
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m rollout.worker", description="Serve one device to a trainer.")
     add = parser.add_argument
     add("device", nargs="?", default="phone", help=f"{', '.join(BUILT_IN)}, or path/to/file.py:Class (default: phone)")
