@@ -168,8 +168,7 @@ def _load_backbone(recipe: Recipe, model: str) -> Backbone:
         torch.set_num_threads(options.threads)
     device = choose_device(options.device)
     on_gpu = device.type == "cuda"
-    dtype = torch.bfloat16 if options.dtype == "bfloat16" or (options.dtype == "auto" and on_gpu) else torch.float32
-    checkpointing = on_gpu if options.gradient_checkpointing is None else options.gradient_checkpointing
+    dtype, checkpointing = torch.bfloat16 if options.in_bfloat16(on_gpu) else torch.float32, options.recomputes(on_gpu)
     weights, processor, source = load_model(model, device, dtype)
     format = load_format(recipe.format.name, recipe.format.args)
     sizes = (options.vision_cache_mb, options.micro_tokens)

@@ -1,8 +1,8 @@
 """Settings that are each valid, and cannot go together."""
 
-import re
 from collections.abc import Iterator
 
+from coach.addresses import is_url, list_problems
 from coach.cluster.machine import cluster_conflicts
 from coach.continual.options import conflicts as stage_conflicts
 from coach.grounding.options import conflicts as grounder_conflicts
@@ -21,8 +21,6 @@ from coach.splits.options import conflicts as split_conflicts
 from coach.steps.options import conflicts as data_conflicts
 from rollout.devices import ANDROID
 from rollout.worker.wire import TOKEN_VARIABLE
-
-_WORKER_URL = re.compile(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?(/[\w./-]*)?", re.IGNORECASE)
 
 
 def conflicts(recipe: Recipe) -> Iterator[tuple[Key, str]]:
@@ -86,17 +84,11 @@ def _dense_conflicts(options: TwoChannels, prm: str) -> Iterator[tuple[Key, str]
 
 
 def _address_problems(device: Device) -> Iterator[str]:
-    seen = set()
-    for address in device.addresses:
-        if (plain := address.lower().rstrip("/").replace("//localhost", "//127.0.0.1")) in seen:
-            yield f"{address} is listed twice. Keep one."
-        seen.add(plain)
-        if "@" in address:
-            yield f"an address holds a password, which the run would store. Remove it, and set {TOKEN_VARIABLE}."
-        elif is_worker(address):
-            if not _WORKER_URL.fullmatch(address):
-                yield f"{address} is no worker's address. Write it like http://127.0.0.1:7100."
-        elif device.name in ("phone", "miniwob", "androidworld", "mobilegym"):
+    yield from list_problems(device.addresses, TOKEN_VARIABLE)
+    for address in (address for address in device.addresses if "@" not in address):  # a password must not be quoted
+        if is_worker(address) and not is_url(address):
+            yield f"{address} is no worker's address. Write it like http://127.0.0.1:7100."
+        elif not is_worker(address) and device.name in ("phone", "miniwob", "androidworld", "mobilegym"):
             yield f"{address} is no URL, and {device.name} takes no adb serial. Write it like http://127.0.0.1:7100."
     if device.name in ANDROID and not device.addresses and (device.count or 1) > 1:
         yield f"{device.count} devices need {device.count} addresses. List them in device.addresses."

@@ -13,7 +13,7 @@ from coach.cluster.fleet import Fleet, Tries
 from coach.journal import Journal
 from coach.judging import Review, unreviewed
 from coach.schema import Eval
-from coach.tallies import Report, Result, tally, tally_by
+from coach.tallies import Report, Result, tally, tally_by, unstable
 from coach.tasks import Part, TaskSet
 from rollout.pool import Actor, Job, Turn
 from rollout.seeds import derive_seed
@@ -62,6 +62,7 @@ def _figures(results: dict[Task, list[Result]], tasks: TaskSet) -> Report:
         **tally(results),
         "device_steps": sum(result.device_steps for own in results.values() for result in own),
         "retries": sum(result.retries for own in results.values() for result in own),
+        "unstable": unstable(results),
         "overlap": {key: [name for name in names if name in played] for key, names in tasks.overlap().items()},
         "templates": tally_by(results, lambda task: [task.template]),
         "apps": tally_by(results, lambda task: tasks.template(task).apps),

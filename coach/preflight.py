@@ -15,6 +15,7 @@ from coach.cluster.joining import check_cluster
 from coach.continual.options import stage_order
 from coach.curriculum import levels
 from coach.devices import TRY_THE_PHONE, open_pool, report_failures
+from coach.folders import nearest_existing
 from coach.grounding.routing import try_grounders
 from coach.judging import try_judge
 from coach.offline import open_training_labels
@@ -200,7 +201,7 @@ def _hints(recipe: Recipe) -> list[str]:
 
 
 def _check_disk(folder: Path) -> None:
-    free = shutil.disk_usage(next(path for path in (folder, *folder.absolute().parents) if path.exists())).free
+    free = shutil.disk_usage(nearest_existing(folder)).free
     if free < MIN_FREE_BYTES:
         raise InputError(f"--out {folder}: its disk has {free // 10**6} MB free. Free some, or choose another.")
 

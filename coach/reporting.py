@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -55,6 +56,9 @@ def describe_evaluation(report: Report) -> Iterator[str]:
     yield f"{report['split'].capitalize()} success, {report['decoding']}: {describe_success(report)}"
     if len(report.get("pass_at", ())) > 1:
         yield ", ".join(f"pass@{k} {_percent(share)}" for k, share in report["pass_at"].items())
+    if wavering := Counter(each["template"] for each in report.get("unstable", ())):
+        listed = ", ".join(f"{count} of {template}" for template, count in wavering.most_common())
+        yield f"These instances passed only in some attempts: {listed}."
     if report.get("mean_score") != report.get("success"):
         yield f"Mean score, with partial credit: {report['mean_score']:.1%}"
     if report.get("solved_at_reset"):

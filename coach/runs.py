@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
+from coach.folders import nearest_existing, sole_writer
 from coach.recipe import dump_recipe, load_recipe
 from coach.schema import RESUMABLE, Recipe
 from coach.settings import dotted, under
@@ -18,7 +17,7 @@ from rollout.versions import check_version, read_versioned, reading
 
 RECIPE_FILE, LOCK_FILE, STATE_FILE = "recipe.yaml", ".lock", "state.json"
 METRICS_FILE = "metrics.jsonl"
-LOCK_SECONDS = 0.2  # for another command that is only looking
+_RIVAL = "another trainer is using it"
 CHECKPOINT_VERSION = 1
 METRICS_VERSION = 1
 SUMMARY_VERSION = 1
@@ -87,7 +86,7 @@ class Run:
         """Refuses a folder that holds anything but an earlier part of this same run."""
         if self.exists():
             return self._check_same(recipe)
-        nearest = next(path for path in (self.folder, *self.folder.absolute().parents) if os.path.lexists(path))
+        nearest = nearest_existing(self.folder)
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise InputError(f"--out {self.folder}: {nearest} is not a folder that you can write to. Choose another.")
         ours = (LOCK_FILE, self.checkpoints.name, f".{RECIPE_FILE}.partial")  # left by a kill at the very start
@@ -97,29 +96,17 @@ class Run:
     def check_unused(self) -> None:
         """Comes before the devices are tried, since the other trainer may be driving them."""
         if (self.folder / LOCK_FILE).exists():
-            try:
-                with FileLock(self.folder / LOCK_FILE, timeout=LOCK_SECONDS):
-                    pass
-            except Timeout as error:
-                raise self._in_use() from error
+            with sole_writer(self.folder, LOCK_FILE, _RIVAL):
+                pass
 
     @contextmanager
     def claim(self, recipe: Recipe) -> Iterator[None]:
         """Makes this process the folder's only writer."""
-        try:
-            self.checkpoints.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.folder / LOCK_FILE).acquire(timeout=LOCK_SECONDS)
-        except Timeout as error:
-            raise self._in_use() from error
-        except OSError as error:
-            raise InputError(f"--out {self.folder}: cannot be created: {error.strerror}. Choose another.") from error
-        with lock:
+        with sole_writer(self.folder, LOCK_FILE, _RIVAL):
+            self.checkpoints.mkdir(exist_ok=True)
             self.check(recipe)
             write_text(self.recipe_file, dump_recipe(recipe))
             yield
-
-    def _in_use(self) -> InputError:
-        return InputError(f"--out {self.folder}: another trainer is using it. Stop it, or choose another.")
 
     def _check_same(self, recipe: Recipe) -> None:
         before, now = dotted(load_recipe(self.recipe_file).model_dump()), dotted(recipe.model_dump())

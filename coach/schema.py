@@ -29,6 +29,12 @@ class Model(Section):
     vision_cache_mb: int = Field(512, ge=0, description="Memory for vision features.")
     threads: int | None = Field(None, ge=1, le=1024, description="CPU threads. Default: torch's choice.")
 
+    def in_bfloat16(self, on_gpu: bool) -> bool:
+        return self.dtype == "bfloat16" or (self.dtype == "auto" and on_gpu)
+
+    def recomputes(self, on_gpu: bool) -> bool:
+        return on_gpu if self.gradient_checkpointing is None else self.gradient_checkpointing
+
 
 class Plugin(Section):
     name: str = Field(description="A built-in name, `package.module:Class` or `path/to/file.py:Class`.")
@@ -442,6 +448,11 @@ class Recipe(Section):
     @property
     def has_q(self) -> bool:
         return isinstance(self.algorithm, SSMA) and self.algorithm.critic
+
+    @property
+    def replay_window(self) -> int:
+        """How many past iterations have to stay on disk."""
+        return self.algorithm.replay_window if isinstance(self.algorithm, SSMA) and self.algorithm.replay else 0
 
     @property
     def has_neighbours(self) -> bool:

@@ -69,6 +69,16 @@ def tally(results: Results) -> Report:
     }
 
 
+def unstable(results: Results) -> list[Report]:
+    """The instances that passed in some attempts and failed in others."""
+    judged = {task: [each.success for each in own if each.score is not None] for task, own in results.items()}
+    return [
+        {"template": task.template, "seed": task.seed, "wins": sum(own), "attempts": len(own)}
+        for task, own in judged.items()
+        if any(own) and not all(own)
+    ]
+
+
 def tally_by(results: Results, groups_of: Callable[[Task], Iterable[str]]) -> dict[str, Report]:
     groups: dict[str, dict[Task, Sequence[Result]]] = defaultdict(dict)
     for task, own in results.items():

@@ -60,7 +60,7 @@ class Trainer:
         self.fleet, self.tasks, self.journal = fleet, tasks, Journal(run.journal, self.ranks)
         prm = SharedRewards(rewards, agent.sharing) if rewards else None
         options = recipe.algorithm
-        window = options.replay_window if isinstance(options, SSMA) and options.replay else 0
+        window = recipe.replay_window
         self.replay = Replay(run.episodes, window, self._earns_credit)
         memory: dict[str, Any] = {}
         self.algorithm = build_algorithm(

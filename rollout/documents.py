@@ -15,6 +15,11 @@ MAX_DEPTH = 20
 ALIAS_GROWTH = 4  # times the largest file, for all text once aliases are expanded
 
 _EXPONENT = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?[eE][-+]?[0-9]+$")
+_PASTED = {
+    "```": "Remove the lines of ```, which came with the pasted text",
+    "\t": "Replace the tab with spaces",
+    "\xa0": "Replace the no-break space, which came with the pasted text, with a plain one",
+}
 _PLAIN = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "bool", "null", "timestamp", "map", "seq")}
 
 
@@ -63,8 +68,7 @@ class Document:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             if "nesting depth" in str(error.problem):  # libyaml reads ahead, and may meet its own limit first
                 raise self._too_deep(line) from error
-            fix = 'Indent with spaces, put a plain space after each ":", and quote text that holds punctuation'
-            raise InputError(f"{self.place(line)}: is not valid YAML: {error.problem}. {fix}.") from error
+            raise InputError(f"{self.place(line)}: is not valid YAML: {error.problem}. {_fix(data, line)}.") from error
         except (yaml.YAMLError, UnicodeError) as error:
             raise InputError(f"{self.name}: is not text: {str(error).splitlines()[0]}. Save it as UTF-8.") from error
 
@@ -139,6 +143,14 @@ class Document:
 
     def _too_deep(self, line: int) -> InputError:
         return InputError(f"{self.place(line)}: is nested past the limit of {MAX_DEPTH} levels. Flatten it.")
+
+
+def _fix(data: str | bytes, line: int) -> str:
+    """What is wrong is often invisible, and on the line before the one that YAML blames."""
+    lines = (data if isinstance(data, str) else data.decode(errors="replace")).split("\n")
+    near = "\n".join(lines[max(0, line - 2) : line])
+    usual = 'Indent with spaces, put a plain space after each ":", and quote text that holds punctuation'
+    return next((fix for sign, fix in _PASTED.items() if sign in near), usual)
 
 
 @lru_cache(maxsize=1024)

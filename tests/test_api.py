@@ -44,6 +44,11 @@ def actor_critic(episodes, toolkit):
     return {"screens": len(ran), "iteration": -1}
 
 
+def praise(episodes, toolkit):
+    steps = [step for episode in episodes for step in episode.steps]
+    toolkit.update_actor(steps, torch.ones(len(steps), 1))
+
+
 def wrong(episodes, toolkit, how):
     steps = episodes[0].steps
     if how == "shape":
@@ -105,6 +110,12 @@ def test_the_example_algorithm_resumes_exactly_with_its_memory():
     assert third["actor/grad_norm"] > 0 and first["train/success"] != second["train/success"]
     scored = [each for steps in read_scores(Run(Path("parts")).episodes, 3).values() for step in steps for each in step]
     assert all(each.prm is not None and each.q is None for each in scored) and any(each.advantage for each in scored)
+
+
+def test_no_algorithm_can_encourage_a_reply_that_does_not_parse():
+    api.train(LIGHT, SMALL | {"algorithm.name": praise, "collection.max_tokens": 1, "budget.iterations": 1}, out="run")
+    row = api.read_metrics("run")[1]
+    assert row["train/invalid_rate"] == 1 and row["actor/advantage"] == 0
 
 
 def test_an_algorithm_can_have_a_critic_and_fresh_candidates():

@@ -13,7 +13,8 @@ from scipy.stats import binomtest
 from coach.api import evaluate
 from coach.cli import main
 from coach.journal import Journal
-from coach.tallies import Result, pass_at, tally, wilson
+from coach.reporting import describe_evaluation
+from coach.tallies import Result, pass_at, tally, unstable, wilson
 from rollout import Task
 
 
@@ -33,6 +34,14 @@ def test_the_figures_on_paper():
     assert figures["pass_at"] == {"1": 3 / 8, "2": (1 / 2 + 1) / 2, "4": 1}  # only the first has four outcomes
     assert (figures["episodes"], figures["faults"], figures["mean_score"]) == (6, 6, 0.5)
     assert (figures["mean_steps"], figures["steps_to_succeed"], figures["side_effect_rate"]) == (4, 4, 1 / 6)
+
+
+def test_tasks_that_pass_at_random_are_named():
+    scores = {"always": [1, 1, None], "at times": [1, 0, None, 0.5], "never": [0, 0]}
+    named = unstable({Task(name, 7): list(map(result, own)) for name, own in scores.items()})
+    assert named == [{"template": "at times", "seed": 7, "wins": 1, "attempts": 3}]
+    report = evaluate("phone", ["eval={episodes: 3, attempts: 8, decoding: sampled}"])
+    assert f"1 of {report['unstable'][0]['template']}" in "".join(describe_evaluation(report))
 
 
 @given(st.lists(st.booleans(), min_size=1, max_size=8), st.data())

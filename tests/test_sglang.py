@@ -22,9 +22,10 @@ from coach.ranks import Ranks
 from coach.recipe import load_recipe
 from coach.runs import Run
 from coach.sglang import fleet, keeper, prompts
+from coach.sglang.checking import check_sglang
 from coach.sglang.client import ServerError
 from coach.sglang.process import server_environment
-from coach.sglang.sampler import check_sglang, open_sglang
+from coach.sglang.sampler import open_sglang
 from rollout import InputError, Screen, State
 from rollout.model.network import Network
 from rollout.model.policy import Policy

@@ -13,12 +13,13 @@ from helpers import QUICK, wait_for
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from coach.addresses import identity
 from coach.cli import main
 from coach.recipe import SHIPPED
 from coach.studies import children, progress, runner, studyfile, values
 from coach.studies.forecast import Track, seconds_left
 from coach.studies.plan import plan_study, remarks
-from coach.studies.resources import DEFAULT_DEVICE, Need, Resources, allot, identity, usable_cores
+from coach.studies.resources import DEFAULT_DEVICE, Need, Resources, allot, usable_cores
 from coach.studies.trials import Position
 from rollout.errors import InputError
 

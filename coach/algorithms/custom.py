@@ -83,6 +83,8 @@ class Toolkit:
             raise ValueError("an advantage is not finite; a reward is NaN where the PRM failed")
         if not groups or ("critic" in self._agent.learners and self.iteration <= self._recipe.critic.warmup):
             return
+        valid = torch.tensor([[candidate.action is not None for candidate in group.candidates] for group in groups])
+        advantages = torch.where(valid, advantages, advantages.clamp(max=0))
         for group, own in zip(groups, advantages.tolist(), strict=True):
             numbers = [
                 self._known.get((kind, group.state, group.candidates), [math.nan] * len(own)) for kind in ("q", "prm")

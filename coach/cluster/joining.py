@@ -17,6 +17,7 @@ import torch
 from torch import distributed
 
 from coach.cluster.machine import MEETING_PLACE, is_rank
+from coach.folders import nearest_existing
 from coach.ranks import ALONE, REPORTED, RankLost, Ranks
 from coach.schema import Recipe
 from coach.settings import dotted
@@ -121,7 +122,7 @@ def _check_shared(folder: Path, ranks: Ranks) -> None:
     """The first rank leaves a mark where the run will be, and the others look for it."""
 
     def leave_mark() -> Path:
-        mark = next(path for path in (folder, *folder.absolute().parents) if path.is_dir()) / f".{uuid.uuid4().hex}"
+        mark = nearest_existing(folder) / f".{uuid.uuid4().hex}"
         try:
             mark.touch()
         except OSError as error:

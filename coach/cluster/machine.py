@@ -13,6 +13,7 @@ from pathlib import Path
 
 from coach.schema import Cluster, Recipe
 from coach.studies import guard
+from coach.studies.resources import usable_cores
 from rollout.errors import InputError
 from rollout.hosting.process import kill_group
 
@@ -72,7 +73,7 @@ def run_ranks(cluster: Cluster, machine: int, arguments: Sequence[str], stop_req
 
 
 def _start(arguments: Sequence[str], variables: dict[str, str], count: int) -> subprocess.Popen[bytes]:
-    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+    cores = usable_cores()
     guarded = [sys.executable, "-I", "-S", guard.__file__, ",".join(map(str, cores))]
     return subprocess.Popen(
         [*guarded, sys.executable, "-m", f"coach.{arguments[0]}", *arguments[1:]],

@@ -1,16 +1,16 @@
 """Writes a source's labels as a label set, and goes on where a stopped command left off."""
 
+import os
 from collections import deque
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from tqdm import tqdm
 
+from coach.folders import sole_writer
 from coach.labelling.sources import Source
 from prm.labels import MANIFEST, SPLITS, LabelledEpisode, LabelSet, LabelWriter
 from rollout.errors import InputError
@@ -23,7 +23,9 @@ LOCK_FILE = ".labelling"
 
 def make_labels(source: Source, folder: Path, origin: Mapping[str, Any], split_by: str, split: str | None) -> LabelSet:
     """With `split`, every episode goes there."""
-    with _claim(folder):
+    if folder.is_dir() and (names := os.listdir(folder)) and not {MANIFEST, LOCK_FILE} & set(names):
+        raise InputError(f"--out {folder}: holds files that are not a label set. Choose a new or empty folder.")
+    with sole_writer(folder, LOCK_FILE, "another command is writing it"):
         writer = LabelWriter(folder, {**origin, "--split-by": split_by, "--split": split})
         episodes, done = source.read(), writer.manifest["read"]
         if done and [each.name for each in deque(islice(episodes, done), 1)] != [writer.manifest["last"]]:
@@ -63,18 +65,3 @@ def describe_labels(labels: LabelSet) -> str:
     if left_out := labels.manifest["counts"].get("left_out"):
         lines.append(f"  left out: {left_out:,} actions that could not be labelled")
     return "\n".join(lines)
-
-
-@contextmanager
-def _claim(folder: Path) -> Iterator[None]:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if not (folder / MANIFEST).exists() and not (folder / LOCK_FILE).exists() and any(folder.iterdir()):
-            raise InputError(f"--out {folder}: holds files that are not a label set. Choose a new or empty folder.")
-        lock = FileLock(folder / LOCK_FILE).acquire(timeout=0)
-    except Timeout as error:
-        raise InputError(f"--out {folder}: another command is writing it. Stop it, or choose another.") from error
-    except OSError as error:
-        raise InputError(f"--out {folder}: cannot be created: {error.strerror}. Choose another.") from error
-    with lock:
-        yield

@@ -1,12 +1,12 @@
 """The recipe's `sglang` section. It imports without torch."""
 
-import re
 import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from coach.addresses import is_url, list_problems
 from coach.fields import Names, Numbers, Seconds, Section
 
 if TYPE_CHECKING:
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 KEY_VARIABLE, ADMIN_KEY_VARIABLE = "SGLANG_API_KEY", "SGLANG_ADMIN_API_KEY"
 
-_URL = re.compile(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?(/[\w./-]*)?", re.IGNORECASE)
 _OURS = ("--model", "--model-path", "--host", "--port")
 
 
@@ -73,13 +72,7 @@ def conflicts(recipe: "Recipe") -> Iterator[tuple[tuple[str, ...], str]]:
 
 
 def _address_problems(addresses: list[str]) -> Iterator[str]:
-    seen = set()
+    yield from list_problems(addresses, KEY_VARIABLE)
     for address in addresses:
-        if "@" in address:
-            yield f"an address holds a password, which the run would store. Remove it, and set {KEY_VARIABLE}."
-        elif not (url := _URL.fullmatch(address)) or int((url[2] or ":0")[1:]) > 65535:
+        if "@" not in address and not is_url(address):
             yield f"{address} is no server's address. Write it like http://127.0.0.1:30000."
-        elif (plain := address.lower().rstrip("/").replace("//localhost", "//127.0.0.1")) in seen:
-            yield f"{address} is listed twice. Keep one."
-        else:
-            seen.add(plain)

@@ -2,7 +2,7 @@
 
 import math
 
-from coach.schema import SSMA, OfflinePRM, Recipe
+from coach.schema import OfflinePRM, Recipe
 from coach.sizing.shape import Shape
 from coach.sizing.weights import FLOAT32, MOMENTS, trained_weights
 from coach.sizing.workload import Workload, most_screens
@@ -34,7 +34,7 @@ def _checkpoints(recipe: Recipe) -> int:
 
 def _episode_bytes(recipe: Recipe, work: Workload, screen: Size) -> float:
     options, storage = recipe.algorithm, recipe.storage
-    window = options.replay_window if isinstance(options, SSMA) and options.replay else 0
+    window = recipe.replay_window
     if (
         isinstance(options, OfflinePRM)
         or recipe.on_steps

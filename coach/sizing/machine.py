@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 
+from coach.folders import nearest_existing
 from coach.runs import Run
 from coach.schema import Recipe
 
@@ -51,7 +52,7 @@ def _disk_room(folder: Path) -> float:
     """A run that resumes already has part of what it needs."""
     run = Run(folder)
     held = sum(path.stat().st_size for part in (run.checkpoints, run.episodes.folder) for path in _files(part))
-    return held + shutil.disk_usage(next(path for path in (folder, *folder.absolute().parents) if path.exists())).free
+    return held + shutil.disk_usage(nearest_existing(folder)).free
 
 
 def _files(folder: Path) -> list[Path]:

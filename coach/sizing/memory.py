@@ -42,7 +42,7 @@ class Memory:
 
 
 def number_width(recipe: Recipe, on_gpu: bool) -> int:
-    return 2 if recipe.model.dtype == "bfloat16" or (recipe.model.dtype == "auto" and on_gpu) else FLOAT32
+    return 2 if recipe.model.in_bfloat16(on_gpu) else FLOAT32
 
 
 def estimate_memory(recipe: Recipe, shape: Shape, work: Workload, on_gpu: bool) -> Memory:
@@ -75,7 +75,7 @@ def _screens_seen(recipe: Recipe) -> int:
 
 def _update(recipe: Recipe, shape: Shape, work: Workload, width: int, on_gpu: bool) -> Rows:
     """Of the role whose pass is the largest."""
-    checkpointing = on_gpu if recipe.model.gradient_checkpointing is None else recipe.model.gradient_checkpointing
+    checkpointing = recipe.model.recomputes(on_gpu)
     options: list[Rows] = [{}]
     for role in recipe.algorithm.trains:
         replies = 1 if role == "critic" and recipe.is_rl else work.candidates  # it learns from executed actions

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from coach.addresses import identity
 from coach.recipe import MAX_EXTENDS, SUFFIXES, find_recipe, load_recipe
 from coach.runs import Run
 from coach.schema import Recipe
 from coach.settings import Setting
-from coach.studies.resources import DEFAULT_DEVICE, KINDS, Need, Resources, identity
+from coach.studies.resources import DEFAULT_DEVICE, KINDS, Need, Resources
 from coach.studies.studyfile import StudyFile, read_study
 from coach.studies.trials import Trial
 from coach.studies.values import read_need, read_options, read_resources, read_seeds

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from coach.addresses import identity
 from coach.schema import is_worker
 
 KINDS = ("cores", "gpus", "devices")
@@ -29,11 +30,6 @@ class Need:
 
 def usable_cores() -> tuple[int, ...]:
     return tuple(sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
-
-
-def identity(address: str) -> str:
-    """The same for two spellings of one address."""
-    return address.lower().rstrip("/").replace("localhost:", "127.0.0.1:")
 
 
 def allot(

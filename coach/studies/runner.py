@@ -3,12 +3,13 @@
 import signal
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from coach.folders import sole_writer
 from coach.runs import LOCK_FILE
 from coach.studies.children import Child
 from coach.studies.plan import Plan
@@ -32,14 +33,7 @@ class Result:
 @contextmanager
 def claim(out: Path) -> Iterator[None]:
     """Makes this process the only one that trains under `out`."""
-    with ExitStack() as stack:
-        try:
-            out.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(FileLock(out / STUDY_LOCK_FILE).acquire(timeout=0))
-        except Timeout as error:
-            raise InputError(f"--out {out}: another study is running there. Wait for it, or choose another.") from error
-        except OSError as error:
-            raise InputError(f"--out {out}: cannot be created: {error.strerror}. Choose another.") from error
+    with sole_writer(out, STUDY_LOCK_FILE, "another study is running there"):
         for lock in out.glob(f"*/seed-*/{LOCK_FILE}"):  # one started by hand, or one whose guard was killed too
             try:
                 with FileLock(lock, timeout=DYING_SECONDS):

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
+from coach.addresses import identity
 from coach.settings import Key, Setting
-from coach.studies.resources import KINDS, Need, Resources, identity, usable_cores
+from coach.studies.resources import KINDS, Need, Resources, usable_cores
 from rollout.errors import InputError, refusal, suggest
 
 if TYPE_CHECKING:

@@ -33,6 +33,7 @@ _VERBS = {
     "back": ("navigate_back", "press_back"),
     "home": ("navigate_home", "press_home"),
     "wait": (),
+    "ask": ("ask_user",),
     "finish": ("complete", "status"),
 }
 _VERB_OF = {name: verb for verb, others in _VERBS.items() for name in (verb, *others)}
@@ -119,6 +120,8 @@ def build_action(name: str, size: Size, pixels: list[float], text: str) -> Actio
             return actions.Type(text)
         case "open_app":
             return actions.OpenApp(text)
+        case "ask":
+            return actions.AskUser(text)
         case "finish":
             return actions.Finish(text)
         case "back":
