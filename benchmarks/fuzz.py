@@ -6,13 +6,15 @@ The corpus and each parser's result stay in --folder, so a stopped command goes 
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import atheris
@@ -24,6 +26,7 @@ with atheris.instrument_imports(include=["coach", "prm", "rollout"]):
     from coach.recipe import dump_recipe, load_recipe
 
 SLOW_SECONDS, MEMORY_MB = 60, 2048  # one input that takes more is a fault. The time is generous, for a busy machine
+_WORD = re.compile(rb"""([\s:;,=()\[\]{}"\0]+)""")  # what stands between two
 TOKENS = (
     *("null", "true", "1e999", "NaN", "Infinity", ".nan", "-1", "9" * 30, "1e-5", "0x1f", "[]", "{}", "~", "%"),
     *("&a ", "*a", "<<: ", "!!int ", "!!binary ", "? ", "\\ud800", "\\u0000", "\ufeff", "\r\n", "{seed}", "../"),
@@ -34,22 +37,40 @@ def fuzz(name: str, folder: Path, seconds: float) -> None:
     parser, corpus, counts = PARSERS[name], folder / name, Counter[str]()
     corpus.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(dir=folder))
-    for number, sample in enumerate(parser.samples(scratch)):
+    samples = parser.samples(scratch)
+    accepted = deque(samples, 200)
+    for number, sample in enumerate(samples):
         (corpus / f"sample-{number}").write_bytes(sample)
-    words = [*TOKENS, *(dump_recipe(load_recipe("phone")).split() if name in ("recipes", "studies") else ())]
+    words = [
+        *TOKENS,
+        *(dump_recipe(load_recipe("phone")).replace(":", "").split() if name in ("recipes", "studies") else ()),
+    ]
     entries = ("".join(f"\\x{byte:02x}" for byte in word.encode()) for word in dict.fromkeys(words))
     (scratch / "words").write_text("".join(f'"{entry}"\n' for entry in entries))
     started = time.process_time()
 
+    def mutate(data: bytes, most: int, seed: int) -> bytes:
+        """Random bytes seldom get past a file's syntax, so half of the time one word of an accepted input changes."""
+        if (rng := Random(seed)).random() < 0.5:
+            return atheris.Mutate(data, most)
+        parts, others = (_WORD.split(rng.choice(rng.choice((samples, accepted)))) for _ in range(2))
+        new = rng.choice(words).encode() if rng.random() < 0.5 else rng.choice(others)
+        parts[rng.randrange(len(parts)) // 2 * 2] = new
+        return b"".join(parts)[:most]
+
     def run(data: bytes) -> None:
-        counts["accepted" if parser.accepts(data, scratch) else "refused"] += 1
+        counts["accepted" if (fine := parser.accepts(data, scratch)) else "refused"] += 1
+        if fine:
+            accepted.append(data)
         if (spent := time.process_time() - started) >= seconds:
             (folder / f"{name}.json").write_text(json.dumps({"cpu_seconds": round(spent), **counts}))
             os._exit(0)  # libFuzzer's own limit counts time on the clock
 
     flags = {"dict": scratch / "words", "timeout": SLOW_SECONDS, "rss_limit_mb": MEMORY_MB, "seed": 1}
     flags |= {"artifact_prefix": f"{folder / name}-", "max_len": 16384}
-    atheris.Setup([sys.argv[0], str(corpus), *(f"-{flag}={value}" for flag, value in flags.items())], run)
+    atheris.Setup(
+        [sys.argv[0], str(corpus), *(f"-{flag}={value}" for flag, value in flags.items())], run, custom_mutator=mutate
+    )
     atheris.Fuzz()
 
 

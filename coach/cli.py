@@ -111,6 +111,8 @@ def _evaluate(arguments: argparse.Namespace) -> int:
 
 
 def _play(arguments: argparse.Namespace) -> int:
+    if stray := [word for word in arguments.overrides if "=" not in word]:
+        raise InputError(f'"{stray[0]:.80}" is no key.path=value. Put the whole instruction in quotes.')
     options = {name: getattr(arguments, name) for name in ("to", "task", "seed", "out")}
     with redirect_stdout(sys.stderr):
         episode = api.play(arguments.target, arguments.instruction, arguments.overrides, **options)

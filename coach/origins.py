@@ -1,11 +1,13 @@
 """What a command works on: a run, one of its checkpoints, or a recipe's starting model. It needs no torch."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 
 from coach.recipe import SUFFIXES, Overrides, find_recipe, load_recipe
-from coach.runs import Run, find_checkpoint, require_checkpoint
+from coach.runs import RECIPE_FILE, Run, find_checkpoint, require_checkpoint
 from coach.schema import Recipe
 from coach.settings import Setting, dotted
 from rollout.errors import InputError
@@ -25,6 +27,9 @@ def find_origin(name: str | Path, overrides: Overrides = ()) -> Origin:
         return trained_origin(Path(name), overrides)
     if Path(name).is_dir():
         raise InputError(f"{name}: is not a run. To use a model folder, give a recipe and model.name={name}")
+    is_recipe = any(map(os.path.isfile, (name, f"{name}.yaml")))
+    if not is_recipe and (near := get_close_matches(str(name), _runs_beside(Path(name)), 1, cutoff=0.85)):
+        raise InputError(f'{name}: there is no run of that name. Did you mean "{near[0]}"?')
     recipe = load_recipe(find_recipe(str(name), Path(), f"{name}: there is no run of that name, and "), overrides)
     if recipe.model.name.endswith(SUFFIXES):
         raise InputError(f"model.name: {recipe.model.name} has to be trained first. Name its run's folder instead.")
@@ -46,3 +51,8 @@ def device_of(recipe: str) -> Sequence[list[Setting]]:
         [Setting((section,), None, recipe, Path()) for section in (*ELSEWHERE, "split")],
         [Setting(tuple(key.split(".")), value, recipe, Path()) for key, value in taken.items()],
     )
+
+
+def _runs_beside(path: Path) -> list[str]:
+    """None for a bare name, which may be a shipped recipe's."""
+    return [str(file.parent) for file in path.parent.glob(f"*/{RECIPE_FILE}")] if path.parent.name else []

@@ -113,13 +113,20 @@ class Run:
         changes = [
             f"  {key}: {before.get(key)!r} in the run, {now.get(key)!r} now"
             for key in before | now
-            if before.get(key) != now.get(key) and not under(key, RESUMABLE)
+            if before.get(key) != now.get(key)
+            and not under(key, RESUMABLE)
+            and not _moved(before.get(key), now.get(key))
         ]
         if changes:
             fix = "Undo the change to resume it, or choose another --out."
             if latest := self.latest():
                 fix += f" To start the new run from these weights, add model.name={latest}"
             raise InputError("\n".join([f"--out {self.folder}: holds a run with other settings.", *changes, fix]))
+
+
+def _moved(before: object, now: object) -> bool:
+    """Whether a plug-in of a script or notebook has since been put in a file."""
+    return str(before).startswith("__main__:") and str(now).endswith(str(before).removeprefix("__main__"))
 
 
 def read_metrics(folder: Path) -> list[dict[str, float]]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from rollout.devices.base import FREE_PLAY
 from rollout.errors import InputError, suggest
 from rollout.types import Template
 
@@ -12,6 +13,7 @@ SEEDS = 2**31  # what every device's generator accepts
 
 def select_templates(key: str, patterns: Sequence[str], templates: Sequence[Template]) -> list[str]:
     chosen: list[str] = []
+    templates = [template for template in templates if template.name != FREE_PLAY]
     for pattern in map(str.lower, patterns):
         # Wildcards pass over tours, which have nothing to achieve.
         matches = [
@@ -23,6 +25,9 @@ def select_templates(key: str, patterns: Sequence[str], templates: Sequence[Temp
         if not matches:
             known = {name for template in templates for name in (template.name, template.split)}
             known |= {f"{name.partition('.')[0]}.*" for name in known if "." in name and "*" in pattern}
-            raise InputError(f'{key}: the device has no template or split "{pattern}". {suggest(pattern, known)}')
+            fix = suggest(pattern, known)
+            if key.startswith("tasks.") and not chosen and not fix.startswith("Did"):
+                fix += " If the recipe lists another device's tasks, add tasks=null."
+            raise InputError(f'{key}: the device has no template or split "{pattern}". {fix}')
         chosen += matches
     return list(dict.fromkeys(chosen))

@@ -272,6 +272,10 @@ class Trainer:
         self._note_usage()
         figures = {name: value for name, value in vars(self.progress).items() if name not in _NOT_SUMMARISED}
         warnings = [self.progress.hacking, self_grading_warning(dotted(self.recipe.model_dump()))]
+        if finished and (count := self.progress.faults_in_a_row) >= self.recipe.collection.episodes:
+            warnings.append(
+                f"The last {count} episodes all faulted, so nothing was learnt from them. {self.last_fault}"
+            )
         figures |= {
             "end": end,
             "time_share": shares(self.progress.phase_seconds),

@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,8 +16,9 @@ from coach import api
 from coach.cli import main
 from coach.runs import Run
 from coach.scores import read_scores
+from coach.selecting import select_templates
 from coach.viewer.catalog import Catalog
-from rollout import InputError, Task
+from rollout import InputError, Task, Template
 from rollout.devices.phone import Phone
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -185,7 +187,30 @@ def test_a_fault_while_playing_is_recorded_and_not_tried_again(capsys):
         ([" "], "has 0 characters"),
         (["Buy", "--task", "shop.bye"], 'mean "shop.buy"'),
         (["Buy", "--seed=-1"], "no seed"),
+        (["Buy", "milk"], "whole instruction in quotes"),
     ],
 )
 def test_bad_input_to_play(arguments, message, capsys):
     assert main(["play", "phone", *arguments]) == 2 and message in capsys.readouterr().err
+
+
+def test_a_misspelt_run_is_suggested():
+    Path("runs/first").mkdir(parents=True)
+    Path("runs/first/recipe.yaml").touch()
+    with pytest.raises(InputError, match='Did you mean "runs/first"'):
+        api.play("runs/frist", "Buy")
+
+
+def test_free_play_is_never_trained_on():
+    templates = [Template("free play", 5), Template("lamp", 5)]
+    assert select_templates("tasks.train", ["train", "*"], templates) == ["lamp"]
+
+
+def test_a_notebooks_run_resumes_once_its_prm_is_in_a_file(monkeypatch):
+    monkeypatch.setattr(sys.modules["__main__"], "constant", constant, raising=False)
+    api.train(
+        LIGHT, SMALL | {"prm": {"name": "__main__:constant", "args": {"value": 1}}, "budget.iterations": 0}, out="run"
+    )
+    with pytest.raises(InputError, match="other settings"):
+        api.train(LIGHT, SMALL | {"prm.name": praise, "prm.args": {"value": 1}}, out="run")
+    assert api.train(LIGHT, SMALL | {"prm.name": constant, "prm.args": {"value": 1}}, out="run")["iteration"] == 2

@@ -216,3 +216,10 @@ def test_episodes_stay_within_their_limit_even_before_old_ones_go(tmp_path, monk
     monkeypatch.setattr(Archive, "make_room", measuring)
     train(tmp_path, "algorithm.name=collect", "budget.iterations=8", "tasks.max_steps=4", "storage.episodes_gb=2e-4")
     assert 1e5 < max(sizes) <= 2e5 and not (tmp_path / "episodes" / "000001.jsonl").exists()
+
+
+def test_a_run_too_short_to_be_stopped_by_its_faults_says_that_it_learnt_nothing(tmp_path, monkeypatch):
+    step = Phone.step
+    monkeypatch.setattr(Phone, "step", lambda phone, action: step(phone, action) if action == Finish() else 1 / 0)
+    summary = train(tmp_path, "device.retries=0", "budget.iterations=1")
+    assert "The last 4 episodes all faulted" in summary["warnings"][0] and "ZeroDivisionError" in summary["warnings"][0]

@@ -102,7 +102,7 @@ class Toolkit:
 
     def _need_critic(self) -> None:
         if "critic" not in self._agent.learners:
-            raise InputError("algorithm.critic: the algorithm uses the critic. Set it to true.")
+            raise InputError("algorithm.critic: the algorithm uses the critic. Set it to true, with a new --out.")
 
     def _next_seed(self) -> int:
         self._calls += 1

@@ -88,7 +88,7 @@ def describe_break_even(figures: Json) -> str:
     if point["latency"] is None:
         return {
             "always": f"By the medians, {subject} is ahead at every latency.",
-            "never": f"By the medians, {subject} is ahead at no latency.",
+            "never": f"By the medians, {subject} is not ahead at any latency.",
             "unknown": "The runs do not fix a break-even latency.",
         }[point["ahead"]]
     more = ", and perhaps elsewhere too" if point["censored"] else ", where the two break even"

@@ -47,6 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
                 from coach.comparison.command import report
 
                 print(report([trial.run.folder for trial in result.finished], out, plan.options), flush=True)
+                _tell(f"The curves are in {out / 'comparison.html'}.")
         finally:  # last, where they are seen, and even if there is too little to compare
             if result.failures:
                 _tell(*result.failures, f"{count} To try the others again, run: {again}")

@@ -111,7 +111,12 @@ class Checkable(Protocol):
 
 def check_observation(seen: Observation, who: str) -> None:
     if not isinstance(seen, Observation) or not isinstance(seen.screenshot, Image.Image):
-        raise DeviceFault(f"{who} gave {seen!r:.80}; return an Observation with a PIL image")
+        given = (
+            f"a screenshot of type {type(seen.screenshot).__name__}"
+            if isinstance(seen, Observation)
+            else f"{seen!r:.80}"
+        )
+        raise DeviceFault(f"{who} gave {given}; return an Observation with a PIL image")
     if not isinstance(seen.instruction, str):
         raise DeviceFault(f"{who} gave the instruction {seen.instruction!r:.80}; return text")
     if len(seen.instruction) > MAX_INSTRUCTION:

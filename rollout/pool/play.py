@@ -1,6 +1,7 @@
 """One episode on one device."""
 
 import asyncio
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
@@ -9,7 +10,7 @@ from functools import partial
 from typing import Any, Literal, TypeVar
 
 from rollout.actions import Action, AskUser, Finish
-from rollout.devices.base import Device, check_observation, check_outcome
+from rollout.devices.base import FREE_PLAY, Device, check_observation, check_outcome
 from rollout.errors import DeviceFault, InputError
 from rollout.pool.seat import Seat
 from rollout.seeds import derive_seed
@@ -17,6 +18,8 @@ from rollout.types import Candidate, Episode, Observation, Outcome, Screen, Stat
 from rollout.users import User, exchange, scripted_user
 
 T = TypeVar("T")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,8 @@ async def play(
     try:
         seen = await timed("reset", seat.call("reset", lambda device: _see(device.reset(job.task))))
         typed = "" if _words(job.instruction) == _words(seen.instruction) else job.instruction
+        if typed and job.task.template != FREE_PLAY:
+            log.warning("The device can judge only its own task here, which is: %.300r", seen.instruction)
         state, unsaid, dialogue = State(typed or seen.instruction, seen.screen), "" if typed else seen.unsaid, ""
         if fork := job.fork:
             await timed("reset", seat.call("reset", lambda device: device.restore(fork.snapshot)))
