@@ -1,6 +1,6 @@
 """Fuzzes each parser in tests/parsers.py with atheris, from its samples. Needs `pip install -e ".[bench]"`.
 
-The corpus and each parser's result stay in --folder, so a stopped command goes on. Delete a result to fuzz again.
+The corpus and each parser's counts stay in --folder, so a stopped command goes on. Delete its counts to start again.
 """
 
 import argparse
@@ -24,6 +24,7 @@ with atheris.instrument_imports(include=["coach", "prm", "rollout"]):
     from parsers import PARSERS
 
     from coach.recipe import dump_recipe, load_recipe
+    from rollout.store import write_text
 
 SLOW_SECONDS, MEMORY_MB = 60, 2048  # one input that takes more is a fault. The time is generous, for a busy machine
 _WORD = re.compile(rb"""([\s:;,=()\[\]{}"\0]+)""")  # what stands between two
@@ -33,8 +34,12 @@ TOKENS = (
 )
 
 
+def counts_of(name: str, folder: Path) -> Counter[str]:
+    return Counter(json.loads(path.read_text()) if (path := folder / f"{name}.json").exists() else {})
+
+
 def fuzz(name: str, folder: Path, seconds: float) -> None:
-    parser, corpus, counts = PARSERS[name], folder / name, Counter[str]()
+    parser, corpus, counts = PARSERS[name], folder / name, counts_of(name, folder)
     corpus.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(dir=folder))
     samples = parser.samples(scratch)
@@ -47,7 +52,7 @@ def fuzz(name: str, folder: Path, seconds: float) -> None:
     ]
     entries = ("".join(f"\\x{byte:02x}" for byte in word.encode()) for word in dict.fromkeys(words))
     (scratch / "words").write_text("".join(f'"{entry}"\n' for entry in entries))
-    started = time.process_time()
+    started, earlier = time.process_time(), counts["cpu_seconds"]
 
     def mutate(data: bytes, most: int, seed: int) -> bytes:
         """Random bytes seldom get past a file's syntax, so half of the time one word of an accepted input changes."""
@@ -62,9 +67,11 @@ def fuzz(name: str, folder: Path, seconds: float) -> None:
         counts["accepted" if (fine := parser.accepts(data, scratch)) else "refused"] += 1
         if fine:
             accepted.append(data)
-        if (spent := time.process_time() - started) >= seconds:
-            (folder / f"{name}.json").write_text(json.dumps({"cpu_seconds": round(spent), **counts}))
-            os._exit(0)  # libFuzzer's own limit counts time on the clock
+        if (spent := earlier + int(time.process_time() - started)) > counts["cpu_seconds"]:
+            counts["cpu_seconds"] = spent
+            write_text(folder / f"{name}.json", json.dumps(counts))
+            if spent >= seconds:
+                os._exit(0)  # libFuzzer's own limit counts time on the clock
 
     flags = {"dict": scratch / "words", "timeout": SLOW_SECONDS, "rss_limit_mb": MEMORY_MB, "seed": 1}
     flags |= {"artifact_prefix": f"{folder / name}-", "max_len": 16384}
@@ -75,11 +82,12 @@ def fuzz(name: str, folder: Path, seconds: float) -> None:
 
 
 def result_of(name: str, folder: Path, seconds: float) -> dict[str, Any]:
-    if not (result := folder / f"{name}.json").exists():
+    if counts_of(name, folder)["cpu_seconds"] < seconds:
         with (folder / f"{name}.log").open("w") as log:
             command = [sys.executable, __file__, "--only", name, "--folder", str(folder), "--seconds", str(seconds)]
-            subprocess.run(command, stdout=log, stderr=log)
-    return json.loads(result.read_text()) if result.exists() else {"fault": f"see {name}.log"}
+            if subprocess.run(command, stdout=log, stderr=log).returncode:
+                return {"fault": f"see {name}.log"}
+    return counts_of(name, folder)
 
 
 def main() -> None:

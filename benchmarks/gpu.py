@@ -147,12 +147,12 @@ def write_model(folder: Path, size: Size, recipe: Recipe) -> None:
 def random_agent(recipe: Recipe, folder: Path) -> Agent:
     """The product's own agent, except that the backbone's weights are drawn on the device and not read from disk."""
 
-    def draw(name: str, dtype: torch.dtype, **_: Any) -> Any:
+    def draw(name: str, dtype: torch.dtype) -> Any:
         torch.manual_seed(0)
         with torch.device(recipe.model.device):
             return hf.AutoModelForImageTextToText.from_config(hf.AutoConfig.from_pretrained(name), dtype=dtype)
 
-    with patch.object(hf.AutoModelForImageTextToText, "from_pretrained", draw):
+    with patch("rollout.model.loading.load_base", draw):
         return build_agent(recipe, str(folder))
 
 

@@ -80,7 +80,8 @@ class Run:
         return max(list_checkpoints(self.checkpoints), default=None)
 
     def exists(self) -> bool:
-        return self.recipe_file.is_file() and self.checkpoints.is_dir()
+        """A run with stages has no checkpoints of its own, and copying may have dropped their empty folder."""
+        return self.recipe_file.is_file() and (self.checkpoints.is_dir() or (self.folder / "stages").is_dir())
 
     def check(self, recipe: Recipe) -> None:
         """Refuses a folder that holds anything but an earlier part of this same run."""

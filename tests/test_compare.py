@@ -204,7 +204,7 @@ def test_a_study_that_is_still_training(study, compare):
         ("run", {"metrics.jsonl": "{\n{}\n"}, "metrics.jsonl:1: is not JSON"),
         ("run", {"metrics.jsonl": '{"version": 2}'}, "format version 2"),
         ("run", {"metrics.jsonl": '{"version": 1, "device_steps": "x"}'}, "no number for device_steps"),
-        ("run", {"recipe.yaml": "["}, "recipe.yaml: cannot be read"),
+        ("run", {"recipe.yaml": "["}, "recipe.yaml:2: is not valid YAML"),
         ("run", {"recipe.yaml": ""}, "recipe.yaml: cannot be read"),
         ("run", {"summary.json": '{"version": 1, "end": 3}'}, "end is damaged"),
         ("run", {"provenance.json": '{"version": 1}'}, "entries are damaged"),

@@ -1,5 +1,6 @@
 import gzip
 import json
+import math
 import tracemalloc
 from contextlib import suppress
 from io import StringIO
@@ -13,7 +14,7 @@ from PIL import Image
 from stand_ins.androidcontrol import FORMS, GOAL, SIZE, episode_row, png, write_forms, write_tfrecord
 
 from prm.tables import read_table
-from rollout import Back, Finish, InputError, Key, LongPress, OpenApp, Swipe, Tap, Type, Wait
+from rollout import AskUser, Back, Finish, InputError, Key, LongPress, OpenApp, Swipe, Tap, Type, Wait
 from rollout.actions import Action, action_to_json, scroll
 from rollout.data import matches, read_demonstrations, rows
 from rollout.data.androidcontrol import read_index
@@ -65,7 +66,7 @@ def test_the_public_samples_load(tmp_path):
     [
         ('{"episode_id": 3, "goal": "x", "actions": [', "is not valid JSON"),
         ("7", "must be a JSON object"),
-        ('{"a": ' + "[" * 100_000, "too deep"),
+        ('{"a": ' + "[" * 100_000, "limit of nesting"),
         ({"goal": None}, '"goal" is missing'),
         ({"actions": None}, "is no demonstration"),
         ({"actions": 3}, "3 should be a list"),
@@ -145,15 +146,16 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
         ("press_back", Back()),
         ("wait", Wait()),
         ("finish 7", Finish("7")),
+        ("ask Which seat?", AskUser("Which seat?")),
     ],
 )
 def test_actions_are_read_as_people_type_them(words, action):
     assert read_action(words, SIZE) == action
 
 
-@given(st.from_type(Action).filter(lambda action: action == action), st.text())
+@given(st.from_type(Action).filter(lambda action: 0 <= getattr(action, "seconds", 0) < math.inf), st.text())
 def test_stored_actions_read_back_and_other_text_is_an_action_or_an_error(action, noise):
-    assert read_action(json.dumps(action_to_json(action)), SIZE) == action or "nan" in str(action)
+    assert read_action(json.dumps(action_to_json(action)), SIZE) == action
     for verb in ("", "tap ", "scroll ", "swipe "):
         with suppress(InputError), rows.Row("here", {}).reading():
             assert isinstance(read_action(verb + noise, SIZE), Action)
@@ -244,3 +246,9 @@ def test_a_parquet_page_that_fails_its_checksum_is_refused(tmp_path):
     path.write_bytes(path.read_bytes().replace(b"tap 10", b"tap 90"))
     with pytest.raises(InputError, match="checksum"):
         list(read_rows(path))
+
+
+@pytest.mark.parametrize("seconds", ["-1", "NaN", "1e999"])
+def test_a_wait_needs_a_real_length(seconds):
+    with pytest.raises(ValueError, match="no length of time"):
+        read_action(f'{{"kind": "Wait", "seconds": {seconds}}}', SIZE)
