@@ -1,9 +1,10 @@
 """Reads AndroidLab's task files."""
 
 import shlex
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from pydantic.dataclasses import dataclass
 
 from rollout.devices.android.taskfile import TaskDocument
 from rollout.errors import InputError
