@@ -13,6 +13,7 @@ from coach.algorithms.base import Update
 from coach.archive import Archive
 from coach.audit import CriticAudit
 from coach.books import Books
+from coach.checkpoints import Progress
 from coach.cluster.fleet import Fleet, Tries
 from coach.cluster.sharing import SharedMeter, SharedRewards
 from coach.collector import Collector
@@ -59,17 +60,12 @@ class Trainer:
         self.recipe, self.run, self.agent, self.samplers, self.ranks = recipe, run, agent, samplers, agent.ranks
         self.fleet, self.tasks, self.journal = fleet, tasks, Journal(run.journal, self.ranks)
         prm = SharedRewards(rewards, agent.sharing) if rewards else None
-        options = recipe.algorithm
-        window = recipe.replay_window
+        options, window = recipe.algorithm, recipe.replay_window
         self.replay = Replay(run.episodes, window, self._earns_credit)
-        memory: dict[str, Any] = {}
-        self.algorithm = build_algorithm(
-            recipe, agent, prm, self.replay, memory
-        )  # first: it copies the starting policy
+        # The algorithm copies the starting policy, so it comes before the books load a checkpoint.
+        self.algorithm = build_algorithm(recipe, agent, prm, self.replay, lambda: self.progress.memory)
         self.books = Books(recipe, run, agent)
-        self.progress = self.books.progress
-        memory |= self.progress.memory
-        self.progress.memory = memory
+        self.progress: Progress = self.books.progress
         self.watch = RewardWatch(recipe, prm)
         judge, self.grader = open_judge(recipe.judge, "judge"), open_judge(*recipe.grading)
         self.syllabus = Syllabus(recipe.curriculum, tasks.templates(tasks.train), recipe.seed, self.progress.curriculum)

@@ -102,7 +102,11 @@ def test_questions_need_a_key_or_are_left_out(attach, monkeypatch):
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
-    [("adb shell pm", "rm -r ~;", "would run on the host"), ("APP:", "Name:", "is no AndroidLab task file")],
+    [
+        ("adb shell pm", "rm -r ~;", "would run on the host"),
+        ("APP:", "Name:", "is no AndroidLab task file"),
+        ("task_id: setting_0", "task_id: {a: b}", "is no AndroidLab task file"),
+    ],
 )
 def test_a_bad_task_file_is_refused(tmp_path, old, new, message):
     with pytest.raises(InputError, match="git clone"):

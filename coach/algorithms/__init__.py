@@ -5,7 +5,7 @@ from typing import Any
 from coach.agent import Agent
 from coach.algorithms.base import Algorithm
 from coach.algorithms.collect import Collection
-from coach.algorithms.custom import CustomAlgorithm, Toolkit
+from coach.algorithms.custom import CustomAlgorithm, Memory, Toolkit
 from coach.algorithms.dense import DenseProximalPolicy
 from coach.algorithms.labels import LabelImitation, LabelTraining
 from coach.algorithms.sft import Imitation
@@ -20,7 +20,7 @@ __all__ = ["Toolkit", "leave_one_out"]
 
 
 def build_algorithm(
-    recipe: Recipe, agent: Agent, prm: SharedRewards | None, replay: Replay, memory: dict[str, Any] | None = None
+    recipe: Recipe, agent: Agent, prm: SharedRewards | None, replay: Replay, memory: Memory = dict
 ) -> Algorithm:
     match recipe.algorithm:
         case SSMA():
@@ -32,7 +32,7 @@ def build_algorithm(
         case TwoChannels():
             return DenseProximalPolicy(recipe, recipe.algorithm, agent, prm)
         case Custom():
-            return CustomAlgorithm(recipe, recipe.algorithm, agent, prm, {} if memory is None else memory)
+            return CustomAlgorithm(recipe, recipe.algorithm, agent, prm, memory)
         case SFT():
             return Imitation(recipe, recipe.algorithm, agent)
         case Labels():

@@ -25,6 +25,8 @@ from rollout.pool import Turn
 from rollout.seeds import derive_seed
 from rollout.types import Candidate, Episode, Group, State, steps_of
 
+Memory = Callable[[], dict[str, Any]]  # gives the dict that checkpoints keep
+
 PREFIX = "algorithm/"  # of the function's own metrics, so that none takes the place of a counter
 
 
@@ -111,7 +113,7 @@ class Toolkit:
 
 class CustomAlgorithm:
     def __init__(
-        self, recipe: Recipe, options: Custom, agent: Agent, prm: SharedRewards | None, memory: dict[str, Any]
+        self, recipe: Recipe, options: Custom, agent: Agent, prm: SharedRewards | None, memory: Memory
     ) -> None:
         self.recipe, self.options, self.agent, self.prm, self.memory = recipe, options, agent, prm, memory
         self.function, self.reference = load_algorithm(options), agent.snapshot()
@@ -121,7 +123,7 @@ class CustomAlgorithm:
         return self.agent.sampler.sample(states, self.options.candidates, seeds)
 
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
-        toolkit = Toolkit(self.recipe, self.agent, self.reference, self.prm, self.memory, iteration)
+        toolkit = Toolkit(self.recipe, self.agent, self.reference, self.prm, self.memory(), iteration)
         try:
             own = self.function(episodes, toolkit, **self.options.args)
         except REPORTED:
@@ -138,8 +140,8 @@ class CustomAlgorithm:
             stored = dict(json.loads(json.dumps(memory)))
         except (TypeError, ValueError) as error:
             raise self._failure(f"left in toolkit.memory what JSON cannot hold: {error}") from error
-        self.memory.clear()
-        self.memory |= stored
+        self.memory().clear()
+        self.memory().update(stored)
 
     def _metrics(self, own: Mapping[str, float] | None) -> Metrics:
         try:
