@@ -1,7 +1,5 @@
 """An algorithm chooses what to do on each screen, and turns the episodes into updates."""
 
-from typing import Any
-
 from coach.agent import Agent
 from coach.algorithms.base import Algorithm
 from coach.algorithms.collect import Collection
