@@ -260,7 +260,7 @@ def iterate(recipe: Recipe, folder: Path, shape: Shape) -> dict[str, Any]:
         learner.fit = watch.timing(f"{role}_update", learner.fit)
     rewards = SharedRewards(build_rewards(recipe, [], LearnedPRM(agent.scorers["prm"])), agent.sharing)
     rewards.score = watch.timing("prm_scoring", rewards.score)
-    algorithm = build_algorithm(recipe, agent, rewards, Replay(EpisodeStore(folder), 0, bool))
+    algorithm = build_algorithm(recipe, agent, agent.snapshot(), rewards, Replay(EpisodeStore(folder), 0, bool), {})
     for iteration in range(1, recipe.budget.iterations + 1):
         episodes = play(agent, recipe, iteration)
         with watch.phase("log_probabilities"):  # the old and the reference policy's: all that the inner phases leave

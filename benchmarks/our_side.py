@@ -59,7 +59,7 @@ class Iteration:
         prm = LearnedPRM(Scorer(backbone, "prm", "lora", RANK).requires_grad_(False)) if full else FreeRewards()
         self.rewards = Rewards([Part(Caller(prm), on_backbone=full)])
         no_replay = Replay(EpisodeStore(Path(tempfile.gettempdir())), 0, bool)
-        self.algorithm = build_algorithm(recipe, self.agent, self.rewards, no_replay)
+        self.algorithm = build_algorithm(recipe, self.agent, self.agent.snapshot(), self.rewards, no_replay, {})
 
     def __call__(self, states: Sequence[State], number: int) -> list[Step]:
         timed, n = self.agent.stopwatch.phase, self.workload.n

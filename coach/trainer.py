@@ -13,7 +13,6 @@ from coach.algorithms.base import Update
 from coach.archive import Archive
 from coach.audit import CriticAudit
 from coach.books import Books
-from coach.checkpoints import Progress
 from coach.cluster.fleet import Fleet, Tries
 from coach.cluster.sharing import SharedMeter, SharedRewards
 from coach.collector import Collector
@@ -62,10 +61,10 @@ class Trainer:
         prm = SharedRewards(rewards, agent.sharing) if rewards else None
         options, window = recipe.algorithm, recipe.replay_window
         self.replay = Replay(run.episodes, window, self._earns_credit)
-        # The algorithm copies the starting policy, so it comes before the books load a checkpoint.
-        self.algorithm = build_algorithm(recipe, agent, prm, self.replay, lambda: self.progress.memory)
+        reference = agent.snapshot() if recipe.is_rl else None  # before the books load a checkpoint
         self.books = Books(recipe, run, agent)
-        self.progress: Progress = self.books.progress
+        self.progress = self.books.progress
+        self.algorithm = build_algorithm(recipe, agent, reference, prm, self.replay, self.progress.memory)
         self.watch = RewardWatch(recipe, prm)
         judge, self.grader = open_judge(recipe.judge, "judge"), open_judge(*recipe.grading)
         self.syllabus = Syllabus(recipe.curriculum, tasks.templates(tasks.train), recipe.seed, self.progress.curriculum)

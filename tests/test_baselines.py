@@ -55,7 +55,7 @@ def advantages(make_agent, monkeypatch):
         agent = make_agent(*overrides)
         if critic := agent.scorers.get("critic"):
             monkeypatch.setattr(critic, "score", lambda groups: [tensor([0.5])] * len(groups))
-        algorithm = build_algorithm(load_recipe("phone", [*overrides, "critic.warmup=0"]), agent, prm, None)
+        algorithm = build_algorithm(load_recipe("phone", [*overrides, "critic.warmup=0"]), agent, None, prm, None, {})
         return [scored.advantage for (scored,) in algorithm.update(episodes, 1).scores]
 
     return update

@@ -25,8 +25,6 @@ from rollout.pool import Turn
 from rollout.seeds import derive_seed
 from rollout.types import Candidate, Episode, Group, State, steps_of
 
-Memory = Callable[[], dict[str, Any]]  # gives the dict that checkpoints keep
-
 PREFIX = "algorithm/"  # of the function's own metrics, so that none takes the place of a counter
 
 
@@ -41,7 +39,7 @@ class Toolkit:
         self,
         recipe: Recipe,
         agent: Agent,
-        reference: Policy,
+        reference: Policy | None,
         prm: SharedRewards | None,
         memory: dict[str, Any],
         iteration: int,
@@ -113,17 +111,23 @@ class Toolkit:
 
 class CustomAlgorithm:
     def __init__(
-        self, recipe: Recipe, options: Custom, agent: Agent, prm: SharedRewards | None, memory: Memory
+        self,
+        recipe: Recipe,
+        options: Custom,
+        agent: Agent,
+        reference: Policy | None,
+        prm: SharedRewards | None,
+        memory: dict[str, Any],
     ) -> None:
         self.recipe, self.options, self.agent, self.prm, self.memory = recipe, options, agent, prm, memory
-        self.function, self.reference = load_algorithm(options), agent.snapshot()
+        self.function, self.reference = load_algorithm(options), reference
 
     def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
         states, seeds = [turn.state for turn in turns], [turn.seed for turn in turns]
         return self.agent.sampler.sample(states, self.options.candidates, seeds)
 
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
-        toolkit = Toolkit(self.recipe, self.agent, self.reference, self.prm, self.memory(), iteration)
+        toolkit = Toolkit(self.recipe, self.agent, self.reference, self.prm, self.memory, iteration)
         try:
             own = self.function(episodes, toolkit, **self.options.args)
         except REPORTED:
@@ -140,8 +144,8 @@ class CustomAlgorithm:
             stored = dict(json.loads(json.dumps(memory)))
         except (TypeError, ValueError) as error:
             raise self._failure(f"left in toolkit.memory what JSON cannot hold: {error}") from error
-        self.memory().clear()
-        self.memory().update(stored)
+        self.memory.clear()
+        self.memory.update(stored)
 
     def _metrics(self, own: Mapping[str, float] | None) -> Metrics:
         try:

@@ -16,6 +16,7 @@ from coach.objectives import centre
 from coach.schema import Recipe, TwoChannels
 from coach.updates import update_critic
 from critic.dense import two_channel_gae
+from rollout.model.policy import Policy
 from rollout.seeds import derive_seed
 from rollout.types import Candidate, Episode, Group, Step, steps_of
 
@@ -24,8 +25,10 @@ _CHANNELS = (Candidate("", None), Candidate("step", None))
 
 
 class DenseProximalPolicy(SingleAction):
-    def __init__(self, recipe: Recipe, options: TwoChannels, agent: Agent, prm: SharedRewards | None) -> None:
-        super().__init__(recipe, options, agent, prm)
+    def __init__(
+        self, recipe: Recipe, options: TwoChannels, agent: Agent, reference: Policy | None, prm: SharedRewards | None
+    ) -> None:
+        super().__init__(recipe, options, agent, reference, prm)
         self.options, self.critic = options, agent.scorers["critic"]
         self.neighbourhood = Neighbourhood(agent) if options.neighbours else None
 

@@ -22,20 +22,29 @@ from coach.scores import score_step
 from coach.trust import Trust
 from coach.updates import update_actor
 from critic.diagnostics import spread_within
+from rollout.model.policy import Policy
 from rollout.pool import Turn
 from rollout.seeds import derive_seed
 from rollout.types import Candidate, Episode, Group, steps_of
 
 
 class SingleStateMultipleActions:
-    def __init__(self, recipe: Recipe, options: SSMA, agent: Agent, prm: SharedRewards | None, replay: Replay) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        options: SSMA,
+        agent: Agent,
+        reference: Policy | None,
+        prm: SharedRewards | None,
+        replay: Replay,
+    ) -> None:
         self.recipe, self.options, self.agent, self.replay = recipe, options, agent, replay
         self.prm = prm if options.prm_weight else None
         self.critic = agent.scorers.get("critic")
         self.fit_critic = QFit(options, recipe.critic.value_clip, agent, prm) if self.critic else None
         self.trust = Trust(self.prm) if self.prm and self.critic and options.prm_trust else None
         self.neighbourhood = Neighbourhood(agent) if options.neighbours else None
-        self.reference, self.timed = agent.snapshot(), agent.stopwatch.phase
+        self.reference, self.timed = reference, agent.stopwatch.phase
 
     def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
         n = 1 if self.options.resample or self.options.settled else self.options.candidates

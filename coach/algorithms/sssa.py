@@ -16,6 +16,7 @@ from coach.schema import GRPO, PPO, GiGPO, OneAction, Recipe
 from coach.scores import score_step
 from coach.updates import update_actor, update_critic
 from critic.targets import bootstrapped_returns, outcome_returns
+from rollout.model.policy import Policy
 from rollout.pool import Turn
 from rollout.seeds import derive_seed
 from rollout.types import Candidate, Episode, Group, Step, steps_of
@@ -24,10 +25,12 @@ _NO_ACTION = Candidate("", None)  # a critic that is shown no action gives the s
 
 
 class SingleAction:
-    def __init__(self, recipe: Recipe, options: OneAction, agent: Agent, prm: SharedRewards | None) -> None:
+    def __init__(
+        self, recipe: Recipe, options: OneAction, agent: Agent, reference: Policy | None, prm: SharedRewards | None
+    ) -> None:
         self.recipe, self.agent, self.timed = recipe, agent, agent.stopwatch.phase
         self.prm, self.scales = prm, options.scale_advantages
-        self.reference = agent.snapshot()
+        self.reference = reference
 
     def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
         return self.agent.sampler.sample([turn.state for turn in turns], 1, [turn.seed for turn in turns])
@@ -61,8 +64,10 @@ class SingleAction:
 
 
 class ProximalPolicy(SingleAction):
-    def __init__(self, recipe: Recipe, options: PPO, agent: Agent, prm: SharedRewards | None) -> None:
-        super().__init__(recipe, options, agent, prm)
+    def __init__(
+        self, recipe: Recipe, options: PPO, agent: Agent, reference: Policy | None, prm: SharedRewards | None
+    ) -> None:
+        super().__init__(recipe, options, agent, reference, prm)
         self.options, self.critic = options, agent.scorers["critic"]
 
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
@@ -84,8 +89,10 @@ class ProximalPolicy(SingleAction):
 
 
 class GroupRelative(SingleAction):
-    def __init__(self, recipe: Recipe, options: GRPO | GiGPO, agent: Agent, prm: SharedRewards | None) -> None:
-        super().__init__(recipe, options, agent, prm)
+    def __init__(
+        self, recipe: Recipe, options: GRPO | GiGPO, agent: Agent, reference: Policy | None, prm: SharedRewards | None
+    ) -> None:
+        super().__init__(recipe, options, agent, reference, prm)
         self.options = options
 
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
