@@ -50,6 +50,5 @@ def _known(run: Run) -> list[str]:
     if run.split_file.exists():
         split = read_split(run.split_file)
         return list(dict.fromkeys(each.template for each in (*split.train, *split.tests.get(OLD_APPS, ()))))
-    staged = run.folder.parent.name == "stages" and Run(run.folder.parent.parent).exists()
-    runs = [Run(each) for each in sorted(run.folder.parent.iterdir()) if each <= run.folder] if staged else [run]
+    runs = [*run.earlier_stages(), run]
     return list(dict.fromkeys(name for each in runs for name in load_recipe(each.recipe_file).tasks.train))

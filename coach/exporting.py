@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 from coach.agent import Agent, build_agent
 from coach.checkpoints import load_weights
 from coach.origins import Origin, trained_origin
+from coach.runs import iteration_of, require_checkpoint
 from coach.schema import Recipe
 from rollout.errors import InputError
 from rollout.model.source import BASE_FOLDER, EXPORT_FILE, EXPORT_VERSION, SCORERS
@@ -53,12 +54,13 @@ def new_folder(folder: Path) -> Iterator[Path]:
 def export_run(run: Path, folder: Path, merge: bool = False, scorers: bool = False) -> None:
     """`merge` folds an adapter into the weights. `scorers` adds the critic and the learned PRM."""
     with new_folder(folder) as partial:
-        recipe, agent, checkpoint = open_checkpoint(run, ["model.device=cpu"])
+        trained_in, checkpoint = require_checkpoint(run)
+        recipe, agent, _ = open_checkpoint(checkpoint, ["model.device=cpu"])
         backbone, actor = agent.backbone, agent.policy.network
         as_adapter = actor.has_adapter and not merge
         base = backbone.source.base
         if as_adapter:
-            if Path(base).is_relative_to(checkpoint.resolve().parent.parent):  # the export must outlive the run
+            if Path(base).is_relative_to(trained_in.own_model.resolve()):  # the export must outlive the run
                 shutil.copytree(base, partial / BASE_FOLDER, ignore=shutil.ignore_patterns(*SCORERS))
                 base = str(folder.resolve() / BASE_FOLDER)
             actor.save_adapter(partial, base)
@@ -77,7 +79,7 @@ def export_run(run: Path, folder: Path, merge: bool = False, scorers: bool = Fal
         min_pixels, max_pixels = backbone.family.pixel_limits(backbone.processor)
         description = {
             "version": EXPORT_VERSION,
-            "iteration": int(checkpoint.name),
+            "iteration": iteration_of(checkpoint),
             "format": recipe.format.model_dump(),
             "min_pixels": min_pixels,
             "max_pixels": max_pixels,

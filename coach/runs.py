@@ -56,12 +56,25 @@ class Run:
     def continual_file(self) -> Path:
         return self.folder / "continual.json"
 
+    @property
+    def stages_folder(self) -> Path:
+        return self.folder / "stages"
+
     def stage(self, number: int, name: str) -> "Run":
-        return Run(self.folder / "stages" / f"{number:02d}-{name}")
+        return Run(self.stages_folder / f"{number:02d}-{name}")
+
+    def stages(self) -> list["Run"]:
+        """Those that have begun, in order."""
+        return list(map(Run, sorted(self.stages_folder.glob("[0-9][0-9]-*"))))
+
+    def earlier_stages(self) -> list["Run"]:
+        """Of the run that this one is a stage of, if it is one."""
+        own = Run(Path(os.path.abspath(self.folder)))
+        stages = whole.stages() if (whole := Run(own.folder.parent.parent)).exists() else []
+        return stages[: stages.index(own)] if own in stages else []
 
     def latest_stage(self) -> "Run | None":
-        stages = map(Run, sorted((self.folder / "stages").glob("[0-9][0-9]-*"), reverse=True))
-        return next((stage for stage in stages if stage.latest()), None)
+        return next((stage for stage in reversed(self.stages()) if stage.latest()), None)
 
     @property
     def own_model(self) -> Path:
@@ -81,7 +94,7 @@ class Run:
 
     def exists(self) -> bool:
         """A run with stages has no checkpoints of its own, and copying may have dropped their empty folder."""
-        return self.recipe_file.is_file() and (self.checkpoints.is_dir() or (self.folder / "stages").is_dir())
+        return self.recipe_file.is_file() and (self.checkpoints.is_dir() or self.stages_folder.is_dir())
 
     def check(self, recipe: Recipe) -> None:
         """Refuses a folder that holds anything but an earlier part of this same run."""
@@ -144,6 +157,12 @@ def list_checkpoints(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("[0-9]*") if path.name.isdigit())
 
 
+def iteration_of(checkpoint: Path) -> int:
+    """Not from its name, which may be "." or one that the user gave it."""
+    with reading(checkpoint / STATE_FILE):
+        return int(read_versioned(checkpoint / STATE_FILE, CHECKPOINT_VERSION)["iteration"])
+
+
 def find_checkpoint(path: Path) -> tuple[Run, Path] | None:
     """The run and checkpoint that a path names, if it names either. A run stands for its latest checkpoint."""
     if Run(path).exists():
@@ -152,7 +171,7 @@ def find_checkpoint(path: Path) -> tuple[Run, Path] | None:
             raise InputError(f"{path}: has no checkpoint yet. Let it train first.")
         return Run(path), latest
     if (path / STATE_FILE).is_file():
-        run = Run(path.absolute().parent.parent)
+        run = Run(Path(os.path.abspath(path)).parent.parent)
         if not run.exists():
             raise InputError(f"{path}: a checkpoint needs its run's {RECIPE_FILE}. Keep it in RUN/checkpoints/.")
         return run, path

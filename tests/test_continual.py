@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from helpers import LIGHT, QUICK, read_metrics
@@ -8,6 +9,7 @@ from PIL import Image
 from safetensors.torch import load_file
 from torch.testing import assert_close
 
+from coach.adapting import adapting_recipe
 from coach.algorithms.stepwise import Stepwise
 from coach.cli import main
 from coach.continual.measures import final, forgetting, gains
@@ -110,6 +112,22 @@ def test_a_stopped_run_resumes_to_the_same_matrix_and_weights(unbroken, tmp_path
     )
 
 
+@pytest.mark.parametrize(
+    ("inside", "path", "apps"),
+    [
+        (".", ".", {"shop", "music"}),
+        (".", "stages/01-shop", {"shop"}),
+        ("stages", "02-music", {"shop", "music"}),
+        ("stages/02-music", ".", {"shop", "music"}),
+        ("stages/02-music/checkpoints/000002", "../000002", {"shop", "music"}),
+    ],
+)
+def test_adapting_a_stage_counts_the_earlier_apps_as_old(unbroken, monkeypatch, inside, path, apps):
+    monkeypatch.chdir(unbroken / inside)
+    recipe = adapting_recipe(Path(path), "chat", "2", "phone-adapt", [])
+    assert {template.partition(".")[0] for template in recipe.tasks.train} == apps
+
+
 @pytest.mark.parametrize("replay", [0, 2])
 def test_only_replay_reaches_an_earlier_stages_steps(tmp_path, monkeypatch, replay):
     seen, update = [], Stepwise.update
@@ -124,7 +142,7 @@ def test_only_replay_reaches_an_earlier_stages_steps(tmp_path, monkeypatch, repl
     assert len(old) == (4 * 3 if replay else 0) and len({state.instruction for state in old}) == replay
 
 
-def test_ssma_learns_stages_on_the_device(tmp_path):
+def test_ssma_learns_stages_on_the_device(tmp_path, capsys):
     stages = "stages={chat.tasks.train: chat.mute_chat, radio.tasks.train: music.play_radio}"
     recipe = load_recipe(LIGHT, [*QUICK, stages, "eval={episodes: 2, every: 9}", "budget.iterations=1"])
     summary = train_run(recipe, tmp_path)
@@ -139,6 +157,7 @@ def test_ssma_learns_stages_on_the_device(tmp_path):
         tmp_path / "stages/01-chat/checkpoints/000001",
     )
     assert carried["weight"].equal(load_file(trained / "critic.safetensors")["head.weight"])
+    assert main(["view", str(tmp_path)]) == 2 and str(second) in capsys.readouterr().err
 
 
 def test_compare_draws_the_matrix(unbroken, tmp_path, capsys):

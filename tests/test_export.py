@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -38,7 +39,7 @@ def plain_log_probs(folder, state, text, reply):
         ("untrained-smolvlm", "lora", True),
     ],
 )
-def test_plain_transformers_gives_the_same_log_probabilities(tmp_path, model, tuning, merge):
+def test_plain_transformers_gives_the_same_log_probabilities(tmp_path, tmp_path_factory, model, tuning, merge):
     run, folder, state = tmp_path / "run", tmp_path / "export", phone_state()
     train(
         run,
@@ -48,6 +49,7 @@ def test_plain_transformers_gives_the_same_log_probabilities(tmp_path, model, tu
         f"actor.tuning={tuning}",
         "actor.lr=1e-2",
     )
+    (run / "checkpoints").symlink_to((run / "checkpoints").rename(tmp_path_factory.mktemp("disk") / "checkpoints"))
     export_run(run, folder, merge)
     agent = open_checkpoint(run)[1]
     reply = (*agent.backbone.tokenise("shop tap x50 y21"), agent.backbone.end_token)
@@ -73,6 +75,13 @@ def test_exported_scorers_score_the_same(tmp_path, make_agent, merge):
         torch.testing.assert_close(
             loaded.scorers[role].score(groups), trained.scorers[role].score(groups), atol=1e-4, rtol=0
         )
+
+
+def test_a_renamed_checkpoint_exports_from_inside_itself(tmp_path, monkeypatch):
+    train(tmp_path / "run", "algorithm.name=sft", "budget.iterations=1")
+    monkeypatch.chdir((tmp_path / "run/checkpoints/000001").rename(tmp_path / "run/checkpoints/best"))
+    export_run(Path(), tmp_path / "export")
+    assert json.loads((tmp_path / "export" / "coach.json").read_text())["iteration"] == 1
 
 
 def test_the_warm_start_is_at_most_5_mb():

@@ -88,7 +88,7 @@ def read_records(paths: Sequence[Path]) -> tuple[list[Record], list[str]]:
 
 
 def has_stages(paths: Sequence[Path]) -> bool:
-    return any((folder / "stages").is_dir() for path in paths for folder in _find_runs(path))
+    return any(Run(folder).stages_folder.is_dir() for path in paths for folder in _find_runs(path))
 
 
 def with_validations(records: Sequence[Record], paths: Sequence[Path], warnings: list[str]) -> list[Record]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from coach.origins import Origin, find_origin
 from coach.recipe import load_recipe
 from coach.rewards import build_rewards, open_plugins
-from coach.runs import Run
+from coach.runs import Run, iteration_of
 from prm.llm.meter import METER
 from prm.scoring import Rewards
 from rollout.errors import InputError
@@ -68,5 +68,5 @@ class Models(ExitStack):
     @property
     def model_name(self) -> str:
         if (run := self.origin.run) and (checkpoint := self.origin.checkpoint):
-            return f"{run.folder.resolve().name} at {int(checkpoint.name)}"
+            return f"{run.folder.resolve().name} at {iteration_of(checkpoint)}"
         return Path(self.recipe.model.name).name

@@ -32,7 +32,7 @@ class Catalog:
         catalog = cls(folder)
         if catalog.iterations():
             return catalog
-        if stages := [stage for stage in sorted(folder.glob("stages/*")) if cls(stage).iterations()]:
+        if stages := [stage.folder for stage in Run(folder).stages() if cls(stage.folder).iterations()]:
             raise InputError(f"{folder}: each stage has its own episodes. Name one: {', '.join(map(str, stages))}")
         if Run(folder).recipe_file.is_file():
             raise InputError(
