@@ -17,6 +17,7 @@ from coach.runs import Run
 from coach.stopping import stop_requests
 from rollout.devices.base import MAX_INSTRUCTION
 from rollout.errors import InputError
+from rollout.paths import typed_path
 from rollout.types import Episode
 
 __all__ = ["evaluate", "export", "play", "read_episodes", "read_metrics", "train"]
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 
 def train(recipe: str | Path, overrides: Overrides = (), *, out: str | Path | None = None) -> dict[str, Any]:
     """Trains or resumes, and returns the summary. An interrupt is raised once the run has saved."""
-    loaded, folder = load_recipe(recipe, _typed(overrides)), Path(out or Path("runs", Path(recipe).stem))
+    loaded, folder = load_recipe(recipe, _typed(overrides)), typed_path(out or Path("runs", Path(recipe).stem))
     if loaded.cluster.local_ranks * loaded.cluster.machines > 1 and not is_rank():
         raise InputError(
             "cluster: a function cannot start ranks. Use python -m coach.train, or run this under torchrun."
@@ -56,7 +57,7 @@ def evaluate(
         )
     if not origin.recipe.eval.episodes:
         raise InputError("eval.episodes: is 0, so there is nothing to measure. Add eval.episodes=200.")
-    if origin.run and origin.run.folder != Path(target) and Run(Path(target)).exists():
+    if origin.run and origin.run != (named := Run(typed_path(target))) and named.exists():
         log.info(
             "Testing the last stage that has begun, %s. Every stage's tests are in continual.json.", origin.run.folder
         )
@@ -84,32 +85,32 @@ def play(
     if not 0 <= seed < 2**63:
         raise InputError(f"--seed {seed}: is no seed. Give a whole number from 0.")
     origin = find_origin(target, [*(device_of(str(to)) if to else ()), *_typed(overrides)])
-    if Run(Path(out)).recipe_file.exists():
+    if Run(typed_path(out)).recipe_file.exists():
         raise InputError(f"--out {out}: is a training run, which this episode is no part of. Choose another folder.")
     precheck(origin.recipe, tasks=False)
     from coach.playing import play_once
 
-    return play_once(origin, instruction, task, seed, Run(Path(out)))
+    return play_once(origin, instruction, task, seed, Run(typed_path(out)))
 
 
 def export(run: str | Path, folder: str | Path, *, merge: bool = False, scorers: bool = False) -> None:
     """Writes a folder for transformers or PEFT."""
-    trained_origin(Path(run))
+    trained_origin(typed_path(run))
     from coach.exporting import export_run
 
-    export_run(Path(run), Path(folder), merge, scorers)
+    export_run(typed_path(run), typed_path(folder), merge, scorers)
 
 
 def read_metrics(run: str | Path) -> list[dict[str, float]]:
     """One row for each iteration."""
-    if not Path(run, runs.METRICS_FILE).is_file():
+    if not (typed_path(run) / runs.METRICS_FILE).is_file():
         raise InputError(f"{run}: has no {runs.METRICS_FILE}. Name the folder given to --out, or one of its stages.")
-    return runs.read_metrics(Path(run))
+    return runs.read_metrics(typed_path(run))
 
 
 def read_episodes(run: str | Path) -> Iterator[Episode]:
     """Those that the folder has kept, oldest first. A screenshot is read when it is used."""
-    store = Run(Path(run)).episodes
+    store = Run(typed_path(run)).episodes
     if not store.folder.is_dir():
         raise InputError(f"{run}: has no episodes. Name the folder given to --out, or one of its stages.")
     return (episode for batch in store.batches() for episode in store.read(batch))

@@ -30,6 +30,7 @@ from coach.viewer import command as view
 from prm import JudgeError
 from rollout.documents import plain_key
 from rollout.errors import DeviceFault, InputError
+from rollout.paths import typed_path
 
 log = logging.getLogger(__name__)
 
@@ -159,15 +160,15 @@ def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
 
     train = commands.add_parser("train", help="train from a recipe, or resume")
     train.add_argument("recipe", help="a YAML file, or a shipped recipe such as phone")
-    train.add_argument("--out", type=Path, metavar="DIR", help="the run folder (default: runs/RECIPE)")
+    train.add_argument("--out", type=typed_path, metavar="DIR", help="the run folder (default: runs/RECIPE)")
     train.set_defaults(command=_train)
 
     adapt = commands.add_parser("adapt", help="train an adapter on a few instances of a new app")
-    adapt.add_argument("run", type=Path, metavar="RUN", help="a run, or one of its checkpoints")
+    adapt.add_argument("run", type=typed_path, metavar="RUN", help="a run, or one of its checkpoints")
     adapt.add_argument("--app", required=True, help="an app of the run's device that it has not trained on")
     adapt.add_argument("-k", "--shots", default="8", metavar="K", help="instances to train on (default: 8)")
     adapt.add_argument("--recipe", help="take the training's settings from this one (default: the run's)")
-    adapt.add_argument("--out", type=Path, metavar="DIR", help="the new run's folder (default: runs/RUN-APP)")
+    adapt.add_argument("--out", type=typed_path, metavar="DIR", help="the new run's folder (default: runs/RUN-APP)")
     adapt.set_defaults(command=_adapt)
 
     for command in (train, adapt):
@@ -186,11 +187,13 @@ def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
     play.add_argument("--to", metavar="RECIPE", help="take the device from this one")
     play.add_argument("--task", metavar="TEMPLATE", help="start as this template does")
     play.add_argument("--seed", type=int, default=0, metavar="N", help="which instance of it (default: 0)")
-    play.add_argument("--out", type=Path, default=Path("runs", "played"), metavar="DIR", help="default: runs/played")
+    play.add_argument(
+        "--out", type=typed_path, default=Path("runs", "played"), metavar="DIR", help="default: runs/played"
+    )
     play.set_defaults(command=_play)
 
     transfer = commands.add_parser("transfer", help="measure how much of a run's gain holds on another device")
-    transfer.add_argument("run", type=Path, metavar="RUN", help="a run, or one of its checkpoints")
+    transfer.add_argument("run", type=typed_path, metavar="RUN", help="a run, or one of its checkpoints")
     transfer.add_argument("--to", metavar="RECIPE", help="take the other device, its tasks and judges from this one")
     transfer.set_defaults(command=_transfer)
 
@@ -205,8 +208,8 @@ def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
         command.add_argument("overrides", nargs="*", default=[], metavar="key.path=value", help="changes to the recipe")
 
     export = commands.add_parser("export", help="write a folder for transformers or PEFT")
-    export.add_argument("run", type=Path, metavar="RUN", help="a run, or one of its checkpoints")
-    export.add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
+    export.add_argument("run", type=typed_path, metavar="RUN", help="a run, or one of its checkpoints")
+    export.add_argument("folder", type=typed_path, metavar="DIR", help="a new or empty folder")
     export.add_argument("--merge", action="store_true", help="fold the adapter into the weights")
     export.add_argument("--scorers", action="store_true", help="add the critic and the learned PRM")
     export.set_defaults(command=_export)

@@ -11,6 +11,7 @@ from coach.runs import RECIPE_FILE, Run, find_checkpoint, require_checkpoint
 from coach.schema import Recipe
 from coach.settings import Setting, dotted
 from rollout.errors import InputError
+from rollout.paths import typed_path
 
 ELSEWHERE = ("device", "tasks", "judge", "grader", "user")  # the sections that describe a device
 
@@ -23,12 +24,12 @@ class Origin:
 
 
 def find_origin(name: str | Path, overrides: Overrides = ()) -> Origin:
-    if find_checkpoint(Path(name)):
-        return trained_origin(Path(name), overrides)
-    if Path(name).is_dir():
+    if find_checkpoint(path := typed_path(name)):
+        return trained_origin(path, overrides)
+    if path.is_dir():
         raise InputError(f"{name}: is not a run. To use a model folder, give a recipe and model.name={name}")
-    is_recipe = any(map(os.path.isfile, (name, f"{name}.yaml")))
-    if not is_recipe and (near := get_close_matches(str(name), _runs_beside(Path(name)), 1, cutoff=0.85)):
+    is_recipe = any(map(os.path.isfile, (str(path), f"{path}.yaml")))
+    if not is_recipe and (near := get_close_matches(str(path), _runs_beside(path), 1, cutoff=0.85)):
         raise InputError(f'{name}: there is no run of that name. Did you mean "{near[0]}"?')
     recipe = load_recipe(find_recipe(str(name), Path(), f"{name}: there is no run of that name, and "), overrides)
     if recipe.model.name.endswith(SUFFIXES):

@@ -28,6 +28,7 @@ from rollout.devices import ANDROID
 from rollout.documents import dump_yaml, plain_key
 from rollout.errors import InputError, refusal, suggest
 from rollout.model import source
+from rollout.paths import typed_path
 from rollout.versions import check_typed_version
 
 MAX_EXTENDS = 20
@@ -107,7 +108,7 @@ def dump_recipe(recipe: Recipe) -> str:
 
 
 def find_recipe(name: str, folder: Path, place: str = "") -> Path:
-    path = folder / os.path.expanduser(name)
+    path = folder / typed_path(name)
     shipped = {each.stem: each for each in SHIPPED.glob("*.yaml")}
     for candidate in (path, Path(f"{path}.yaml")):
         if os.path.isfile(candidate):
@@ -164,7 +165,7 @@ def _normalise(setting: Setting) -> Setting:
     if setting.key[0] == "model":
         if name.lower() in (*source.SHIPPED, *source.UNTRAINED):
             return replace(setting, value=name.lower())
-        path = setting.folder / os.path.expanduser(name)
+        path = setting.folder / typed_path(name)
         is_path = name.startswith((".", "~", "runs/")) or name.endswith(SUFFIXES) or os.path.exists(path)
         return replace(setting, value=os.path.abspath(path)) if is_path else setting
     if file.endswith(".py"):
@@ -190,7 +191,7 @@ def _refuse_secret(setting: Setting) -> None:
 
 
 def _absolute(path: str, setting: Setting) -> str:
-    return os.path.abspath(setting.folder / os.path.expanduser(path))
+    return os.path.abspath(setting.folder / typed_path(path))
 
 
 def _locate_files(setting: Setting) -> Setting:

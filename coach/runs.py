@@ -171,10 +171,11 @@ def find_checkpoint(path: Path) -> tuple[Run, Path] | None:
             raise InputError(f"{path}: has no checkpoint yet. Let it train first.")
         return Run(path), latest
     if (path / STATE_FILE).is_file():
-        run = Run(Path(os.path.abspath(path)).parent.parent)
-        if not run.exists():
+        # Either checkpoints/ or the path itself may be a link.
+        owners = (Run(place.parent.parent) for place in (Path(os.path.abspath(path)), path.resolve()))
+        if (owner := next(filter(Run.exists, owners), None)) is None:
             raise InputError(f"{path}: a checkpoint needs its run's {RECIPE_FILE}. Keep it in RUN/checkpoints/.")
-        return run, path
+        return owner, path
     if path.parent.name == "checkpoints" and (run := Run(path.parent.parent)).exists():
         kept = ", ".join(checkpoint.name for checkpoint in list_checkpoints(run.checkpoints))
         raise InputError(f"{path}: there is no such checkpoint. The run has kept: {kept}.")

@@ -9,6 +9,7 @@ from typing import Any
 
 from rollout.actions import action_from_json, action_to_json
 from rollout.errors import InputError
+from rollout.paths import typed_path
 from rollout.store import replacing, write_text
 from rollout.types import Candidate, Screen, State, Step
 from rollout.versions import read_versioned
@@ -48,7 +49,7 @@ class LabelledEpisode:
 
 def read_labels(folder: str | Path, split: str | None = None) -> Iterator[LabelledEpisode]:
     """One episode at a time, from one split or from all."""
-    return (episode for _, episode in LabelSet(Path(folder)).scan() if split in (None, episode.split))
+    return (episode for _, episode in LabelSet(typed_path(folder)).scan() if split in (None, episode.split))
 
 
 class LabelSet:

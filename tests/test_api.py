@@ -18,6 +18,7 @@ from coach.runs import Run
 from coach.scores import read_scores
 from coach.selecting import select_templates
 from coach.viewer.catalog import Catalog
+from prm import read_labels
 from rollout import InputError, Task, Template
 from rollout.devices.phone import Phone
 
@@ -72,6 +73,18 @@ def test_a_script_trains_with_its_own_prm_and_reads_the_run():
     assert api.evaluate("run", {"eval.episodes": 3}, split="validation")["episodes"] == 3
     api.export("run", "merged", merge=True)
     assert Path("merged/model.safetensors").is_file()
+
+
+def test_a_tilde_is_the_home_folder_where_no_shell_expands_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(home := tmp_path / "home"))
+    api.train(LIGHT, SMALL | {"budget.iterations": 1}, out="~/run")
+    assert len(api.read_metrics("~/run")) == 2 and len(list(api.read_episodes("~/run"))) == 4
+    assert api.evaluate("~/run", {"eval.episodes": 1})["episodes"] == 1
+    api.export("~/run", "~/export")
+    api.play("~/run", "Buy milk", out="~/played")
+    assert main(["view", "~/run", "--html=~/page.html"]) == 0
+    assert main(["label", "~/run", "--by=solver", "--out=~/labels"]) == 0 and list(read_labels("~/labels"))
+    assert {"run", "export", "played", "page.html", "labels"} <= set(os.listdir(home)) and not Path("~").exists()
 
 
 def test_an_interrupt_is_raised_once_the_run_has_saved():

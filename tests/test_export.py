@@ -77,11 +77,14 @@ def test_exported_scorers_score_the_same(tmp_path, make_agent, merge):
         )
 
 
-def test_a_renamed_checkpoint_exports_from_inside_itself(tmp_path, monkeypatch):
+def test_a_checkpoint_exports_when_renamed_or_linked(tmp_path, monkeypatch):
     train(tmp_path / "run", "algorithm.name=sft", "budget.iterations=1")
     monkeypatch.chdir((tmp_path / "run/checkpoints/000001").rename(tmp_path / "run/checkpoints/best"))
     export_run(Path(), tmp_path / "export")
-    assert json.loads((tmp_path / "export" / "coach.json").read_text())["iteration"] == 1
+    (tmp_path / "link").symlink_to(Path.cwd())
+    export_run(tmp_path / "link", tmp_path / "linked")
+    for folder in ("export", "linked"):
+        assert json.loads((tmp_path / folder / "coach.json").read_text())["iteration"] == 1
 
 
 def test_the_warm_start_is_at_most_5_mb():

@@ -15,15 +15,16 @@ from pydantic import ValidationError
 
 from coach.comparison.options import Options
 from rollout.errors import InputError, refusal
+from rollout.paths import typed_path
 
 FILES = {"html": "write a self-contained page", "csv": "write the curves' points", "pdf": "write the curves as charts"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run, or a folder that holds runs")
+    parser.add_argument("runs", nargs="+", type=typed_path, metavar="RUN", help="a run, or a folder that holds runs")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     for kind, purpose in FILES.items():
-        parser.add_argument(f"--{kind}", type=Path, metavar="FILE", help=purpose)
+        parser.add_argument(f"--{kind}", type=typed_path, metavar="FILE", help=purpose)
     parser.add_argument("--target", metavar="X", help="validation success to reach (default: the runs' budget.success)")
     parser.add_argument(
         "--label-steps", metavar="N", help="also charge N device steps to arms that use pretraining labels"

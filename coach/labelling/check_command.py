@@ -5,24 +5,24 @@ import json
 import sys
 from contextlib import redirect_stdout
 from itertools import islice
-from pathlib import Path
 
 from coach.labelling.models import Models
 from prm.labels import SPLITS, LabelSet, read_labels
 from prm.llm.meter import METER, describe_usage
 from rollout.errors import InputError
+from rollout.paths import typed_path
 
 WORST = 12
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("labels", type=Path, metavar="LABELS", help="a folder that coach.label wrote")
+    add("labels", type=typed_path, metavar="LABELS", help="a folder that coach.label wrote")
     add("overrides", nargs="*", default=[], metavar="key.path=value", help="such as prm.name=my.py:Mine")
     add("--using", metavar="RUN_OR_RECIPE", help="check the PRM that it trained or uses")
     add("--split", type=str.lower, choices=(*SPLITS, "all"), default="test", help="default: test")
     add("--episodes", type=int, metavar="N", help="only the first N, for a PRM that is slow or costs money")
-    add("--mistakes", type=Path, metavar="FILE.png", help=f"draw the {WORST} worst mistakes")
+    add("--mistakes", type=typed_path, metavar="FILE.png", help=f"draw the {WORST} worst mistakes")
     add("--json", action="store_true", help="print one JSON object")
 
 

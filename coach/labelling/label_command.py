@@ -18,6 +18,7 @@ from prm.llm.meter import METER, describe_usage
 from rollout.data.androidcontrol import read_index
 from rollout.data.rows import read_rows
 from rollout.errors import InputError
+from rollout.paths import typed_path
 
 MAX_CANDIDATES = 1024
 
@@ -25,19 +26,19 @@ MAX_CANDIDATES = 1024
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("inputs", nargs="+", metavar="SOURCE", help="runs, demonstrations or files of labels, then any key.path=value")
-    add("--out", type=Path, metavar="DIR", required=True, help="the label set's folder")
+    add("--out", type=typed_path, metavar="DIR", required=True, help="the label set's folder")
     add("--by", type=str.lower, choices=("solver", "prm", "outcome"), help="what labels a run's episodes")
     add("--using", metavar="RUN_OR_RECIPE", help="whose PRM labels a run, or whose policy samples on demonstrations")
-    add("--images", type=Path, metavar="DIR", help="the screenshots that a file names (default: beside it)")
-    add("--only", type=Path, metavar="FILE", help="the steps of demonstrations to label, one name on each line")
+    add("--images", type=typed_path, metavar="DIR", help="the screenshots that a file names (default: beside it)")
+    add("--only", type=typed_path, metavar="FILE", help="the steps of demonstrations to label, one name on each line")
     add("--candidates", type=int, default=8, metavar="N", help="samples per demonstrated step (default: 8)")
     add("--split-by", type=str.lower, choices=("task", "instruction", "template"), default="task", help="default: task")
     add("--split", type=str.lower, choices=SPLITS, help="put every episode in this split")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    overrides = [text for text in arguments.inputs if "=" in text and not Path(text).exists()]
-    paths = [Path(text) for text in arguments.inputs if text not in overrides]
+    overrides = [text for text in arguments.inputs if "=" in text and not typed_path(text).exists()]
+    paths = [typed_path(text) for text in arguments.inputs if text not in overrides]
     if missing := [path for path in paths if not path.exists()]:
         raise InputError(f"{missing[0]}: there is no such run or file. Check the path.")
     runs = [Run(path) for path in paths if path.is_dir()]

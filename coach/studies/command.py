@@ -5,6 +5,8 @@ import shlex
 import sys
 from pathlib import Path
 
+from rollout.paths import typed_path
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("study", help="a YAML file, or a shipped study such as sssa-vs-ssma")
@@ -15,7 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="key.path=value",
         help="changes to seeds, resources, per_run or compare, or else to every arm's recipe",
     )
-    parser.add_argument("--out", type=Path, metavar="DIR", help="holds ARM/seed-N for each run (default: runs/STUDY)")
+    parser.add_argument(
+        "--out", type=typed_path, metavar="DIR", help="holds ARM/seed-N for each run (default: runs/STUDY)"
+    )
     parser.add_argument("--arms", metavar="A,B", help="run and compare only these")
     parser.add_argument("--dry-run", action="store_true", help="check the study and list its runs, and train nothing")
 

@@ -14,6 +14,7 @@ from coach.settings import Key, Reader, Setting, extend_key, read_override, refu
 from coach.studies.resources import KINDS
 from rollout.documents import plain_key
 from rollout.errors import InputError, Problems, suggest
+from rollout.paths import typed_path
 from rollout.versions import check_typed_version
 
 VERSION = 1
@@ -56,7 +57,7 @@ class StudyFile:
 
 
 def find_study(name: str) -> Path:
-    path = Path(os.path.expanduser(name))
+    path = typed_path(name)
     for candidate in (path, *(Path(f"{path}{suffix}") for suffix in SUFFIXES)):
         if os.path.isfile(candidate):
             return candidate

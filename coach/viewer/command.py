@@ -1,18 +1,18 @@
 """The arguments of `coach view`. Every command imports this file, so the rest is imported on use."""
 
 import argparse
-from pathlib import Path
 
 from coach.viewer.filters import OUTCOMES, Filters
 from rollout.errors import InputError
+from rollout.paths import typed_path
 
 DEFAULT_LIMIT = 200
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", type=Path, metavar="RUN", help="a run folder, which may still be training")
-    add("--html", type=Path, metavar="FILE", help="write one self-contained page instead of serving")
+    add("run", type=typed_path, metavar="RUN", help="a run folder, which may still be training")
+    add("--html", type=typed_path, metavar="FILE", help="write one self-contained page instead of serving")
     add("--port", type=int, help="where to serve, on this machine only (default: a free port)")
     add("--task", default="", metavar="NAME", help="a template, or a pattern such as 'shop.*'")
     add("--outcome", default="", choices=OUTCOMES, help="only episodes that ended this way")

@@ -15,6 +15,7 @@ from rollout.data.rows import Row, read_rows
 from rollout.data.values import MAX_STEPS, Size, build_action, read_action, read_box, read_screen
 from rollout.documents import plain_key
 from rollout.errors import InputError
+from rollout.paths import typed_path
 from rollout.types import Box, Screen
 
 MAX_INDEX_BYTES = 64 * 2**20
@@ -43,8 +44,8 @@ class Demonstration:
 
 def read_demonstrations(path: str | Path, images: str | Path | None = None) -> Iterator[Demonstration]:
     """One episode at a time. `images` is the folder of the screenshots that rows name, by default the file's own."""
-    folder = Path(images or Path(path).parent)
-    for name, own in groupby(read_rows(Path(path)), _episode_name):
+    folder = typed_path(images or Path(path).parent)
+    for name, own in groupby(read_rows(typed_path(path)), _episode_name):
         rows, length = list(islice(own, MAX_STEPS + 1)), 0
         for row in rows:  # before any screenshot is decoded
             with row.reading():

@@ -15,6 +15,7 @@ from rollout.devices.android.taskfile import TaskEntry, fill, fill_command, read
 from rollout.devices.base import FREE_PLAY, Script
 from rollout.errors import DeviceFault
 from rollout.formats import parse
+from rollout.paths import typed_path
 from rollout.plugins import find_plugin
 from rollout.types import Observation, Outcome, Task, Template
 
@@ -24,7 +25,7 @@ _FREE = TaskEntry.model_validate({"name": "free", "instruction": "Look around.",
 class AdbPhone(Handset):
     @validate_call
     def __init__(self, tasks: Path, **options: Any) -> None:
-        path = tasks.expanduser()
+        path = typed_path(tasks)
         file = read_tasks(path)
         self._entries = {entry.name: entry for entry in file.tasks}
         self._functions = {

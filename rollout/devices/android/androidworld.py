@@ -25,6 +25,7 @@ from rollout.devices.android.claims import claim
 from rollout.devices.android.controls import Controls, Label, Refused
 from rollout.devices.base import Finding, Script
 from rollout.errors import DeviceFault, InputError
+from rollout.paths import typed_path
 from rollout.types import Observation, Outcome, Task, Template
 
 Port = Annotated[int, Field(ge=1, le=65535)]
@@ -254,7 +255,7 @@ def _find_adb(given: str | None) -> str:
     places = (
         [given] if given else ["adb", "~/Android/Sdk/platform-tools/adb", "~/Library/Android/sdk/platform-tools/adb"]
     )
-    if found := next(filter(None, (shutil.which(Path(place).expanduser()) for place in places)), None):
+    if found := next(filter(None, (shutil.which(typed_path(place)) for place in places)), None):
         return found
     raise InputError(f"adb_path: there is no program {places[0]}. Give the path of the Android SDK's adb.")
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rollout.errors import InputError, describe
+from rollout.paths import typed_path
 from rollout.types import Template
 
 SPLITS = ("train", "test")
@@ -48,7 +49,7 @@ class Checkout:
 
 def open_checkout(folder: Path) -> Checkout:
     with _IMPORTING:
-        return _open(folder.expanduser().resolve())
+        return _open(typed_path(folder).resolve())
 
 
 @cache

@@ -16,6 +16,7 @@ from rollout.devices.android.handset import Handset, read_options
 from rollout.devices.android.link import NoDump, is_xml
 from rollout.devices.base import Script
 from rollout.errors import DeviceFault, InputError
+from rollout.paths import typed_path
 from rollout.types import Observation, Outcome, Task, Template
 
 MAX_STEPS = 25
@@ -40,13 +41,13 @@ class AndroidLab(Handset):
         settings = read_options({"snapshot": "androidlab", "settle_seconds": 3} | options, own)
         if not settings.snapshot:
             raise InputError("snapshot: AndroidLab's tasks have no other way to reset. Name an emulator snapshot.")
-        checkout = checkout.expanduser().absolute()
+        checkout = typed_path(checkout).absolute()
         tasks = read_lab_tasks(checkout)
         self._judges = Judges(checkout, tasks, judge_model)
         self._questions = {name for name, task in tasks.items() if self._judges.needs_llm(task)}
         self._tasks = {name: task for name, task in tasks.items() if judge_model or name not in self._questions}
         self._scratch = tempfile.TemporaryDirectory()
-        self._kept, self._launch_seconds = traces and traces.expanduser().absolute(), launch_seconds
+        self._kept, self._launch_seconds = traces and typed_path(traces).absolute(), launch_seconds
         super().__init__(settings, {task.app: task.package for task in tasks.values()})
 
     def templates(self) -> Sequence[Template]:
