@@ -170,13 +170,15 @@ def find_checkpoint(path: Path) -> tuple[Run, Path] | None:
         if (latest := Run(path).latest()) is None:
             raise InputError(f"{path}: has no checkpoint yet. Let it train first.")
         return Run(path), latest
+    absolute = Path(os.path.abspath(path))
     if (path / STATE_FILE).is_file():
         # Either checkpoints/ or the path itself may be a link.
-        owners = (Run(place.parent.parent) for place in (Path(os.path.abspath(path)), path.resolve()))
+        owners = (Run(place.parent.parent) for place in (absolute, path.resolve()))
         if (owner := next(filter(Run.exists, owners), None)) is None:
             raise InputError(f"{path}: a checkpoint needs its run's {RECIPE_FILE}. Keep it in RUN/checkpoints/.")
         return owner, path
-    if path.parent.name == "checkpoints" and (run := Run(path.parent.parent)).exists():
+    typed = absolute if path.name.isdigit() else path  # any other bare name may be a recipe or a model
+    if typed.parent.name == "checkpoints" and (run := Run(typed.parent.parent)).exists():
         kept = ", ".join(checkpoint.name for checkpoint in list_checkpoints(run.checkpoints))
         raise InputError(f"{path}: there is no such checkpoint. The run has kept: {kept}.")
     return None

@@ -1,5 +1,6 @@
 import json
 import re
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -72,6 +73,10 @@ def test_train_evaluate_export(tmp_path, capsys):
     assert report["episodes"] == 3 and report["checkpoint"].endswith("000002") and report["max_steps"]
     assert main(["evaluate", "runs/phone/checkpoints/000012"]) == 2
     assert "The run has kept: 000001, 000002." in capsys.readouterr().err
+    with chdir("runs/phone/checkpoints"):
+        assert main(["evaluate", "000012"]) == 2
+        assert "The run has kept: 000001, 000002." in capsys.readouterr().err
+        assert main(["train", "phone", "--dry-run"]) == 0
     assert main(["export", "runs/phone", "merged", "--merge"]) == 0
     assert main(["evaluate", "phone", "model.name=merged", "eval.episodes=2"]) == 0
     with FileLock("runs/phone/.lock"):
