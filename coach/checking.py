@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from coach.devices import build_pool, how_to_start_workers
+from coach.devices import build_pool, format_needs_elements, how_to_start_workers
 from coach.schema import Recipe
 from coach.tasks import TaskSet
 from rollout.actions import Action, Finish, Home
@@ -22,7 +22,7 @@ _NO_SCRIPT = Finding("scripted task", None, "the device has no task with a known
 
 def check_devices(recipe: Recipe, most_templates: int) -> dict[str, Any]:
     """The recipe's first `most_templates` are shared out among the devices, to be started and judged once each."""
-    with build_pool(recipe.device, copies=1) as pool:
+    with build_pool(recipe.device, copies=1, elements=format_needs_elements(recipe)) as pool:
         failed = pool.start()
         findings = {name: [Finding("boot", False, cause)] for name, cause in failed.items()}
         if pool.templates:

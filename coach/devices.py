@@ -7,9 +7,11 @@ from functools import cache, partial
 
 from coach.ranks import ALONE, Ranks
 from coach.schema import Device as Section
-from coach.schema import is_worker
+from coach.schema import Recipe, is_worker
 from rollout.devices import ANDROID, Device, load_device
+from rollout.elements import needs_elements
 from rollout.errors import InputError
+from rollout.formats import load_format
 from rollout.hosting.isolated import IsolatedDevice
 from rollout.pool import Limits, Pool
 from rollout.worker.client import NO_ANSWER, RemoteDevice
@@ -20,8 +22,17 @@ TRY_THE_PHONE = "To try the library with no GPU, emulator or download, run: pyth
 log = logging.getLogger(__name__)
 
 
+def format_needs_elements(recipe: Recipe) -> bool:
+    return needs_elements(load_format(recipe.format.name, recipe.format.args))
+
+
 def build_pool(
-    section: Section, lockstep: bool = False, copies: int | None = None, samplers: int = 1, ranks: Ranks = ALONE
+    section: Section,
+    lockstep: bool = False,
+    copies: int | None = None,
+    samplers: int = 1,
+    ranks: Ranks = ALONE,
+    elements: bool = False,
 ) -> Pool:
     """`copies` limits how many are built of a device that has no addresses, and so is the same each time."""
     limits = Limits(
@@ -30,7 +41,7 @@ def build_pool(
     )
     builders = list(_builders(section).items())
     own = [builder for index, builder in enumerate(builders) if index * ranks.size // len(builders) == ranks.rank]
-    return Pool(dict(own if section.addresses else own[:copies]), limits, lockstep, samplers)
+    return Pool(dict(own if section.addresses else own[:copies]), limits, lockstep, samplers, elements)
 
 
 @contextmanager
@@ -41,9 +52,10 @@ def open_pool(
     strict: bool = False,
     samplers: int = 1,
     ranks: Ranks = ALONE,
+    elements: bool = False,
 ) -> Iterator[Pool]:
     """This rank's devices. One that does not start is tried again later, unless that is `strict` or none starts."""
-    with build_pool(section, lockstep, copies, samplers, ranks) as pool:
+    with build_pool(section, lockstep, copies, samplers, ranks, elements) as pool:
         failed = ranks.merge(pool.start())
         offers = [templates for templates in ranks.gather(list(pool.templates)) if templates]
         ranks.together(partial(report_failures, section, failed, fatal=strict or not offers))

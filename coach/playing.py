@@ -10,7 +10,7 @@ from functools import partial
 
 from filelock import FileLock
 
-from coach.devices import open_pool
+from coach.devices import format_needs_elements, open_pool
 from coach.evaluation import evaluation_actor
 from coach.judging import open_judge
 from coach.origins import Origin
@@ -44,7 +44,8 @@ def play_once(origin: Origin, instruction: str, task: str | None, seed: int, out
         open_judge(grader, key),
         _ask_the_terminal if sys.stdin and sys.stdin.isatty() else open_user(recipe.user),
     )
-    with open_pool(recipe.device.model_copy(update={"count": 1})) as pool, open_target(origin) as target:
+    one = recipe.device.model_copy(update={"count": 1})
+    with open_pool(one, elements=format_needs_elements(recipe)) as pool, open_target(origin) as target:
         template = _starting_template(recipe, pool.templates, task)
         actor = evaluation_actor(target.agent(partial(pool_vocabulary, pool)), recipe.eval)
         steps = recipe.tasks.max_steps or template.max_steps

@@ -14,7 +14,7 @@ from coach.algorithms.custom import load_algorithm
 from coach.cluster.joining import check_cluster
 from coach.continual.options import stage_order
 from coach.curriculum import levels
-from coach.devices import TRY_THE_PHONE, open_pool, report_failures
+from coach.devices import TRY_THE_PHONE, format_needs_elements, open_pool, report_failures
 from coach.folders import nearest_existing
 from coach.grounding.routing import try_grounders
 from coach.judging import try_judge
@@ -98,7 +98,7 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ra
 
 
 def _check_play(recipe: Recipe, strict: bool, problems: Problems, ranks: Ranks) -> State:
-    with open_pool(recipe.device, copies=1, strict=strict, ranks=ranks) as pool:
+    with open_pool(recipe.device, copies=1, strict=strict, ranks=ranks, elements=format_needs_elements(recipe)) as pool:
         tasks = TaskSet(recipe.tasks, pool.templates)
         checked = _in_each_stage(recipe, partial(_check_tasks, templates=pool.templates))
         trained, tested = map(list, zip(*checked, strict=True))
@@ -181,7 +181,7 @@ def try_devices(
 
     async def attempt(seat: Seat) -> State | str:
         try:
-            return await seat.call("reset", partial(_trial, recipe, task, teaches))
+            return await seat.call("reset", partial(_trial, recipe, task, teaches, seat.elements))
         except (DeviceFault, InputError) as error:
             return str(error)
 
@@ -231,7 +231,7 @@ def _leaves_prm(recipe: Recipe) -> bool:
     return "prm" in recipe.algorithm.trains or recipe.uses_learned_prm
 
 
-def _trial(recipe: Recipe, task: Task, teaches: bool, device: Device) -> State:
+def _trial(recipe: Recipe, task: Task, teaches: bool, elements: bool, device: Device) -> State:
     labels = (Labeller, "step labels")
     needs = {"sft": (Teacher, "demonstrations"), "prm": labels, "filtered": labels}.get(recipe.algorithm.name)
     if teaches and needs and not isinstance(device, needs[0]):
@@ -239,7 +239,7 @@ def _trial(recipe: Recipe, task: Task, teaches: bool, device: Device) -> State:
             f"algorithm.name: {recipe.algorithm.name} needs {needs[1]}, which the device {recipe.device.name} "
             "does not give. Use another device or algorithm."
         )
-    first = check_device(device, task)
+    first = check_device(device, task, elements)
     if teaches and isinstance(recipe.algorithm, SFT):
         cast(Teacher, device).lesson(recipe.algorithm.guess)
-    return State(first.instruction, Screen.of(first.screenshot))
+    return State(first.instruction, Screen.of(first.screenshot), elements=tuple(first.elements or ()))

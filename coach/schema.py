@@ -44,8 +44,8 @@ class Plugin(Section):
 class Format(Plugin):
     name: str = Field(
         "compact",
-        description="`compact`, `ui-tars`, `ui-tars-1.5`, `qwen2.5-vl`, `qwen3-vl`, `planner`, `compact-planner`, "
-        "or a plug-in.",
+        description="`compact`, `elements`, `ui-tars`, `ui-tars-1.5`, `qwen2.5-vl`, `qwen3-vl`, `planner`, "
+        "`compact-planner`, or a plug-in.",
     )
 
 

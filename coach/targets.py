@@ -13,7 +13,7 @@ from platformdirs import user_cache_path
 
 from coach.agent import Agent, build_agent
 from coach.cluster.fleet import Fleet
-from coach.devices import open_pool
+from coach.devices import format_needs_elements, open_pool
 from coach.evaluation import evaluate_policy
 from coach.exporting import load_trained
 from coach.grading import self_grading_warning
@@ -118,7 +118,8 @@ def _on_steps(target: Target, part: Part) -> tuple[Agent, Report]:
 def evaluate_on_devices(target: Target, part: Part) -> tuple[Agent, Report]:
     recipe = target.recipe
     with ExitStack() as stack:
-        pool = stack.enter_context(open_pool(recipe.device, recipe.collection.lockstep))
+        elements = format_needs_elements(recipe)
+        pool = stack.enter_context(open_pool(recipe.device, recipe.collection.lockstep, elements=elements))
         fleet, resets = Fleet(pool), target.journal("split")
         first = try_devices(recipe, pool, TaskSet(recipe.tasks, pool.templates).for_evaluation(part, 1)[0])
         tasks = open_tasks(recipe, pool.templates, partial(ask_fleet, fleet, resets), target.split_file, ALONE)

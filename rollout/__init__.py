@@ -1,6 +1,7 @@
 """What passes between a policy and a device."""
 
 from rollout.actions import Action, AskUser, Back, Finish, Home, Intent, Key, LongPress, OpenApp, Swipe, Tap, Type, Wait
+from rollout.elements import Element
 from rollout.errors import DeviceFault, InputError
 from rollout.types import Candidate, Episode, Observation, Outcome, Screen, State, Step, Task, Template
 
@@ -10,6 +11,7 @@ __all__ = [
     "Back",
     "Candidate",
     "DeviceFault",
+    "Element",
     "Episode",
     "Finish",
     "Home",

@@ -34,6 +34,7 @@ class Swipe:
 class Type:
     text: str
     enter: bool = False  # press Enter afterwards
+    at: tuple[int, int] | None = None  # a field to tap first. A device gets that as a Tap, and never sees this
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,13 @@ def scroll(direction: str, width: int, height: int, start: tuple[int, int] | Non
     return Swipe(x, y, x2, y2)
 
 
+def device_calls(action: Action) -> tuple[Action, ...]:
+    """What a device is sent for one action. Each is a device step."""
+    if isinstance(action, Type) and action.at:
+        return Tap(*action.at), Type(action.text, action.enter)
+    return (action,)
+
+
 def revealed_side(swipe: Swipe) -> str:
     dx, dy = swipe.x2 - swipe.x, swipe.y2 - swipe.y
     if abs(dy) >= abs(dx):
@@ -124,7 +132,7 @@ def revealed_side(swipe: Swipe) -> str:
 
 
 def action_to_json(action: Action | Intent) -> dict[str, Any]:
-    return {"kind": type(action).__name__, **asdict(action)}
+    return {"kind": type(action).__name__} | {key: value for key, value in asdict(action).items() if value is not None}
 
 
 def action_from_json(record: dict[str, Any]) -> Any:

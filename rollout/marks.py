@@ -32,8 +32,9 @@ def describe_action(action: Action | Intent | None, size: tuple[int, int]) -> st
             return f"{verb} at x={x / size[0]:.0%}, y={y / size[1]:.0%}"
         case Swipe(x, y):
             return f"scroll {revealed_side(action)} from x={x / size[0]:.0%}, y={y / size[1]:.0%}"
-        case Type(text, enter):
-            return f"type {_quote(text)}{' and press enter' * enter}"
+        case Type(text, enter, at):
+            place = f" at x={at[0] / size[0]:.0%}, y={at[1] / size[1]:.0%}" if at else ""
+            return f"type {_quote(text)}{place}{' and press enter' * enter}"
         case Key(name):
             return f"press {name}"
         case Back() | Home():
@@ -54,6 +55,8 @@ def describe_action(action: Action | Intent | None, size: tuple[int, int]) -> st
 def mark_action(image: Image.Image, action: Action | Intent | None) -> Image.Image:
     """A copy with a ring where the finger lands, which leaves what is under it readable, and a line along a swipe."""
     marked = image.convert("RGB")
+    if isinstance(action, Type) and action.at:
+        action = Tap(*action.at)
     if isinstance(action, Tap | LongPress | Swipe):
         pen, radius = ImageDraw.Draw(marked), max(6, min(image.size) // 16)
         width = max(1, radius // 5)

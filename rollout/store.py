@@ -12,16 +12,18 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import FiniteFloat, TypeAdapter
 
 from rollout.actions import action_from_json, action_to_json
+from rollout.elements import elements_from_json, elements_to_json
 from rollout.types import Candidate, Episode, Outcome, Screen, State, Step, Task
 from rollout.versions import check_version, reading
 
-EPISODE_VERSION = 1
+EPISODE_VERSION = 2  # version 1 lacks elements, step rewards, info and the last screen
 DIGEST = re.compile(r"[0-9a-f]{32}")
 
 _OUTCOME = TypeAdapter(Outcome)
+_REWARD, _INFO = TypeAdapter(FiniteFloat), TypeAdapter(dict[str, Any])
 _WRITING = threading.Lock()  # episodes that end together may share a screenshot
 _WRITER = f".{uuid.uuid4().hex[:8]}"  # and so may those of two ranks
 
@@ -93,7 +95,7 @@ class EpisodeStore:
     def _write(self, path: Path, batch: int, episodes: Sequence[Episode]) -> None:
         self._screens(batch).mkdir(parents=True, exist_ok=True)
         with _WRITING:
-            for screen in {step.state.screen for episode in episodes for step in episode.steps}:
+            for screen in {state.screen for episode in episodes for state in _states(episode)}:
                 if not (png := self._screens(batch) / f"{screen.digest}.png").exists():
                     with replacing(png, _WRITER) as partial:
                         partial.write_bytes(screen.png())
@@ -111,17 +113,34 @@ class EpisodeStore:
     def _episode(self, record: dict[str, Any], batch: int) -> Episode:
         steps: list[Step] = []
         for step in record["steps"]:
-            if not DIGEST.fullmatch(step["screen"]):  # a run may be a stranger's, so it names no paths
-                raise ValueError(f"{step['screen']!r:.40} names no screenshot")
-            screen = Screen(step["screen"], tuple(step["size"]), self._screens(batch) / f"{step['screen']}.png")
-            seen = (step["instruction"], screen)
-            state = steps[-1].state.after(steps[-1].chosen, *seen) if steps else State(*seen)
-            steps.append(Step(state, tuple(map(_candidate, step["candidates"])), step["executed"]))
+            state, candidates = self._state(step, batch, steps), tuple(map(_candidate, step["candidates"]))
+            reward, info = _REWARD.validate_python(step.get("reward", 0)), _INFO.validate_python(step.get("info", {}))
+            steps.append(Step(state, candidates, step["executed"], reward, info))
         outcome = record["outcome"] and _OUTCOME.validate_python(record["outcome"])
         return Episode(
             *(Task(**record["task"]), tuple(steps), record["end"], outcome, record["fault"]),
             *(tuple(record.get("refusals", ())), record.get("device", ""), record.get("seconds", {})),
+            last_state=self._state(record["last"], batch, steps) if record.get("last") else None,
+            info=_INFO.validate_python(record.get("info", {})),
         )
+
+    def _state(self, record: dict[str, Any], batch: int, before: Sequence[Step]) -> State:
+        if not DIGEST.fullmatch(record["screen"]):  # a run may be a stranger's, so it names no paths
+            raise ValueError(f"{record['screen']!r:.40} names no screenshot")
+        screen = Screen(record["screen"], tuple(record["size"]), self._screens(batch) / f"{record['screen']}.png")
+        elements = elements_from_json(record.get("elements", ()))
+        if not before:
+            return State(record["instruction"], screen, elements=elements)
+        return before[-1].state.after(before[-1].chosen, record["instruction"], screen, elements)
+
+
+def _states(episode: Episode) -> list[State]:
+    return [step.state for step in episode.steps] + ([episode.last_state] if episode.last_state else [])
+
+
+def _state_to_json(state: State) -> dict[str, Any]:
+    record = {"instruction": state.instruction, "screen": state.screen.digest, "size": state.screen.size}
+    return record | ({"elements": elements_to_json(state.elements)} if state.elements else {})
 
 
 def _candidate(record: dict[str, Any]) -> Candidate:
@@ -139,11 +158,11 @@ def _candidate_to_json(candidate: Candidate) -> dict[str, Any]:
 def _episode_to_json(episode: Episode) -> dict[str, Any]:
     steps = [
         {
-            "instruction": step.state.instruction,
-            "screen": step.state.screen.digest,
-            "size": step.state.screen.size,
+            **_state_to_json(step.state),
             "candidates": list(map(_candidate_to_json, step.candidates)),
             "executed": step.executed,
+            "reward": step.reward,
+            "info": step.info,
         }
         for step in episode.steps
     ]
@@ -156,5 +175,7 @@ def _episode_to_json(episode: Episode) -> dict[str, Any]:
         "refusals": episode.refusals,
         "device": episode.device,
         "seconds": episode.seconds,
+        "info": episode.info,
+        "last": episode.last_state and _state_to_json(episode.last_state),
         "steps": steps,
     }

@@ -2,22 +2,22 @@
 
 import hashlib
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from PIL import Image
 
-from rollout.actions import Action, AskUser, Intent
+from rollout.actions import Action, AskUser, Intent, device_calls
+from rollout.elements import Box as Box
+from rollout.elements import Element
 from rollout.png import encode_png
 
 _MAX_PLAIN_PIXELS = 2**16
 _STRIP = 32  # rows
 _DECODING = threading.Semaphore(4)  # hundreds of devices must not all hold their pixels at once
-
-Box = tuple[int, int, int, int]  # left, top, right and bottom pixel, all inside
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,9 @@ class Observation:
     done: bool = False  # the device itself ended the episode
     refused: str = ""  # why the device could not do the action, and so did nothing
     unsaid: str = ""  # what the user wants and the instruction leaves open. The policy learns it only by asking
+    elements: Sequence[Element] | None = None  # None if they were not fetched
+    reward: float = 0.0  # for the step that led here, beside the episode's outcome
+    info: Mapping[str, Any] = field(default_factory=dict)  # any JSON. It is stored, and no model sees it
 
 
 @dataclass(frozen=True)
@@ -119,13 +122,15 @@ class State:
     screen: Screen
     history: tuple[Candidate, ...] = ()  # the candidates executed so far
     earlier_screens: tuple[Screen, ...] = field(default=(), compare=False)  # the one that each of them answered
+    elements: tuple[Element, ...] = ()  # of this screen, if the device gave them
 
     @property
     def screenshot(self) -> Image.Image:
         return self.screen.image()
 
-    def after(self, chosen: Candidate, instruction: str, screen: Screen) -> "State":
-        return State(instruction, screen, (*self.history, chosen), (*self.earlier_screens, self.screen))
+    def after(self, chosen: Candidate, instruction: str, screen: Screen, elements: Iterable[Element] = ()) -> "State":
+        history, earlier = (*self.history, chosen), (*self.earlier_screens, self.screen)
+        return State(instruction, screen, history, earlier, tuple(elements))
 
 
 @dataclass(frozen=True)
@@ -144,6 +149,8 @@ class Group:
 @dataclass(frozen=True)
 class Step(Group):
     executed: int = 0  # index of the candidate that the device ran
+    reward: float = 0.0  # what the device gave for it. 0 if the reply never reached the device
+    info: Mapping[str, Any] = field(default_factory=dict, compare=False)  # what the device said with that
 
     @property
     def chosen(self) -> Candidate:
@@ -160,7 +167,8 @@ class Episode:
     refusals: tuple[str, ...] = ()  # why the device turned down an action, each time that it did
     device: str = field(default="", compare=False)
     seconds: dict[str, float] = field(default_factory=dict, compare=False)  # by phase, such as "reset"
-    last_state: State | None = field(default=None, compare=False)  # after the last action. It is not stored
+    last_state: State | None = field(default=None, compare=False)  # after the last action
+    info: Mapping[str, Any] = field(default_factory=dict, compare=False)  # what the device said at the reset
 
     @property
     def success(self) -> bool:
@@ -173,7 +181,7 @@ class Episode:
     @property
     def device_steps(self) -> int:
         """An invalid reply never reaches the device."""
-        return sum(step.chosen.device_action is not None for step in self.steps)
+        return sum(len(device_calls(action)) for step in self.steps if (action := step.chosen.device_action))
 
 
 def steps_of(episodes: Iterable[Episode]) -> list[Step]:

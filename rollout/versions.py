@@ -24,9 +24,10 @@ def check_version(record: Any, version: int, place: object) -> dict[str, Any]:
 
 
 def check_typed_version(found: object, version: int, place: object) -> None:
-    if str(found).strip().removesuffix(".0") != str(version):
+    if str(found).strip().removesuffix(".0") not in map(str, range(1, version + 1)):
+        known = f"up to {version}" if version > 1 else version
         raise InputError(
-            f"{place}: has format version {found!s:.20}, and this release reads {version}. Upgrade android-coach."
+            f"{place}: has format version {found!s:.20}, and this release reads {known}. Upgrade android-coach."
         )
 
 

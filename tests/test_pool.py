@@ -72,8 +72,8 @@ def test_stored_episodes_come_back_whole(tmp_path):
     optional = r', "(refusals|device|seconds|solved_at_reset|enter)": (\[\]|"d\d"|{[^}]*}|false)'
     index.write_text(re.sub(optional, "", index.read_text()))
     assert store.read(3) == episodes and "seconds" not in index.read_text()
-    index.write_text(index.read_text().replace('{"version": 1', '{"version": 2'))
-    with pytest.raises(InputError, match="format version 2"):
+    index.write_text(index.read_text().replace('{"version": 2', '{"version": 3'))
+    with pytest.raises(InputError, match="format version 3"):
         store.read(3)
     store.delete(3)
     assert not list(tmp_path.iterdir())

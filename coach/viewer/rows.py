@@ -11,6 +11,7 @@ from rollout.versions import check_version
 
 # A quote inside a JSON string is escaped, so no reply or instruction can imitate these.
 _STEPS, _STEP_END = b', "steps": [{"instruction": ', b'], "executed": '
+_SOME_INFO = b'"info": {"'  # which can, since a device chooses its keys
 _HEAD = {"version", "task", "end", "outcome"}
 
 
@@ -51,7 +52,7 @@ def _skim(text: bytes) -> tuple[dict[str, Any], str, int] | None:
     """None unless the line is whole and laid out as EpisodeStore writes it."""
     head, _, steps = text.partition(_STEPS)
     instruction, found, _ = steps.partition(b', "screen": ')
-    if not found or not text.rstrip().endswith(b"}]}"):
+    if not found or not text.rstrip().endswith(b"}]}") or _SOME_INFO in text:
         return None
     record, count = json.loads(head + b"}"), steps.count(_STEP_END)
     return (record, str(json.loads(instruction)), count) if count and record.keys() >= _HEAD else None

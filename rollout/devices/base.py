@@ -1,19 +1,24 @@
 """What a device must provide, and what it may add for supervised training and for checks."""
 
+import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any, Protocol, runtime_checkable
 
 from PIL import Image
+from pydantic import ValidationError
 
 from rollout.actions import Action, Finish
+from rollout.elements import Element, elements_from_json
 from rollout.errors import DeviceFault, InputError
 from rollout.plugins import locate
 from rollout.png import check_size
 from rollout.types import Box, Observation, Outcome, Task, Template
 
 MAX_INSTRUCTION = 20_000  # characters
+MAX_INFO = 1_000_000  # characters of JSON
 FREE_PLAY = "free play"  # a template that sets nothing up. A typed instruction starts there, if a device has one
 
 
@@ -35,6 +40,19 @@ class Device(Protocol):
 
     def close(self) -> None:
         """Releases whatever the device holds."""
+
+
+@runtime_checkable
+class Readable(Protocol):
+    """A device whose elements cost time to fetch. Any other may simply give them with every observation."""
+
+    def show_elements(self, wanted: bool) -> None:
+        """From the next reset on, observations carry elements, or do not. At first they do not."""
+
+
+def ask_for_elements(device: Device, wanted: bool = True) -> None:
+    if isinstance(device, Readable):
+        device.show_elements(wanted)
 
 
 @dataclass(frozen=True)
@@ -109,7 +127,8 @@ class Checkable(Protocol):
         """Tasks that score 0 as they start, and how to make them score 1."""
 
 
-def check_observation(seen: Observation, who: str) -> None:
+def check_observation(seen: Observation, who: str, needs_elements: bool = False) -> Observation:
+    """Returns it in plain types, sharing nothing that the device could change later."""
     if not isinstance(seen, Observation) or not isinstance(seen.screenshot, Image.Image):
         given = (
             f"a screenshot of type {type(seen.screenshot).__name__}"
@@ -122,6 +141,38 @@ def check_observation(seen: Observation, who: str) -> None:
     if len(seen.instruction) > MAX_INSTRUCTION:
         raise DeviceFault(f"{who} gave an instruction past the limit of {MAX_INSTRUCTION:,} characters")
     check_size(seen.screenshot)
+    if not isinstance(seen.reward, Real) or not math.isfinite(seen.reward):
+        raise DeviceFault(f"{who} gave the reward {seen.reward!r:.80}; return a finite number")
+    if needs_elements and seen.elements is None:
+        raise DeviceFault(
+            f"{who} gave no elements, which the format or the PRM reads; "
+            "return Observation(elements=...), and upgrade any worker that serves it"
+        )
+    elements = None if seen.elements is None else _plain_elements(seen.elements, who)
+    return replace(seen, elements=elements, reward=float(seen.reward), info=_plain_info(seen.info, who))
+
+
+def _plain_elements(elements: Sequence[Element], who: str) -> tuple[Element, ...]:
+    if not isinstance(elements, Sequence) or not all(isinstance(element, Element) for element in elements):
+        raise DeviceFault(f"{who} gave the elements {elements!r:.80}; return a list of Element")
+    try:
+        return elements_from_json(list(map(vars, elements)))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        index, name = problem["loc"][:2]
+        raise DeviceFault(f"{who} gave element {index} a wrong {name}: {problem['msg']}") from error
+    except ValueError as error:
+        raise DeviceFault(f"{who} gave too much: {error}; return only what is visible") from error
+
+
+def _plain_info(info: Any, who: str) -> dict[str, Any]:
+    try:
+        text = json.dumps({**info}, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise DeviceFault(f"{who} gave an info that is not JSON ({error}); return a dict of plain values") from error
+    if len(text) > MAX_INFO:
+        raise DeviceFault(f"{who} gave an info past the limit of {MAX_INFO:,} characters")
+    return json.loads(text)
 
 
 def check_outcome(outcome: Outcome, who: str) -> None:
@@ -129,7 +180,7 @@ def check_outcome(outcome: Outcome, who: str) -> None:
         raise DeviceFault(f"{who} gave {outcome!r:.80}; return Outcome(score), with a finite score")
 
 
-def check_device(device: Device, task: Task | None = None) -> Observation:
+def check_device(device: Device, task: Task | None = None, elements: bool = False) -> Observation:
     """Plays one empty episode and returns its first screen. Raises InputError that says what to fix."""
     where = type(device).__name__
     try:
@@ -138,9 +189,10 @@ def check_device(device: Device, task: Task | None = None) -> Observation:
             raise InputError(
                 f"device: {where}.templates gave {templates!r:.80}; return Templates with max_steps above 0."
             )
-        first = device.reset(task or Task(templates[0].name, 0))
-        check_observation(first, f"{where}.reset")
-        check_observation(device.step(Finish()), f"{where}.step")
+        if elements:
+            ask_for_elements(device)
+        first = check_observation(device.reset(task or Task(templates[0].name, 0)), f"{where}.reset", elements)
+        check_observation(device.step(Finish()), f"{where}.step", elements)
         check_outcome(device.judge(), f"{where}.judge")
     except InputError:
         raise

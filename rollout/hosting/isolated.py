@@ -11,7 +11,7 @@ from rollout.hosting.proxy import Proxy
 from rollout.png import encode_png, open_png
 from rollout.types import Observation
 
-OPTIONAL = ("lesson", "vocabulary", "approves", "inspect", "scripts")
+OPTIONAL = ("lesson", "vocabulary", "approves", "inspect", "scripts", "show_elements")
 
 
 class IsolatedDevice(Proxy):

@@ -4,13 +4,14 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, TypeVar
 
-from rollout.actions import Action, AskUser, Finish
+from rollout.actions import Action, AskUser, Finish, device_calls
 from rollout.devices.base import FREE_PLAY, Device, check_observation, check_outcome
+from rollout.elements import Element
 from rollout.errors import DeviceFault, InputError
 from rollout.pool.seat import Seat
 from rollout.seeds import derive_seed
@@ -66,6 +67,9 @@ class _Seen:
     done: bool
     refused: str
     unsaid: str
+    elements: tuple[Element, ...]
+    reward: float
+    info: Mapping[str, Any]
 
 
 async def play(
@@ -85,16 +89,19 @@ async def play(
 
     end: Literal["finished", "out_of_steps", "faulted"] = "out_of_steps"
     outcome, fault, state = None, "", None
+    info: Mapping[str, Any] = {}
     try:
-        seen = await timed("reset", seat.call("reset", lambda device: _see(device.reset(job.task))))
+        seen = await timed("reset", seat.call("reset", lambda device: _see(device.reset(job.task), seat)))
+        info = seen.info
         typed = "" if _words(job.instruction) == _words(seen.instruction) else job.instruction
         if typed and job.task.template != FREE_PLAY:
             log.warning("The device can judge only its own task here, which is: %.300r", seen.instruction)
-        state, unsaid, dialogue = State(typed or seen.instruction, seen.screen), "" if typed else seen.unsaid, ""
+        state = State(typed or seen.instruction, seen.screen, elements=seen.elements)
+        unsaid, dialogue = "" if typed else seen.unsaid, ""
         if fork := job.fork:
             await timed("reset", seat.call("reset", lambda device: device.restore(fork.snapshot)))
             state, dialogue = fork.state, fork.state.instruction[len(seen.instruction) :]
-            seen = replace(seen, screen=state.screen)
+            seen = replace(seen, screen=state.screen, elements=state.elements)
         while len(state.history) < job.max_steps and end != "finished":
             if fork and not steps:
                 candidates: tuple[Candidate, ...] = (fork.candidate,)
@@ -114,15 +121,19 @@ async def play(
                 refusals.append(f'the grounder made nothing of "{chosen.action}"')
             # An invalid reply uses up a step and leaves the device alone, as does a question that is nothing to it.
             elif action and (unsaid or not isinstance(action, AskUser)):
-                seen = await timed("step", seat.call("step", partial(_step, action)))
-                refusals += filter(None, [seen.refused])
+                for call in device_calls(action):
+                    seen = await timed("step", seat.call("step", partial(_step, call, seat)))
+                    steps[-1] = replace(steps[-1], reward=steps[-1].reward + seen.reward, info=seen.info)
+                    refusals += filter(None, [seen.refused])
+                    if seen.done or seen.refused:
+                        break
                 if seen.done or isinstance(action, Finish):
                     end = "finished"
-            state = state.after(chosen, (typed or seen.instruction) + dialogue, seen.screen)
+            state = state.after(chosen, (typed or seen.instruction) + dialogue, seen.screen, seen.elements)
         outcome = None if typed else await timed("judge", seat.call("judge", _judge))
     except (DeviceFault, InputError) as error:
         end, fault = "faulted", str(error)
-    return Episode(job.task, tuple(steps), end, outcome, fault, tuple(refusals), seat.name, dict(seconds), state)
+    return Episode(job.task, tuple(steps), end, outcome, fault, tuple(refusals), seat.name, dict(seconds), state, info)
 
 
 async def replay(seat: Seat, task: Task, actions: Sequence[Action]) -> Episode:
@@ -138,15 +149,15 @@ def _words(text: str) -> list[str]:
     return text.casefold().rstrip(" .!?").split()
 
 
-def _see(observation: Observation) -> _Seen:
+def _see(observation: Observation, seat: Seat) -> _Seen:
     """Runs on the device's thread, so that decoding is part of its deadline and holds up no other device."""
-    check_observation(observation, "the device")
-    screen = Screen.of(observation.screenshot)
-    return _Seen(observation.instruction, screen, observation.done, observation.refused, observation.unsaid)
+    seen = check_observation(observation, "the device", seat.elements)
+    screen, elements = Screen.of(seen.screenshot), tuple(seen.elements or ())
+    return _Seen(seen.instruction, screen, seen.done, seen.refused, seen.unsaid, elements, seen.reward, seen.info)
 
 
-def _step(action: Action, device: Device) -> _Seen:
-    return _see(device.step(action))
+def _step(action: Action, seat: Seat, device: Device) -> _Seen:
+    return _see(device.step(action), seat)
 
 
 def _judge(device: Device) -> Outcome:

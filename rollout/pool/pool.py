@@ -52,14 +52,19 @@ class Pool:
     """In `lockstep`, nothing is handed out while any device is busy, so batches do not depend on timing."""
 
     def __init__(
-        self, devices: Mapping[str, Callable[[], Device]], limits: Limits, lockstep: bool = False, samplers: int = 1
+        self,
+        devices: Mapping[str, Callable[[], Device]],
+        limits: Limits,
+        lockstep: bool = False,
+        samplers: int = 1,
+        elements: bool = False,
     ) -> None:
         """`samplers` is the number of batches that the policy may work on at once."""
         self.limits, self.lockstep, self._samplers = limits, lockstep, samplers
         self.health = {name: Health() for name in devices}
         self.templates: Sequence[Template] = ()
         self.user: User = scripted_user
-        self._seats = [Seat(name, build, limits) for name, build in devices.items()]
+        self._seats = [Seat(name, build, limits, elements) for name, build in devices.items()]
         self._idle: dict[str, Seat] = {}
         self._busy = 0  # devices in a call or a restart
         self._queue: list[_Ticket] = []

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from rollout.devices.base import Device
+from rollout.devices.base import Device, ask_for_elements
 from rollout.errors import DeviceFault, InputError
 from rollout.hosting.thread import DeviceThread
 from rollout.types import Template
@@ -31,8 +31,9 @@ class Limits:
 
 
 class Seat:
-    def __init__(self, name: str, build: Callable[[], Device], limits: Limits) -> None:
-        self.name, self.limits, self._build = name, limits, build
+    def __init__(self, name: str, build: Callable[[], Device], limits: Limits, elements: bool = False) -> None:
+        """With `elements`, the device is asked for them, and an observation without them is a fault."""
+        self.name, self.limits, self._build, self.elements = name, limits, build, elements
         self.templates: Sequence[Template] = ()
         self._thread: DeviceThread | None = None
         self._stuck = False
@@ -45,6 +46,8 @@ class Seat:
         self._thread, self._stuck = DeviceThread(self._build, self.name), False
         try:
             self.templates = await self.call("start", lambda device: device.templates())
+            if self.elements:
+                await self.call("start", ask_for_elements)
         except BaseException:
             await self.shut()
             raise

@@ -15,6 +15,7 @@ from rollout.devices import BUILT_IN
 from rollout.devices.base import Finding, Script
 from rollout.errors import DeviceFault, InputError
 from rollout.hosting.proxy import Proxy
+from rollout.types import Observation, Task
 from rollout.worker.wire import METHODS, PREFIX, read_token
 
 CONTROL_SECONDS = 4  # to connect, and for requests that do not touch the device
@@ -40,6 +41,13 @@ class RemoteDevice(Proxy):
         self._http = urllib3.PoolManager(maxsize=2, headers={"Authorization": f"Bearer {token}"} if token else {})
         self._lease, self._leased, self._number = secrets.token_hex(16), False, 0
         self._closed = threading.Event()
+        self._elements = False
+
+    def show_elements(self, wanted: bool) -> None:
+        self._elements = wanted
+
+    def reset(self, task: Task) -> Observation:
+        return self._call("reset", (task, self._elements))
 
     def inspect(self) -> Sequence[Finding]:
         return self._call("inspect")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from rollout.devices.base import Checkable
+from rollout.devices.base import Checkable, ask_for_elements
 from rollout.errors import DeviceFault, InputError
 from rollout.hosting.isolated import IsolatedDevice
 from rollout.pool.seat import Limits, Seat
@@ -137,6 +137,10 @@ def _work(method: str, arguments: list[Any]) -> Callable[[Any], Any]:
     def run(device: Any) -> Any:
         if method in ("inspect", "scripts") and not isinstance(device, Checkable):
             return []
+        if method == "reset":
+            task, elements = arguments[0]
+            ask_for_elements(device, elements)  # each time, since the device outlives a trainer's lease
+            return METHODS[method][1].dump(device.reset(task))
         return METHODS[method][1].dump(getattr(device, method)(*arguments))
 
     return run

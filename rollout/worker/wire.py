@@ -9,7 +9,8 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from rollout.actions import action_from_json, action_to_json
-from rollout.devices.base import Finding, Script
+from rollout.devices.base import Finding, Script, check_observation
+from rollout.elements import elements_from_json, elements_to_json
 from rollout.errors import InputError
 from rollout.png import encode_png, open_png
 from rollout.types import Observation, Outcome, Task, Template
@@ -37,16 +38,25 @@ def _records(kind: Any) -> Codec:
 
 
 def _dump_observation(seen: Observation) -> dict[str, Any]:
-    png = base64.b64encode(encode_png(seen.screenshot)).decode()
-    return {key: value for key, value in vars(seen).items() if key != "screenshot"} | {"png": png}
+    record = vars(check_observation(seen, "the device")).copy()
+    record["png"] = base64.b64encode(encode_png(record.pop("screenshot"))).decode()
+    return record | {"elements": None if seen.elements is None else elements_to_json(record["elements"])}
 
 
 def _load_observation(record: dict[str, Any]) -> Observation:
     screenshot = open_png(base64.b64decode(record["png"]))
-    return Observation(record["instruction"], screenshot, record["done"], record["refused"], record["unsaid"])
+    elements = None if record.get("elements") is None else elements_from_json(record["elements"])
+    return Observation(
+        *(record["instruction"], screenshot, record["done"], record["refused"], record["unsaid"]),
+        *(elements, record.get("reward", 0.0), record.get("info", {})),
+    )
 
 
 _TASK = Codec(asdict, TypeAdapter(Task).validate_python)
+_START = Codec(  # a task, and whether its observations are to carry elements
+    lambda start: asdict(start[0]) | {"elements": start[1]},
+    lambda record: (_TASK.load(record), record.get("elements") is True),
+)
 _OBSERVATION = Codec(_dump_observation, _load_observation)
 _SCRIPTS = Codec(
     lambda scripts: [[asdict(script.task), *map(action_to_json, script.actions)] for script in scripts],
@@ -56,7 +66,7 @@ _SCRIPTS = Codec(
 # Each method's argument, if it takes one, and its result.
 METHODS: dict[str, tuple[Codec | None, Codec]] = {
     "templates": (None, _records(Template)),
-    "reset": (_TASK, _OBSERVATION),
+    "reset": (_START, _OBSERVATION),
     "step": (Codec(action_to_json, action_from_json), _OBSERVATION),
     "judge": (None, Codec(asdict, TypeAdapter(Outcome).validate_python)),
     "inspect": (None, _records(Finding)),
