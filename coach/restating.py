@@ -5,6 +5,7 @@ from dataclasses import replace
 from prm.labels import LabelledEpisode, LabelledStep
 from rollout.actions import Action, Intent
 from rollout.devices.base import Move
+from rollout.formats.base import read_action
 from rollout.marks import describe_action
 from rollout.model.backbone import Backbone
 from rollout.types import Candidate, State
@@ -22,7 +23,7 @@ def restate(episode: LabelledEpisode, backbone: Backbone) -> LabelledEpisode:
     """A reply that already reads as its action keeps its text. Labels of actions that cannot be said are dropped."""
     steps: list[LabelledStep] = []
     for step in episode.steps:
-        seen = (step.state.instruction, step.state.screen)
+        seen = (step.state.instruction, step.state.screen, step.state.elements)
         state = steps[-1].state.after(steps[-1].chosen, *seen) if steps else step.state
         labels = [replace(label, candidate=_restate(label.candidate, state, backbone)) for label in step.labels]
         sayable = tuple(label for label in labels if label.candidate.action)
@@ -32,7 +33,7 @@ def restate(episode: LabelledEpisode, backbone: Backbone) -> LabelledEpisode:
 
 def _restate(candidate: Candidate, state: State, backbone: Backbone) -> Candidate:
     try:
-        read = backbone.format.parse(candidate.text, *state.screen.size, backbone.max_pixels)
+        read = read_action(backbone.format, candidate.text, state, backbone.max_pixels)
     except ValueError:
         read = None
     if candidate.action is None or candidate.action == read:

@@ -123,6 +123,7 @@ class State:
     history: tuple[Candidate, ...] = ()  # the candidates executed so far
     earlier_screens: tuple[Screen, ...] = field(default=(), compare=False)  # the one that each of them answered
     elements: tuple[Element, ...] = ()  # of this screen, if the device gave them
+    earlier_elements: tuple[tuple[Element, ...], ...] = field(default=(), compare=False)
 
     @property
     def screenshot(self) -> Image.Image:
@@ -130,7 +131,7 @@ class State:
 
     def after(self, chosen: Candidate, instruction: str, screen: Screen, elements: Iterable[Element] = ()) -> "State":
         history, earlier = (*self.history, chosen), (*self.earlier_screens, self.screen)
-        return State(instruction, screen, history, earlier, tuple(elements))
+        return State(instruction, screen, history, earlier, tuple(elements), (*self.earlier_elements, self.elements))
 
 
 @dataclass(frozen=True)

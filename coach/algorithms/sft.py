@@ -70,7 +70,7 @@ class Imitation:
         return self.backbone.write_reply(move, state).tokens
 
     def _loss(self, batch: Sequence[Demonstration]) -> tuple[Tensor, Metrics]:
-        features = self.backbone.features([shown.state.screen for shown in batch])
+        features = self.backbone.features([shown.state.screen for shown in batch if self.options.caption_weight])
         prompts = self.backbone.prompts([shown.state for shown in batch], features)
         log_probs = self.policy(prompts, [[target.tokens for target in shown.targets] for shown in batch]).log_probs
         targets = [target for shown in batch for target in shown.targets]

@@ -32,26 +32,24 @@ class Shape:
     queries: int  # numbers per token, over all heads
     keys: int
     vocabulary: int
-    levels: int  # vectors that the vision tower gives per image token
-    vision_hidden: int
-    vision_mlp: int
-    patches: int  # per image token
-    patch_pixels: int
     saved: Mapping[str, int | None]  # roles that come with the model: an adapter's rank, or None for a whole decoder
-    image_tokens: Callable[[Size, int | None], int]  # of a screenshot, under `model.max_pixels`
+    levels: int = 0  # vectors that the vision tower gives per image token. A text model has none
+    vision_hidden: int = 0
+    vision_mlp: int = 0
+    patches: int = 0  # per image token
+    patch_pixels: int = 0
+    image_tokens: Callable[[Size, int | None], int] = lambda screen, max_pixels: 0  # of a screenshot
 
 
 def read_shape(name: str) -> Shape:
     source = check_model(name)
     config = hf.AutoConfig.from_pretrained(source.base, local_files_only=True)  # check_model has fetched it
+    family = FAMILIES[config.model_type]
     with torch.device("meta"):
-        model = hf.AutoModelForImageTextToText.from_config(config)
-    decoder, vision = model.get_submodule(FAMILIES[config.model_type].decoder), config.vision_config
+        model = family.auto_class.from_config(config)
+    decoder = model.get_submodule(family.decoder)
     projections = [module for path, module in decoder.layers.named_modules() if path.endswith("_proj")]
     layer = decoder.layers[0]
-    merge = getattr(vision, "spatial_merge_size", None) or config.scale_factor
-    vision_hidden = getattr(vision, "embed_dim", None) or vision.hidden_size
-    count = partial(_image_tokens, model, _local_processor(source.processor), vision.patch_size * merge)
     return Shape(
         weights=sum(weight.numel() for weight in model.parameters()),
         language=sum(weight.numel() for weight in {*decoder.parameters(), *model.lm_head.parameters()}),
@@ -63,14 +61,23 @@ def read_shape(name: str) -> Shape:
         queries=layer.self_attn.q_proj.out_features,
         keys=layer.self_attn.k_proj.out_features,
         vocabulary=model.lm_head.out_features,
-        levels=1 + len(getattr(vision, "deepstack_visual_indexes", ())),
-        vision_hidden=vision_hidden,
-        vision_mlp=getattr(vision, "intermediate_size", None) or vision_hidden * vision.mlp_ratio,
-        patches=merge**2,
-        patch_pixels=vision.patch_size**2,
         saved={role: _saved_rank(folder / ADAPTER_FILE) for role, folder in source.saved.items()},
-        image_tokens=cache(count),
+        **(_vision(model, source.processor) if family.sees else {}),
     )
+
+
+def _vision(model: Any, processor: str) -> dict[str, Any]:
+    vision = model.config.vision_config
+    merge = getattr(vision, "spatial_merge_size", None) or model.config.scale_factor
+    hidden = getattr(vision, "embed_dim", None) or vision.hidden_size
+    return {
+        "levels": 1 + len(getattr(vision, "deepstack_visual_indexes", ())),
+        "vision_hidden": hidden,
+        "vision_mlp": getattr(vision, "intermediate_size", None) or hidden * vision.mlp_ratio,
+        "patches": merge**2,
+        "patch_pixels": vision.patch_size**2,
+        "image_tokens": cache(partial(_image_tokens, model, _local_processor(processor), vision.patch_size * merge)),
+    }
 
 
 def _saved_rank(path: Path) -> int | None:

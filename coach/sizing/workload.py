@@ -4,11 +4,13 @@ import math
 import re
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
+
+from PIL import Image
 
 from coach.schema import Format, Recipe
 from coach.sizing.shape import Shape
 from rollout.actions import Back
+from rollout.elements import Element
 from rollout.formats import load_format
 from rollout.formats.frames import Size
 from rollout.formats.pretrained import PretrainedFormat
@@ -17,6 +19,7 @@ from rollout.types import Candidate, Screen, State
 USUAL_STEPS = 30  # of an episode, where the recipe leaves that to each template
 LONGEST_HISTORY = 1000  # steps. Every format's budget is spent long before
 INSTRUCTION_TOKENS = 20
+USUAL_ELEMENTS = 60  # on a busy screen of a phone
 TOKENS_PER_MESSAGE = 5  # of the chat template
 
 _TOKEN = re.compile(r"\w+|[^\w\s]")
@@ -69,8 +72,10 @@ def _last_prompt(section: str, size: Size, steps: int, reply: int) -> tuple[int,
     format = load_format(options.name, options.args)
     if isinstance(format, PretrainedFormat):
         format.fit(format.min_pixels, format.max_pixels, _count)
-    screen, earlier = Screen("", size, Path()), Candidate("a " * reply, Back())
-    chat = format.messages(State("a " * INSTRUCTION_TOKENS, screen, (earlier,) * (steps - 1), (screen,) * (steps - 1)))
+    screen, earlier = Screen.of(Image.new("RGB", size)), Candidate("a " * reply, Back())
+    elements = tuple(Element("button", (0, 0, 1, 1), f"a a a {number}") for number in range(USUAL_ELEMENTS))
+    state = State("a " * INSTRUCTION_TOKENS, screen, (earlier,) * (steps - 1), (screen,) * (steps - 1), elements)
+    chat = format.messages(state)
     parts = [part for message in chat for part in message.parts]
     text = sum(_count(part) for part in parts if isinstance(part, str)) + TOKENS_PER_MESSAGE * len(chat)
     return sum(isinstance(part, Screen) for part in parts), text

@@ -1,4 +1,4 @@
-"""MiniWoB++ in Chromium. The policy gets the screenshot and the instruction, never the DOM."""
+"""MiniWoB++ in Chromium. The policy gets the instruction, the screenshot and what a screen reader would."""
 
 import importlib.util
 import re
@@ -15,6 +15,8 @@ from pydantic import PositiveFloat, PositiveInt, validate_call
 from rollout.actions import DIRECTIONS, MAX_SECONDS, Action, Key, LongPress, OpenApp, Swipe, Tap, Type, Wait
 from rollout.devices.base import Caption, Lesson, Move
 from rollout.devices.chromium import find_chromium, launch_failure, launch_options
+from rollout.devices.dom import read_elements
+from rollout.devices.guessing import guess_lesson
 from rollout.errors import InputError
 from rollout.types import Observation, Outcome, Task, Template
 
@@ -32,9 +34,10 @@ _WORDS = """
     tab tab1 tab2 tab3 textbox the two
 """
 
-# The page's own 10-second timer would turn a slow model into a failure.
+# The page's own 10-second timer would turn a slow model into a failure. An animation would be caught half way.
 _START = """seed => {
     document.activeElement.blur();
+    if (window.jQuery) jQuery.fx.off = true;
     Math.seedrandom(String(seed));
     core.EPISODE_MAX_TIME = 2 ** 31 - 1;
     core.startEpisodeReal();
@@ -91,7 +94,11 @@ class MiniWoB:
         self._max_steps, self._timeout, self._reload = max_steps, timeout, reload
         self._browser: _Browser | None = _Browser.join(find_chromium(chromium))
         self._page: Any = None
-        self._screenshot = Image.new("RGB", (WIDTH, HEIGHT))
+        self._seen = Observation("", Image.new("RGB", (WIDTH, HEIGHT)))
+        self._elements = False
+
+    def show_elements(self, wanted: bool) -> None:
+        self._elements = wanted
 
     def templates(self) -> Sequence[Template]:
         return [Template(page.stem, self._max_steps) for page in sorted(self._pages.glob("*.html"))]
@@ -146,9 +153,11 @@ class MiniWoB:
             self._browser = None
 
     def lesson(self, guess: bool) -> Lesson:
-        """Clicks any visible control. It knows nothing of the task."""
+        """Clicks any visible control and, where elements are read, types too. It knows nothing of the task."""
         if not guess:
             raise InputError("algorithm.guess: MiniWoB++ has no solver, only a guessing demonstrator. Set it to true.")
+        if self._seen.elements is not None:
+            return guess_lesson(self._seen.instruction, self._seen.elements)
         controls = self._page.evaluate(_CONTROLS)
         words = [re.sub(r"\W", "", control[0].lower())[:16] or "button" for control in controls]
         words = [f"{w}{words[: i + 1].count(w)}" if words.count(w) > 1 else w for i, w in enumerate(words)]
@@ -178,8 +187,10 @@ class MiniWoB:
         instruction, done = self._page.evaluate(_STATUS)
         text = instruction["utterance"] if isinstance(instruction, dict) else instruction
         if not done:  # a finished page shows only its start button
-            self._screenshot = Image.open(BytesIO(self._page.screenshot())).convert("RGB")
-        return Observation(text, self._screenshot, done)
+            screenshot = Image.open(BytesIO(self._page.screenshot())).convert("RGB")
+            elements = read_elements(self._page, skip="#query") if self._elements else None  # that is the instruction
+            self._seen = Observation(text, screenshot, elements=elements)
+        return replace(self._seen, instruction=text, done=done)
 
 
 def _round(low: float, high: float) -> int:

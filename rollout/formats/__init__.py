@@ -11,6 +11,7 @@ __all__ = ["Format", "Message", "parse"]
 
 BUILT_IN = {
     "compact": "rollout.formats.compact:Compact",
+    "elements": "rollout.formats.elements:Elements",
     "ui-tars": "rollout.formats.uitars:UITars",
     "ui-tars-1.5": "rollout.formats.uitars:UITars15",
     "qwen2.5-vl": "rollout.formats.qwen:Qwen25VL",

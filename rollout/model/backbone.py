@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -11,13 +11,16 @@ from PIL import Image
 
 from rollout.actions import Action, Intent
 from rollout.devices.base import Move
+from rollout.errors import InputError
 from rollout.formats import Format, Message
+from rollout.formats.base import read_action, write_action
 from rollout.formats.planner import Plans
 from rollout.formats.pretrained import PretrainedFormat
 from rollout.model.batching import micro_batches
 from rollout.model.caching import FeatureCache
 from rollout.model.families import FAMILIES
 from rollout.model.families.base import Features
+from rollout.model.families.text import BLIND
 from rollout.model.packing import Prompt, Tokens
 from rollout.model.source import Source
 from rollout.types import Candidate, Screen, State
@@ -44,7 +47,8 @@ class Backbone:
             self.family.limit_pixels(model, processor, max_pixels)
         min_pixels, self.max_pixels = self.family.pixel_limits(processor)
 
-        self.tokenizer = processor.tokenizer
+        self.tokenizer = processor.tokenizer if self.family.sees else processor
+        self.image_token: int = model.config.image_token_id if self.family.sees else -1
         ends = model.generation_config.eos_token_id
         self.end_token: int = self.tokenizer.eos_token_id
         self.stop_tokens = {self.end_token, *(ends if isinstance(ends, list) else [ends])} - {None}
@@ -103,7 +107,7 @@ class Backbone:
             text = self.format.write(move.thought, move.action, *state.screen.size, move.plan)
             reply = Candidate(text, self.format.parse(text, *state.screen.size), grounded=move.action)
         else:
-            reply = Candidate(self.format.write(move.thought, move.action, *state.screen.size), move.action)
+            reply = Candidate(write_action(self.format, move.thought, move.action, state), move.action)
         return replace(reply, tokens=self.reply_tokens(reply))
 
     def bare_tokens(self, action: Action | Intent, state: State) -> Tokens:
@@ -120,10 +124,10 @@ class Backbone:
         """A reply that was cut short, or that holds an image placeholder, is invalid."""
         ended = tokens[-1] in self.stop_tokens
         text = self.tokenizer.decode(tokens[:-1] if ended else tokens).strip()
-        if not ended or self.model.config.image_token_id in tokens:
+        if not ended or self.image_token in tokens:
             return Candidate(text, None, tokens)
         try:
-            return Candidate(text, self.format.parse(text, *state.screen.size, self.max_pixels), tokens)
+            return Candidate(text, read_action(self.format, text, state, self.max_pixels), tokens)
         except ValueError:
             return Candidate(text, None, tokens)
 
@@ -151,34 +155,36 @@ class Backbone:
 
     def _tokenise_chat(self, chat: tuple[tuple[str, tuple[str | None, ...]], ...]) -> list[torch.Tensor]:
         """The token ids before, between and after the images."""
-        messages = [
-            {
-                "role": role,
-                "content": [
-                    {"type": "image"} if p is None else {"type": "text", "text": self._defuse(p)} for p in parts
-                ],
-            }
-            for role, parts in chat
-        ]
-        text = self.processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
-        pieces = text.split(str(self.processor.image_token))
+        messages = [{"role": role, "content": self._content(parts)} for role, parts in chat]
+        render = partial(self.processor.apply_chat_template, messages, add_generation_prompt=True, tokenize=False)
+        # Left to think, Qwen3 would spend the whole reply on it.
+        pieces = (
+            render().split(str(self.processor.image_token)) if self.family.sees else [render(enable_thinking=False)]
+        )
         return [
             torch.tensor(self.tokenizer.encode(piece, add_special_tokens=False), dtype=torch.long) for piece in pieces
         ]
+
+    def _content(self, parts: Sequence[str | None]) -> Any:
+        if self.family.sees:
+            return [{"type": "image"} if p is None else {"type": "text", "text": self._defuse(p)} for p in parts]
+        if None in parts:
+            raise InputError(f"model.name: {BLIND}")
+        return self._defuse("".join(map(str, parts)))
 
     def _assemble(self, texts: Sequence[torch.Tensor], images: Sequence[Features]) -> Prompt:
         ids, positions, start = [], [], 0
         for text, image in zip(texts, [*images, None], strict=True):
             ids.append(text)
-            positions.append(torch.arange(start, start + len(text)).expand(len(images[0].positions), -1))
+            positions.append(torch.arange(start, start + len(text)).expand(self.family.axes, -1))
             start += len(text)
             if image is not None:
                 ids.append(image.ids)
                 positions.append(image.positions + start)
                 start += int(image.positions.max()) + 1
         joined = torch.cat(ids)
-        embeddings = torch.cat([image.embeddings for image in images], dim=1)
-        return Prompt(joined, torch.cat(positions, dim=1), joined == self.model.config.image_token_id, embeddings)
+        embeddings = torch.cat([image.embeddings for image in images], dim=1) if images else None
+        return Prompt(joined, torch.cat(positions, dim=1), joined == self.image_token, embeddings)
 
 
 def without_images(chat: Sequence[Message]) -> tuple[tuple[str, tuple[str | None, ...]], ...]:

@@ -25,8 +25,11 @@ def run_decoder(
     cache: Cache | None,
 ) -> Tensor:
     """The output for the tail, [B * R, hidden]. With `recompute`, only each layer's input is kept for backward."""
-    images, seen = inputs.is_image.flatten().nonzero()[:, 0].to(device), inputs.embeddings.to(dtype)
-    hidden = decoder.get_input_embeddings()(inputs.ids.flatten().to(device)).to(dtype).index_copy(0, images, seen[0])
+    images = inputs.is_image.flatten().nonzero()[:, 0].to(device)
+    seen = () if inputs.embeddings is None else inputs.embeddings.to(dtype).unbind()
+    hidden = decoder.get_input_embeddings()(inputs.ids.flatten().to(device)).to(dtype)
+    if seen:
+        hidden = hidden.index_copy(0, images, seen[0])
     positions = inputs.positions.to(device).permute(1, 2, 0)[..., family.frequency_axes(decoder.rotary_emb)]
     turn = rotation(decoder.rotary_emb, positions, dtype)
     attend = tail_attention(inputs.layout, decoder.config, dtype, device)

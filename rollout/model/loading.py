@@ -27,11 +27,13 @@ def check_model(name: str) -> Source:
     """Reads the model's configuration, not its weights."""
     source = find_source(name)
     try:
-        model_type = _read_config(source.base).model_type
+        config = _read_config(source.base)
     except (OSError, ValueError) as error:
         raise _unloadable(name, error) from error
-    if model_type not in FAMILIES:
+    if (model_type := config.model_type) not in FAMILIES:
         raise InputError(f'model.name: {name} is of type "{model_type}". Use one of type {", ".join(FAMILIES)}.')
+    if "sliding_attention" in (getattr(config.get_text_config(), "layer_types", None) or ()):
+        raise InputError(f"model.name: {name} attends through a sliding window, which cannot be trained. Use another.")
     return source
 
 
@@ -48,9 +50,12 @@ def load_model(name: str, device: torch.device, dtype: torch.dtype) -> tuple[Any
     source = check_model(name)
     try:
         model = load_base(source.base, dtype)
-        processor = hf.AutoProcessor.from_pretrained(source.processor)
+        reader = hf.AutoProcessor if FAMILIES[model.config.model_type].sees else hf.AutoTokenizer
+        processor = reader.from_pretrained(source.processor)
     except (OSError, ValueError, SafetensorError) as error:
         raise _unloadable(name, error) from error
+    if not processor.chat_template:
+        raise InputError(f"model.name: {name} has no chat template. Use its instruction-tuned version.")
     return model.to(device), processor, source
 
 

@@ -20,7 +20,7 @@ class Prompt:
     ids: Tensor  # [length]
     positions: Tensor  # [axes, length]
     is_image: Tensor  # [length]
-    embeddings: Tensor  # [levels, image tokens, hidden]
+    embeddings: Tensor | None  # [levels, image tokens, hidden], if it has images
 
     def followed_by(self, tokens: Tokens) -> "Prompt":
         more, places = self.ids.new_tensor(tokens), self.positions.max() + 1 + torch.arange(len(tokens))
@@ -57,7 +57,7 @@ class Inputs:
     ids: Tensor  # [B, P + R]
     positions: Tensor  # [axes, B, P + R]
     is_image: Tensor  # [B, P + R]
-    embeddings: Tensor  # [levels, image tokens in the batch, hidden]
+    embeddings: Tensor | None  # [levels, image tokens in the batch, hidden]
     layout: Layout
 
 
@@ -107,11 +107,12 @@ def _join(prompts: Sequence[Prompt], ids: Tensor, offsets: Tensor) -> Inputs:
     lengths = torch.tensor([len(prompt.ids) - 1 for prompt in prompts])
     positions = (reply_starts(prompts)[:, None] + offsets)[..., None].expand(-1, -1, len(prompts[0].positions))
     first = torch.arange(1 + ids.shape[1]) - torch.nn.functional.pad(offsets, (1, 0))
+    images = [prompt.embeddings for prompt in prompts if prompt.embeddings is not None]
     return Inputs(
         row([prompt.ids for prompt in prompts], ids),
         row([prompt.positions.T for prompt in prompts], positions).permute(2, 0, 1),
         row([prompt.is_image for prompt in prompts], torch.zeros_like(ids, dtype=torch.bool)),
-        torch.cat([prompt.embeddings for prompt in prompts], dim=1),
+        torch.cat(images, dim=1) if images else None,
         Layout(int(lengths.max()), lengths, first),
     )
 

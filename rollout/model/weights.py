@@ -14,6 +14,7 @@ from safetensors.torch import load_model
 from torch import nn
 
 from rollout.errors import InputError
+from rollout.model.families import FAMILIES
 from rollout.model.source import ADAPTER_FILE, ADAPTER_TENSORS
 
 _SHARDS_FILE = "model.safetensors.index.json"
@@ -22,12 +23,13 @@ _OLDER_QWEN_NAMES = {r"^model\.layers\.": "model.language_model.layers.", r"^vis
 
 def load_base(name: str, dtype: Any) -> Any:
     """Raises OSError or ValueError. `use_safetensors` alone lets a config or an index name a pickle."""
-    files = [getattr(hf.AutoConfig.from_pretrained(name), "transformers_weights", None) or ".safetensors"]
+    config = hf.AutoConfig.from_pretrained(name)
+    files = [getattr(config, "transformers_weights", None) or ".safetensors"]
     if index := hf.utils.cached_file(name, _SHARDS_FILE, _raise_exceptions_for_missing_entries=False):
         files += json.loads(Path(index).read_bytes()).get("weight_map", {}).values()
     if others := [file for file in files if not str(file).endswith(".safetensors")]:
         raise ValueError(f"its weights are in {others[0]}, and only safetensors files are read.")
-    model, report = hf.AutoModelForImageTextToText.from_pretrained(
+    model, report = FAMILIES[config.model_type].auto_class.from_pretrained(
         name, dtype=dtype, use_safetensors=True, output_loading_info=True
     )
     if missing := sorted(report["missing_keys"]):
@@ -41,7 +43,7 @@ def load_adapter(model: Any, folder: Path, trainable: bool) -> Any:
         if start not in (True, False, "gaussian"):  # PEFT would redo it, on the weights that all roles share
             raise InputError(f"{folder}: a {start} adapter changes its base model. Merge it into that model first.")
         warnings.filterwarnings("error", ".*Found missing adapter keys")
-        renames = _OLDER_QWEN_NAMES if model.config.model_type.startswith("qwen") else None
+        renames = _OLDER_QWEN_NAMES if model.config.model_type.endswith("_vl") else None
         return PeftModel.from_pretrained(model, folder, is_trainable=trainable, key_mapping=renames)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import transformers as hf
 from PIL import Image
 from torch import Tensor
 
@@ -21,6 +22,12 @@ class Features:
 
 class Family(ABC):
     decoder: str  # the language model's path in the transformers model
+    axes = 1  # of a token's position
+    sees = True  # whether it takes screenshots
+
+    @property
+    def auto_class(self) -> Any:
+        return hf.AutoModelForImageTextToText if self.sees else hf.AutoModelForCausalLM
 
     @abstractmethod
     def encode(self, model: Any, processor: Any, images: Sequence[Image.Image]) -> list[Features]:

@@ -14,6 +14,7 @@ from rollout.model.families.base import Family, Features
 
 class Qwen25VL(Family):
     decoder = "model.language_model"
+    axes = 3
 
     def encode(self, model: Any, processor: Any, images: Sequence[Image.Image]) -> list[Features]:
         inputs = processor.image_processor(images=list(images), return_tensors="pt").to(model.device)
