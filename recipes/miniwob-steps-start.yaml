@@ -1,5 +1,10 @@
 # Teaches SmolLM2 the syntax, for miniwob-steps.yaml. The demonstrator picks at random among a page's controls.
-model: {name: HuggingFaceTB/SmolLM2-135M-Instruct, micro_batch: 4, threads: 1}
+model:
+  name: HuggingFaceTB/SmolLM2-135M-Instruct
+  dtype: bfloat16  # on a CPU without bfloat16 instructions, float32 is faster
+  micro_batch: 8
+  micro_tokens: 500
+  threads: 1
 format: {name: elements, args: {system: "", history: 3}}  # cloning teaches the syntax, so the prompt need not
 device: {name: miniwob, count: 4, args: {max_steps: 8}}
 tasks:

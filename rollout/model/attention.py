@@ -11,6 +11,7 @@ from rollout.model.flex import BlockAttention, kernel_works
 from rollout.model.packing import Layout
 
 BAND = 256  # tail slots. A tail no longer than this has nothing worth skipping
+SHORT = 512  # keys, up to which all of a head's scores are cheap to hold
 
 TailAttention = Callable[[Tensor, Tensor, Tensor, float], Tensor]  # the tail's queries, all keys, all values, scale
 
@@ -62,6 +63,8 @@ class BandAttention:
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float) -> Tensor:
+    if query.is_cpu and query.dtype == torch.bfloat16 and key.shape[2] <= SHORT:
+        return _by_products(query, key, value, mask, scale)
     groups = query.shape[1] // key.shape[1]
     # On CUDA only the flash kernel reads shared keys. It takes neither a mask nor float32, and the fallback
     # would hold every score in memory.
@@ -70,3 +73,14 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scal
     return scaled_dot_product_attention(
         query, key, value, mask, is_causal=mask is None, scale=scale, enable_gqa=groups > 1
     )
+
+
+def _by_products(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float) -> Tensor:
+    """On a CPU, torch's fused kernel takes five times as long over this in bfloat16, most of it going backward."""
+    screens, heads, slots, width = query.shape
+    if mask is None:
+        mask = query.new_full((slots, slots), -torch.inf).triu(1)
+    shared = (screens, key.shape[1], heads // key.shape[1] * slots)  # heads that share keys are rows
+    scores = (query.reshape(*shared, width) @ key.mT).view(screens, heads, slots, -1)
+    weights = mask.add(scores, alpha=scale).softmax(dim=-1)
+    return (weights.view(*shared, -1) @ value).view(query.shape)
