@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from coach.agent import Agent
+from coach.algorithms.returns import return_range, step_rewards
 from coach.engine import Metrics
 from coach.evaluation import without_screens
 from coach.judging import Review, unreviewed
@@ -22,6 +23,7 @@ from coach.objectives import candidate_scores
 from coach.schema import SSMA, Recipe
 from coach.tasks import TaskSet
 from critic.diagnostics import rank_correlation, regret
+from critic.targets import discounted_sums
 from prm.scoring import Rewards
 from rollout.devices.base import Device, Forkable
 from rollout.model.policy import Policy
@@ -54,7 +56,7 @@ class CriticAudit:
         review: Review = unreviewed,
     ) -> None:
         self.recipe, self.options, self.agent, self.pool, self.tasks = recipe, options, agent, pool, tasks
-        self.prm, self.review = prm if options.prm_weight else None, review
+        self.prm, self.review = prm if prm and prm.scores and options.prm_weight else None, review
         self.seed = derive_seed(recipe.seed, "audit")
         self._alone = threading.Lock()  # a pool may ask for several batches at once
         self.can_fork = all(pool.on_each(lambda seat: seat.call("start", _can_fork)).values())
@@ -72,7 +74,8 @@ class CriticAudit:
         groups = [choices[row].group for row in known]
         q = self.agent.scorers["critic"].score(groups)
         rewards = self.prm.score(groups) if self.prm else [[0.0] * len(each) for each in q]
-        rows = [self._compare(choices[row], true_values[row], q[i], rewards[i]) for i, row in enumerate(known)]
+        floor, _ = return_range([*scouted, *forked], self.options.gamma)
+        rows = [self._compare(choices[row], true_values[row], q[i], rewards[i], floor) for i, row in enumerate(known)]
         for name in rows[0] if rows else ():
             if values := [row[name] for row in rows if math.isfinite(row[name])]:
                 metrics[f"audit/{name}"] = fmean(values)
@@ -104,7 +107,7 @@ class CriticAudit:
         return picked, [episode for tries in played for episode in tries]
 
     def _roll_out(self, policy: Policy, choices: Sequence[_Choice]) -> tuple[list[Tensor], list[Episode]]:
-        """Each action's mean discounted outcome under the policy: NaN if every rollout faulted."""
+        """Each action's mean discounted return under the policy: NaN if every rollout faulted."""
 
         def act(turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
             with self._alone:
@@ -124,17 +127,24 @@ class CriticAudit:
             for rollout in range(rollouts)
         ]
         played = self.pool.collect(jobs)
+        lasts, gamma = [last for *_, last in played], self.options.gamma
         returns = [
-            last.success * self.options.gamma ** (len(last.steps) - 1) if last.outcome else math.nan
-            for *_, last in played
+            last.success * gamma ** (len(last.steps) - 1) + float(discounted_sums(paid, gamma)[0])
+            if last.outcome
+            else math.nan
+            for last, paid in zip(lasts, step_rewards(lasts), strict=True)
         ]
         means = torch.tensor(returns).view(-1, rollouts).nanmean(dim=1)
         sizes = [len(choice.group.candidates) for choice in choices]
         return list(means.split(sizes)), [episode for tries in played for episode in tries]
 
-    def _compare(self, choice: _Choice, true_values: Tensor, q: Tensor, rewards: Sequence[float]) -> Metrics:
+    def _compare(
+        self, choice: _Choice, true_values: Tensor, q: Tensor, rewards: Sequence[float], floor: float
+    ) -> Metrics:
         options, valid = self.options, torch.ones(1, len(q), dtype=torch.bool)
-        scores = candidate_scores(q[None], torch.tensor([rewards]), valid, options.prm_weight, options.invalid_score)
+        scores = candidate_scores(
+            q[None], torch.tensor([rewards]), valid, options.prm_weight, options.invalid_score, floor
+        )
         same_scale = options.returns == "outcome" or self.recipe.prm.name == "none"
         return {
             "rank_correlation": rank_correlation(q, true_values),

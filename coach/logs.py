@@ -67,6 +67,8 @@ def episode_metrics(episodes: Sequence[Episode], policy_version: int = 0) -> dic
         log.warning(
             "%.0f%% of replies do not parse, such as %s. %s.", 100 * len(invalid) / len(candidates), examples, advice
         )
+    if any(step.reward for step in steps):
+        metrics["train/step_rewards"] = math.fsum(step.reward for step in steps) / len(judged)
     return metrics | {
         "train/success": fmean(episode.success for episode in judged),
         "train/finish_rate": fmean(episode.end == "finished" for episode in judged),

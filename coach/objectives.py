@@ -6,15 +6,18 @@ from torch import Tensor
 _LOG_RATIO_LIMIT = 20.0  # keeps exp() finite
 
 
-def candidate_scores(q: Tensor, rewards: Tensor, valid: Tensor, prm_weight: float, invalid_score: float) -> Tensor:
+def candidate_scores(
+    q: Tensor, rewards: Tensor, valid: Tensor, prm_weight: float, invalid_score: float, floor: float = 0.0
+) -> Tensor:
     """Q plus the weighted PRM reward, and a constant below every such score for an invalid reply. All [B, N].
 
+    No return is below `floor`, so Q is held to it, and `invalid_score` counts from it.
     A screen with an unscored (NaN) reward is ranked by Q alone, so a PRM failure punishes no candidate.
     """
     if not q.shape == rewards.shape == valid.shape:
         raise ValueError(f"shapes differ: {tuple(q.shape)}, {tuple(rewards.shape)}, {tuple(valid.shape)}")
     rewards = rewards.masked_fill(rewards.isnan().any(dim=1, keepdim=True), 0)
-    return torch.where(valid, q.clamp(min=0) + prm_weight * rewards, invalid_score)  # no return is below 0
+    return torch.where(valid, q.clamp(min=floor) + prm_weight * rewards, floor + invalid_score)
 
 
 def leave_one_out(scores: Tensor) -> Tensor:
@@ -36,6 +39,13 @@ def add_residuals(advantages: Tensor, residuals: Tensor) -> Tensor:
         raise ValueError(f"need [B, N] and [B], got {tuple(advantages.shape)}, {tuple(residuals.shape)}")
     first = advantages[:, :1] + advantages.shape[1] * residuals[:, None]
     return torch.cat([first, advantages[:, 1:]], dim=1).detach()
+
+
+def rank_invalid_last(advantages: Tensor, valid: Tensor) -> Tensor:
+    """Holds an invalid reply's advantage to the lowest on its screen, and to 0. [B, N], [B, N] -> [B, N]."""
+    if advantages.ndim != 2 or advantages.shape != valid.shape:
+        raise ValueError(f"need [B, N] twice, got {tuple(advantages.shape)}, {tuple(valid.shape)}")
+    return torch.where(valid, advantages, advantages.amin(dim=1, keepdim=True).clamp(max=0))
 
 
 def centre(values: Tensor) -> Tensor:

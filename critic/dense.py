@@ -18,10 +18,12 @@ def gae(rewards: Tensor, values: Tensor, gamma: float, trace: float) -> Tensor:
     return advantages
 
 
-def two_channel_gae(dense: Tensor, terminal: float, values: Tensor, dense_gamma: float, trace: float) -> Tensor:
-    """The terminal channel is first, and undiscounted. [T], [T, 2] -> [T, 2]."""
+def two_channel_gae(
+    dense: Tensor, terminal: float, values: Tensor, dense_gamma: float, trace: float, rewards: Tensor | None = None
+) -> Tensor:
+    """The terminal channel is first, and undiscounted. It has the device's `rewards`. [T], [T, 2], [T] -> [T, 2]."""
     if values.shape != (len(dense), 2):
         raise ValueError(f"need [T] and [T, 2], got {tuple(dense.shape)}, {tuple(values.shape)}")
-    last = torch.zeros_like(dense)
-    last[-1] = terminal
-    return torch.stack([gae(last, values[:, 0], 1, trace), gae(dense, values[:, 1], dense_gamma, trace)], dim=1)
+    earned = torch.zeros_like(dense) if rewards is None else rewards.clone()
+    earned[-1] += terminal
+    return torch.stack([gae(earned, values[:, 0], 1, trace), gae(dense, values[:, 1], dense_gamma, trace)], dim=1)

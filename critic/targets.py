@@ -9,6 +9,16 @@ def outcome_returns(outcome: float, steps: int, gamma: float) -> Tensor:
     return outcome * gamma ** torch.arange(steps - 1, -1, -1, dtype=torch.float32)
 
 
+def discounted_sums(rewards: Tensor, gamma: float) -> Tensor:
+    """The rewards from each step on. [T] -> [T]."""
+    if rewards.ndim != 1:
+        raise ValueError(f"rewards must be [T], got {tuple(rewards.shape)}")
+    sums = rewards.tolist()
+    for t in reversed(range(len(sums) - 1)):
+        sums[t] += gamma * sums[t + 1]
+    return rewards.new_tensor(sums)
+
+
 def paper_returns(process_rewards: Tensor, outcome: float, gamma: float, weight: float) -> Tensor:
     """weight * the discounted sum of process rewards from each step on, plus the outcome. [T] -> [T]."""
     if process_rewards.ndim != 1:
@@ -18,14 +28,17 @@ def paper_returns(process_rewards: Tensor, outcome: float, gamma: float, weight:
     return weight * discounts @ process_rewards + outcome
 
 
-def bootstrapped_returns(values: Tensor, outcome: float, gamma: float, trace: float) -> Tensor:
-    """The lambda-return of the outcome. `values` is the mean Q over each screen's candidates. [T] -> [T].
+def bootstrapped_returns(
+    values: Tensor, outcome: float, gamma: float, trace: float, rewards: Tensor | None = None
+) -> Tensor:
+    """The lambda-return of the outcome and any step rewards. `values` is each screen's. [T], [T] -> [T].
 
-    A trace of 0 is the one-step target, and 1 is the discounted outcome. Nothing follows the last step.
+    A trace of 0 is the one-step target, and 1 is the discounted return. Nothing follows the last step.
     """
-    if values.ndim != 1:
-        raise ValueError(f"values must be [T], got {tuple(values.shape)}")
-    returns = torch.full_like(values, outcome)
+    rewards = torch.zeros_like(values) if rewards is None else rewards
+    if values.ndim != 1 or rewards.shape != values.shape:
+        raise ValueError(f"need [T] twice, got {tuple(values.shape)}, {tuple(rewards.shape)}")
+    returns = rewards + outcome
     for t in reversed(range(len(values) - 1)):
-        returns[t] = gamma * ((1 - trace) * values[t + 1] + trace * returns[t + 1])
+        returns[t] = rewards[t] + gamma * ((1 - trace) * values[t + 1] + trace * returns[t + 1])
     return returns.detach()

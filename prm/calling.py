@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from prm.protocol import BadReply, JudgeError, read_list, read_rewards
+from prm.protocol import BadReply, JudgeError, read_list, read_reward, read_rewards
+from rollout.elements import needs_elements
 from rollout.plugins import locate
-from rollout.types import Group
+from rollout.types import Group, Transition
 
 ASYNC_CONCURRENCY = 16
 HUNG_WAVES = 3  # of calls that all time out, after which waiting for more would only waste hours
@@ -32,7 +33,10 @@ class Caller:
         """`batch` is the most screens that `score_batch` gets at once."""
         self.name = getattr(prm, "__name__", type(prm).__name__)
         self._single, self._batched = getattr(prm, "score", None), getattr(prm, "score_batch", None)
-        is_async = inspect.iscoroutinefunction(self._batched or self._single)
+        self._review = review if callable(review := getattr(prm, "review", None)) else None
+        self.scores, self.reviews = callable(self._batched or self._single), bool(self._review)
+        self.needs_elements = needs_elements(prm)
+        is_async = all(map(inspect.iscoroutinefunction, filter(None, [self._batched or self._single, self._review])))
         self._concurrency = concurrency or getattr(prm, "concurrency", None) or (ASYNC_CONCURRENCY if is_async else 1)
         self._timeout, self._batch = timeout, batch
         self._slots = asyncio.Semaphore(self._concurrency)
@@ -46,12 +50,17 @@ class Caller:
             asyncio.run_coroutine_threadsafe(self._serve(groups[part], replies[part], bool(self._batched)), _loop())
         return replies
 
+    def submit_reviews(self, moves: Sequence[Transition]) -> list[Future[Reply]]:
+        """Each reply has one reward."""
+        return [asyncio.run_coroutine_threadsafe(self._serve_review(move), _loop()) for move in moves]
+
     def try_again(self) -> None:
         """Gives a PRM that seemed hung another chance."""
         self._timeouts_in_a_row = 0
 
     async def _serve(self, groups: Sequence[Group], replies: Sequence[Future[Reply]], batched: bool) -> None:
         answers: Sequence[Any]
+        method = "score_batch" if batched else "score"
         try:
             if batched:
                 answers = read_list(await self._call(self._batched, groups), len(groups), "list", "group")
@@ -62,12 +71,18 @@ class Caller:
                 pairs = zip(groups, replies, strict=True)
                 await asyncio.gather(*(self._serve([g], [reply], not self._single) for g, reply in pairs))
                 return
-            answers = [self._failure(error, batched)] * len(groups)
+            answers = [self._failure(error, method)] * len(groups)
         for group, reply, answer in zip(groups, replies, answers, strict=True):
             try:
                 reply.set_result(answer if isinstance(answer, Failure) else read_rewards(answer, len(group.candidates)))
             except Exception as error:
-                reply.set_result(self._failure(error, batched))
+                reply.set_result(self._failure(error, method))
+
+    async def _serve_review(self, move: Transition) -> Reply:
+        try:
+            return [read_reward(await self._call(self._review, move.state, move.candidate, move.after))]
+        except BaseException as error:
+            return self._failure(error, "review")
 
     async def _call(self, method: Any, *arguments: Any) -> Any:
         async with self._slots:
@@ -86,8 +101,8 @@ class Caller:
             self._timeouts_in_a_row = 0
             return answer
 
-    def _failure(self, error: BaseException, batched: bool) -> Failure:
-        where = f"{self.name}.score{'_batch' * batched}"
+    def _failure(self, error: BaseException, method: str) -> Failure:
+        where = f"{self.name}.{method}"
         if isinstance(error, BadReply | _Late):
             return Failure(f"{where} {error}")
         if isinstance(error, JudgeError):

@@ -13,7 +13,11 @@ class JudgeError(Exception):
 
 @runtime_checkable
 class ProcessRewardModel(Protocol):
-    """`score` may be async. `score_batch(groups)`, with one list per group, may stand beside it or in its place."""
+    """`score` may be async. `score_batch(groups)`, with one list per group, may stand beside it or in its place.
+
+    So may `review(state, candidate, after)`, which gives one reward for an executed candidate, from the state that
+    followed. A PRM that reads `state.elements` sets `needs_elements = True`.
+    """
 
     def score(self, state: State, candidates: Sequence[Candidate]) -> Sequence[float]:
         """One reward in [0, 1] per candidate. Every candidate is valid, and no two have the same text."""
@@ -34,7 +38,11 @@ def read_list(reply: Any, expected: int, what: str, per: str) -> Sequence[Any]:
 
 def read_rewards(reply: Any, expected: int) -> list[float]:
     """What a PRM returned, as plain numbers. Raises JudgeError if it is not one reward per candidate."""
-    numbers = [n.tolist() if hasattr(n, "tolist") else n for n in read_list(reply, expected, "reward", "candidate")]
-    if bad := [n for n in numbers if not (isinstance(n, Real) and 0 <= float(n) <= 1)]:  # NaN fails too
-        raise BadReply(f"gave {bad[0]!r:.60}; return a number from 0 to 1")
-    return [float(number) for number in numbers]
+    return list(map(read_reward, read_list(reply, expected, "reward", "candidate")))
+
+
+def read_reward(reply: Any) -> float:
+    number = reply.tolist() if hasattr(reply, "tolist") else reply
+    if not (isinstance(number, Real) and 0 <= float(number) <= 1):  # NaN fails too
+        raise BadReply(f"gave {number!r:.60}; return a number from 0 to 1")
+    return float(number)

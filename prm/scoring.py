@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from prm.calling import Caller, Failure, Reply
 from rollout.seeds import chance, derive_seed
-from rollout.types import Candidate, Group
+from rollout.types import Candidate, Group, State, Transition
 
 REMEMBERED = 50_000  # candidates
 
@@ -18,16 +18,20 @@ _Answer = tuple[Future[Reply], int]  # a screen's reply, and a candidate's place
 
 @dataclass
 class Tally:
-    """Counts of valid candidates."""
+    """Counts of valid candidates, whether scored or reviewed."""
 
     wanted: int = 0
     unscored: int = 0
     sent: int = 0  # to a PRM. The rest were known
     cause: str = ""  # of the first failure
+    reviews: int = 0  # among the wanted
+    failed_reviews: int = 0  # among the unscored
 
     @property
     def unscored_share(self) -> float:
-        return self.unscored / max(1, self.wanted)
+        """The worse of scoring and reviewing, or many candidates would hide that every review fails."""
+        scoring = (self.unscored - self.failed_reviews) / max(1, self.wanted - self.reviews)
+        return max(scoring, self.failed_reviews / max(1, self.reviews))
 
 
 class Part:
@@ -57,8 +61,17 @@ class Part:
         tally.sent += len(places)
         self._answers |= {key: (replies[row], index) for key, (row, index) in places.items()}
         answers = [{c.text: self._recall(key) for key, c in candidates.items()} for candidates in keyed]
-        while len(self._answers) > REMEMBERED:
-            self._answers.popitem(last=False)
+        self._forget_oldest()
+        return answers
+
+    def ask_reviews(self, moves: Sequence[Transition], tally: Tally) -> list[_Answer]:
+        keys = list(map(_review_key, moves))
+        new = {key: move for key, move in zip(keys, moves, strict=True) if key not in self._answers}
+        tally.sent += len(new)
+        replies = self.caller.submit_reviews(list(new.values()))
+        self._answers |= {key: (reply, 0) for key, reply in zip(new, replies, strict=True)}
+        answers = list(map(self._recall, keys))
+        self._forget_oldest()
         return answers
 
     def end_iteration(self) -> None:
@@ -68,41 +81,82 @@ class Part:
             if self.on_backbone or (reply.done() and isinstance(reply.result(), Failure)):
                 del self._answers[key]
 
+    def _forget_oldest(self) -> None:
+        while len(self._answers) > REMEMBERED:
+            self._answers.popitem(last=False)
+
     def _recall(self, key: int) -> _Answer:
         self._answers.move_to_end(key)
         return self._answers[key]
 
     def _keyed(self, group: Group) -> dict[int, Candidate]:
-        """A key is a digest, so that remembering a reward keeps no screenshot alive."""
-        state, distinct = group.state, {c.text: c for c in group.candidates if c.action}
-        screens = [screen.digest for screen in (*state.earlier_screens, state.screen)]
-        history = [(earlier.text, earlier.action) for earlier in state.history]
-        context = derive_seed(state.instruction, screens, history, sorted(distinct) if self.relative else ())
+        distinct = {c.text: c for c in group.candidates if c.action}
+        context = derive_seed(_state_key(group.state), sorted(distinct) if self.relative else ())
         return {derive_seed(context, text, candidate.action): candidate for text, candidate in distinct.items()}
 
 
+def _state_key(state: State) -> int:
+    """A key is a digest, so that remembering a reward keeps no screenshot alive."""
+    screens = [screen.digest for screen in (*state.earlier_screens, state.screen)]
+    history = [(earlier.text, earlier.action) for earlier in state.history]
+    return derive_seed(state.instruction, screens, history, state.elements)
+
+
+def _review_key(move: Transition) -> int:
+    candidate, after = move.candidate, move.after and _state_key(move.after)
+    return derive_seed("review", _state_key(move.state), candidate.text, candidate.action, candidate.grounded, after)
+
+
+def _can_review(move: Transition) -> bool:
+    return bool(move.candidate.device_action and move.after)
+
+
 class Rewards:
+    """Scores and reviews are on scales of their own, so a mix has a mean for each."""
+
     def __init__(self, parts: Sequence[Part], flip: float = 0, seed: int = 0) -> None:
         """`flip` is the share of verdicts to reverse, the same ones for a screen and an action every time."""
         self._parts, self._flip, self._seed = parts, flip, seed
+        self._scorers = [part for part in parts if part.caller.scores]
+        self._reviewers = [part for part in parts if part.caller.reviews]
+        self.scores, self.reviews = bool(self._scorers), bool(self._reviewers)
+        self.needs_elements = any(part.caller.needs_elements for part in parts)
         self._tally = Tally()
         self._lock = threading.Lock()  # collection prefetches during an update
 
     def prefetch(self, groups: Sequence[Group]) -> None:
         """Starts on rewards that will be wanted, and returns at once."""
         with self._lock:
-            for part in self._parts:
+            for part in self._scorers:
                 if not part.on_backbone:
                     part.ask(groups, self._tally)
+
+    def prefetch_reviews(self, moves: Sequence[Transition]) -> None:
+        self._ask_reviews(moves)
 
     def score(self, groups: Sequence[Group]) -> list[list[float]]:
         """A reward for each candidate of each group: 0 if it is invalid, NaN if any PRM failed on it."""
         with self._lock:
-            answers = [part.ask(groups, self._tally) for part in self._parts]
+            answers = [part.ask(groups, self._tally) for part in self._scorers]
         return [
-            [self._reward(group, c, [each[c.text] for each in own]) if c.action else 0.0 for c in group.candidates]
+            [
+                self._reward(self._scorers, group.state, c, [each[c.text] for each in own]) if c.action else 0.0
+                for c in group.candidates
+            ]
             for group, *own in zip(groups, *answers, strict=True)
         ]
+
+    def review(self, moves: Sequence[Transition]) -> list[float]:
+        """A verdict on each step: 0 if it was wasted, NaN if any PRM failed on it or what followed is not known."""
+        answers, verdicts = zip(*self._ask_reviews(moves), strict=True), []
+        for move in moves:
+            if _can_review(move):
+                verdicts.append(self._reward(self._reviewers, move.state, move.candidate, next(answers)))
+                self._tally.reviews += 1
+                self._tally.failed_reviews += math.isnan(verdicts[-1])
+            else:
+                verdicts.append(math.nan if move.candidate.device_action else 0.0)
+        return verdicts
 
     def end_iteration(self) -> Tally:
         with self._lock:
@@ -111,15 +165,19 @@ class Rewards:
             tally, self._tally = self._tally, Tally()
         return tally
 
-    def _reward(self, group: Group, candidate: Candidate, answers: Sequence[_Answer]) -> float:
+    def _ask_reviews(self, moves: Sequence[Transition]) -> list[list[_Answer]]:
+        with self._lock:
+            return [part.ask_reviews(list(filter(_can_review, moves)), self._tally) for part in self._reviewers]
+
+    def _reward(self, parts: Sequence[Part], state: State, candidate: Candidate, answers: Sequence[_Answer]) -> float:
         self._tally.wanted += 1
         total = 0.0
-        for part, (future, index) in zip(self._parts, answers, strict=True):
+        for part, (future, index) in zip(parts, answers, strict=True):
             if isinstance(reply := future.result(), Failure):  # the others' mean would be on another scale
                 self._tally.unscored += 1
                 self._tally.cause = self._tally.cause or reply.cause
                 return math.nan
             total += part.weight * reply[index]
-        reward = total / sum(part.weight for part in self._parts)
-        flipped = self._flip and chance(self._seed, group.state.screen.digest, candidate.action) < self._flip
+        reward = total / sum(part.weight for part in parts)
+        flipped = self._flip and chance(self._seed, state.screen.digest, candidate.action) < self._flip
         return 1 - reward if flipped else reward

@@ -185,5 +185,23 @@ class Episode:
         return sum(len(device_calls(action)) for step in self.steps if (action := step.chosen.device_action))
 
 
+@dataclass(frozen=True)
+class Transition:
+    """An executed candidate, between the state that it answered and the one that followed."""
+
+    state: State
+    candidate: Candidate
+    after: State | None  # None for the last step of an episode that was stored without it
+
+
+def transitions_of(episodes: Iterable[Episode]) -> list[Transition]:
+    """One for each step."""
+    return [
+        Transition(step.state, step.chosen, after)
+        for episode in episodes
+        for step, after in zip(episode.steps, [*(s.state for s in episode.steps[1:]), episode.last_state], strict=False)
+    ]
+
+
 def steps_of(episodes: Iterable[Episode]) -> list[Step]:
     return [step for episode in episodes for step in episode.steps]

@@ -42,6 +42,8 @@ def episode(seed, won, *texts):
 
 
 class Approves:
+    scores, reviews = True, False
+
     def score(self, groups):
         return [[float(candidate.text == "good") for candidate in group.candidates] for group in groups]
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from coach.agent import Agent
 from coach.algorithms.base import Update
 from coach.algorithms.drawing import Drawing
+from coach.algorithms.returns import realised_returns
 from coach.cluster.sharing import SharedRewards
 from coach.engine import Metrics
 from coach.ranks import REPORTED
@@ -67,6 +68,12 @@ class Toolkit:
         if (prm := self._prm) is None:
             raise InputError("prm.name: the algorithm asks for rewards, and there is no PRM. Name one.")
         return self._score("prm", groups, lambda: prm.score(groups))
+
+    def returns(self, episodes: Sequence[Episode], gamma: float = 0.95) -> Tensor:
+        """For each of the episodes' S steps, the discounted step rewards and outcome from there on. [S]."""
+        if not 0 <= gamma <= 1:
+            raise ValueError(f"gamma is {gamma}; give a number from 0 to 1")
+        return realised_returns(episodes, gamma) if episodes else torch.zeros(0)
 
     def update_critic(self, groups: Sequence[Group], targets: Tensor) -> None:
         """Fits Q to the targets, [B, N]. A group with a NaN among them is left out."""

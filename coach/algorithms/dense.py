@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -10,6 +9,7 @@ from torch import Tensor
 from coach.agent import Agent
 from coach.algorithms.base import Update, prm_metrics
 from coach.algorithms.neighbourhood import Neighbourhood, beside
+from coach.algorithms.returns import step_rewards
 from coach.algorithms.sssa import SingleAction
 from coach.cluster.sharing import SharedRewards
 from coach.objectives import centre
@@ -61,9 +61,12 @@ class DenseProximalPolicy(SingleAction):
 
     def _advantages(self, episodes: Sequence[Episode], dense: Tensor, values: Tensor, trace: float) -> Tensor:
         lengths = [len(episode.steps) for episode in episodes]
-        estimate = partial(two_channel_gae, dense_gamma=self.options.dense_gamma, trace=trace)
+        rows = zip(episodes, dense.split(lengths), values.split(lengths), step_rewards(episodes), strict=True)
         return torch.cat(
-            list(map(estimate, dense.split(lengths), map(terminal_reward, episodes), values.split(lengths)))
+            [
+                two_channel_gae(judged, terminal_reward(episode), own, self.options.dense_gamma, trace, paid)
+                for episode, judged, own, paid in rows
+            ]
         )
 
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 
 from coach.agent import Agent
+from coach.algorithms.returns import realised_returns
 from coach.engine import Metrics
 from critic.neighbours import BITS, Hashes, find_neighbours
-from critic.targets import outcome_returns
 from rollout.model.neighbour_head import Neighbour, WithNeighbour
 from rollout.types import Episode, Group, steps_of
 
@@ -37,15 +36,14 @@ class Neighbourhood:
 
 
 class Neighbours:
-    """Of the steps of some episodes, by their outcomes. Without a neighbourhood, no step has one."""
+    """Of the steps of some episodes, by their returns. Without a neighbourhood, no step has one."""
 
     def __init__(self, neighbourhood: Neighbourhood | None, episodes: Sequence[Episode], gamma: float) -> None:
         self.metrics: Metrics = {}
         self._found: dict[int, Neighbour | None] = {}  # by id, so that equal steps of two episodes stay apart
         if neighbourhood:
-            returns = [outcome_returns(float(each.success), len(each.steps), gamma) for each in episodes]
             executed = [Group(step.state, (step.chosen,)) for step in steps_of(episodes)]
-            found, self.metrics = neighbourhood(episodes, executed, torch.cat(returns)[:, None])
+            found, self.metrics = neighbourhood(episodes, executed, realised_returns(episodes, gamma)[:, None])
             self._found = dict(zip(map(id, steps_of(episodes)), found, strict=True))
 
     def beside(self, groups: Sequence[Group], episodes: Sequence[Episode]) -> list[Group]:

@@ -9,12 +9,13 @@ from torch import Tensor
 from coach.agent import Agent
 from coach.algorithms.base import prm_metrics
 from coach.algorithms.neighbourhood import beside, neighbours_of
+from coach.algorithms.returns import lambda_returns, realised_returns, reward_returns
 from coach.cluster.sharing import SharedRewards
 from coach.engine import Metrics
 from coach.schema import SSMA
 from coach.updates import update_critic
 from critic.diagnostics import calibration_error
-from critic.targets import bootstrapped_returns, outcome_returns, paper_returns
+from critic.targets import paper_returns
 from rollout.types import Episode, Group, steps_of
 
 
@@ -24,11 +25,16 @@ class QFit:
         self.agent, self.critic, self.learner = agent, agent.scorers["critic"], agent.learners["critic"]
 
     def __call__(
-        self, new: Sequence[Episode], old: Sequence[Episode], groups: Sequence[Group], seed: int
+        self,
+        new: Sequence[Episode],
+        old: Sequence[Episode],
+        groups: Sequence[Group],
+        span: tuple[float, float],
+        seed: int,
     ) -> tuple[Metrics, Tensor]:
         """`groups` has today's candidates for each step of the new episodes, and then of the old.
 
-        Also returns each new step's surprise: its return less its Q from before the fit.
+        No return is outside `span`. Also returns each new step's surprise: its return less its Q from before the fit.
         """
         episodes = [*new, *old]
         steps = steps_of(episodes)
@@ -39,16 +45,16 @@ class QFit:
             q = torch.stack(self.agent.score("critic", beside(both, neighbours_of(groups)) if bootstraps else executed))
         old_q, metrics = q[:, 0], {}
         lengths, outcomes = [len(each.steps) for each in episodes], [float(each.success) for each in episodes]
-        realised = torch.cat(list(map(partial(outcome_returns, gamma=self.options.gamma), outcomes, lengths)))
-        targets = realised
+        targets = realised = realised_returns(episodes, self.options.gamma)
         if bootstraps:
-            bootstrap = partial(bootstrapped_returns, gamma=self.options.gamma, trace=self.options.trace)
-            targets = torch.cat(list(map(bootstrap, q[:, 1:].mean(dim=1).clamp(0, 1).split(lengths), outcomes)))
+            values = q[:, 1:].mean(dim=1).clamp(*span)
+            targets = lambda_returns(episodes, values, self.options.gamma, self.options.trace)
         elif self.prm:
             with self.timed("scoring"):
                 rewards = torch.tensor(self.prm.score(executed))[:, 0]
             paper = partial(paper_returns, gamma=self.options.gamma, weight=self.options.process_weight)
-            targets = realised = torch.cat(list(map(paper, rewards.round().split(lengths), outcomes)))
+            judged = torch.cat(list(map(paper, rewards.round().split(lengths), outcomes)))
+            targets = realised = judged + reward_returns(episodes, self.options.gamma)
             metrics = prm_metrics(rewards)
         unseen = slice(sum(lengths[: len(new)]))
         metrics |= _calibration(old_q[unseen], realised[unseen])

@@ -11,11 +11,13 @@ from torch import Tensor
 from coach.agent import Agent
 from coach.algorithms.base import Update, prm_metrics
 from coach.algorithms.drawing import Drawing
+from coach.algorithms.hindsight import objections_to
 from coach.algorithms.neighbourhood import Neighbourhood, Neighbours
 from coach.algorithms.qfit import QFit
+from coach.algorithms.returns import has_step_rewards, return_range
 from coach.cluster.sharing import SharedRewards
 from coach.engine import Metrics
-from coach.objectives import add_residuals, candidate_scores, centre, leave_one_out, scale_to_unit
+from coach.objectives import add_residuals, candidate_scores, centre, leave_one_out, rank_invalid_last, scale_to_unit
 from coach.replay import Replay
 from coach.schema import SSMA, Recipe
 from coach.scores import score_step
@@ -39,6 +41,8 @@ class SingleStateMultipleActions:
         replay: Replay,
     ) -> None:
         self.recipe, self.options, self.agent, self.replay = recipe, options, agent, replay
+        self.reviewer = prm if prm and prm.reviews and options.prm_weight else None
+        prm = prm if prm and prm.scores else None
         self.prm = prm if options.prm_weight else None
         self.critic = agent.scorers.get("critic")
         self.fit_critic = QFit(options, recipe.critic.value_clip, agent, prm) if self.critic else None
@@ -58,10 +62,11 @@ class SingleStateMultipleActions:
         known = [*episodes, *self.replay.recent(iteration)]
         neighbours = Neighbours(self.neighbourhood, known, options.gamma)
         groups = neighbours.beside([*new, *draw.afresh(steps_of(replayed), seed + 1)], [*episodes, *replayed])
+        span = return_range(known, options.gamma)
 
         metrics, surprises = dict(neighbours.metrics), torch.zeros(len(groups))
         if self.fit_critic:
-            fitted, executed = self.fit_critic(episodes, replayed, groups, seed)
+            fitted, executed = self.fit_critic(episodes, replayed, groups, span, seed)
             metrics |= fitted
             surprises[: len(new)] = options.residual * centre(executed)
             if iteration <= self.recipe.critic.warmup:
@@ -70,15 +75,22 @@ class SingleStateMultipleActions:
             with self.timed("scoring"):
                 metrics |= self.trust.review([*episodes, *replayed])
 
-        first = self._improve(groups, seed, surprises)
+        first = self._improve(groups, [*episodes, *replayed], span[0], seed, surprises)
         for number in range(1, options.rounds):
             seed = derive_seed(seed, "round", number)
             again = Random(seed).sample(known, len(episodes))
-            self._improve(neighbours.beside(draw.afresh(steps_of(again), seed), again), seed)
+            self._improve(neighbours.beside(draw.afresh(steps_of(again), seed), again), again, span[0], seed)
         return Update(metrics | first.metrics, first.scores[: len(new)], draw.count)
 
-    def _improve(self, groups: Sequence[Group], seed: int, surprises: Tensor | None = None) -> Update:
-        """Scores the candidates, compares them with each other, and updates the actor."""
+    def _improve(
+        self,
+        groups: Sequence[Group],
+        episodes: Sequence[Episode],
+        floor: float,
+        seed: int,
+        surprises: Tensor | None = None,
+    ) -> Update:
+        """Scores the candidates for the episodes' steps, compares them with each other, and updates the actor."""
         options = self.options
         skips = options.contested_only and options.candidates > 1
         rows = [row for row, group in enumerate(groups) if not skips or _is_contested(group)]
@@ -88,7 +100,10 @@ class SingleStateMultipleActions:
         q, rewards = self._judge(chosen)  # [B, N] each
         valid = torch.tensor([[candidate.action is not None for candidate in group.candidates] for group in chosen])
         weight = options.prm_weight * (self.trust.value if self.trust else 1)
-        scores = candidate_scores(q.nan_to_num(), rewards, valid, weight, options.invalid_score)
+        scores = candidate_scores(q.nan_to_num(), rewards, valid, weight, options.invalid_score, floor)
+        if self.reviewer:
+            with self.timed("scoring"):
+                scores += options.prm_weight * objections_to(self.reviewer, episodes, groups)[rows]
         if options.baseline == "screen":
             advantages = leave_one_out(scores)
         else:  # beside other screens, one that the PRM failed on would look like a bad one
@@ -96,6 +111,8 @@ class SingleStateMultipleActions:
             advantages = centre(scores.masked_fill(failed, math.nan))
         if surprises is not None:
             advantages = add_residuals(advantages, surprises[rows] * valid[:, 0])
+            if has_step_rewards(episodes):  # then a residual can be of any size, and an invalid reply gets none
+                advantages = rank_invalid_last(advantages, valid)
 
         metrics = {"actor/advantage": float(advantages.abs().mean()), "actor/screens": len(rows)}
         metrics |= prm_metrics(rewards[valid]) if self.prm else {}

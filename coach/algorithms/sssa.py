@@ -2,20 +2,19 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from functools import partial
 
 import torch
 from torch import Tensor
 
 from coach.agent import Agent
 from coach.algorithms.base import Update, prm_metrics
+from coach.algorithms.returns import lambda_returns, realised_returns, return_range, total_returns
 from coach.cluster.sharing import SharedRewards
 from coach.engine import Metrics
 from coach.objectives import centre, group_relative, scale_to_unit
 from coach.schema import GRPO, PPO, GiGPO, OneAction, Recipe
 from coach.scores import score_step
 from coach.updates import update_actor, update_critic
-from critic.targets import bootstrapped_returns, outcome_returns
 from rollout.model.policy import Policy
 from rollout.pool import Turn
 from rollout.seeds import derive_seed
@@ -75,10 +74,8 @@ class ProximalPolicy(SingleAction):
         screens = [Group(step.state, (_NO_ACTION,)) for step in steps]
         with self.timed("scoring"):
             old_values = torch.cat(self.agent.score("critic", screens))
-        values = old_values.clamp(0, 1)  # no return is outside
-        bootstrap = partial(bootstrapped_returns, gamma=self.options.gamma, trace=self.options.trace)
-        by_episode = values.split([len(episode.steps) for episode in episodes])
-        returns = torch.cat(list(map(bootstrap, by_episode, [float(episode.success) for episode in episodes])))
+        values = old_values.clamp(*return_range(episodes, self.options.gamma))
+        returns = lambda_returns(episodes, values, self.options.gamma, self.options.trace)
 
         learner, clip = self.agent.learners["critic"], self.recipe.critic.value_clip
         metrics = update_critic(learner, self.critic, screens, returns, old_values, clip, seed)
@@ -97,10 +94,9 @@ class GroupRelative(SingleAction):
 
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
         steps, seed = steps_of(episodes), derive_seed(self.recipe.seed, iteration)
-        outcomes = torch.tensor([float(episode.success) for episode in episodes])
-        by_episode = group_relative(outcomes, _numbered([episode.task for episode in episodes]))
+        by_episode = group_relative(total_returns(episodes), _numbered([episode.task for episode in episodes])).float()
         advantages = by_episode.repeat_interleave(torch.tensor([len(episode.steps) for episode in episodes]))
-        metrics = {"actor/tied_episodes": float((by_episode == 0).float().mean())}
+        metrics = {"actor/tied_episodes": float((by_episode.abs() < 1e-6).float().mean())}
         if isinstance(self.options, GiGPO):
             advantages = advantages + self.options.step_weight * among_equal_screens(episodes, self.options.gamma)
         return self._improve(steps, advantages, self.options.prm_weight, metrics, seed)
@@ -108,9 +104,8 @@ class GroupRelative(SingleAction):
 
 def among_equal_screens(episodes: Sequence[Episode], gamma: float) -> Tensor:
     """Each step's return, standardised among the steps of its task that saw the same pixels."""
-    returns = [outcome_returns(float(each.success), len(each.steps), gamma) for each in episodes]
     anchors = [(episode.task, step.state.screen) for episode in episodes for step in episode.steps]
-    return group_relative(torch.cat(returns).double(), _numbered(anchors)).float()
+    return group_relative(realised_returns(episodes, gamma).double(), _numbered(anchors)).float()
 
 
 def _numbered(keys: Sequence[Hashable]) -> Tensor:

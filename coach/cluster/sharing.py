@@ -10,7 +10,7 @@ from prm.scoring import Rewards, Tally
 from rollout.model.backbone import Backbone
 from rollout.model.batching import micro_batches
 from rollout.seeds import derive_seed
-from rollout.types import Group, State
+from rollout.types import Episode, Group, State, transitions_of
 
 
 class OnScreen(Protocol):
@@ -77,12 +77,20 @@ class SharedRewards:
 
     def __init__(self, local: Rewards, sharing: Sharing) -> None:
         self.local, self.sharing = local, sharing
+        self.scores, self.reviews = local.scores, local.reviews
 
     def score(self, groups: Sequence[Group]) -> list[list[float]]:
         ranks = self.sharing.ranks
         if ranks.size == 1:
             return self.local.score(groups)
         return ranks.spread(self.local.score, groups, [self.sharing.home(group.state) for group in groups])
+
+    def review(self, episodes: Sequence[Episode]) -> list[float]:
+        """The verdict on each of their steps."""
+        ranks, moves = self.sharing.ranks, transitions_of(episodes)
+        if ranks.size == 1:
+            return self.local.review(moves)
+        return ranks.spread(self.local.review, moves, [self.sharing.home(move.state) for move in moves])
 
     def end_iteration(self) -> Tally:
         tallies = self.sharing.ranks.gather(self.local.end_iteration())
@@ -91,6 +99,8 @@ class SharedRewards:
             sum(tally.unscored for tally in tallies),
             sum(tally.sent for tally in tallies),
             next((tally.cause for tally in tallies if tally.cause), ""),
+            sum(tally.reviews for tally in tallies),
+            sum(tally.failed_reviews for tally in tallies),
         )
 
 
