@@ -23,10 +23,10 @@ def place_model(recipe: Recipe, name: str, vocabulary: Callable[[], Sequence[str
     """Fills `folder`, unless `name` loads as it is. An upgrade may change a built-in, and a run may be pruned."""
     if name in UNTRAINED:
         format = load_format(recipe.format.name, recipe.format.args)
-        exact = isinstance(format, PretrainedFormat)  # its case, spaces and punctuation all matter
-        words = [*(_phrases(format) if exact else WORDS), *vocabulary()]
+        phrases = isinstance(format, PretrainedFormat)
+        words = [*(_phrases(format) if phrases else WORDS), *vocabulary()]
         with new_folder(folder) as partial:
-            for part in build_untrained(name, words, recipe.seed, exact):
+            for part in build_untrained(name, words, recipe.seed, phrases):
                 part.save_pretrained(partial)
     elif name in SHIPPED:
         with new_folder(folder) as partial:

@@ -124,6 +124,14 @@ def device_calls(action: Action) -> tuple[Action, ...]:
     return (action,)
 
 
+def typed_text(action: Action | Intent | None) -> str:
+    """What has to reach the device letter for letter: typing, or an answer."""
+    match action:
+        case Type(text) | Finish(text) | Intent("type" | "finish", text):
+            return text
+    return ""
+
+
 def revealed_side(swipe: Swipe) -> str:
     dx, dy = swipe.x2 - swipe.x, swipe.y2 - swipe.y
     if abs(dy) >= abs(dx):

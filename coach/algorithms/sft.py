@@ -67,7 +67,12 @@ class Imitation:
         return self.backbone.write_reply(move, state)
 
     def _tokens(self, move: Move, state: State) -> Tokens:
-        return self.backbone.write_reply(move, state).tokens
+        try:
+            reply = self.backbone.write_reply(move, state)
+        except ValueError as error:
+            raise InputError(f"format.name: cannot say a demonstration's step: {error}. Use another format.") from error
+        self.backbone.check_spelling(reply, state)
+        return reply.tokens
 
     def _loss(self, batch: Sequence[Demonstration]) -> tuple[Tensor, Metrics]:
         features = self.backbone.features([shown.state.screen for shown in batch if self.options.caption_weight])

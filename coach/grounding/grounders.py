@@ -9,7 +9,9 @@ from pydantic import Field, validate_call
 
 from prm.llm.endpoint import Endpoint, image_part, read_options
 from rollout.actions import Action, Intent
-from rollout.formats import Message, load_format
+from rollout.elements import needs_elements
+from rollout.errors import InputError
+from rollout.formats import Format, Message, load_format
 from rollout.formats.pretrained import PretrainedFormat, fill
 from rollout.model.backbone import Backbone
 from rollout.model.loading import check_model, load_model
@@ -18,6 +20,12 @@ from rollout.model.sampling import sample_replies
 from rollout.types import Screen, State
 
 Question = tuple[Screen, Intent]
+
+
+def _pointing_format(name: str) -> Format:
+    if needs_elements(format := load_format(name, {})):
+        raise InputError(f"grounder.args.format: a grounder gets no elements, which {name} reads. Use another.")
+    return format
 
 
 class LocalGrounder:
@@ -32,7 +40,7 @@ class LocalGrounder:
     ) -> None:
         """Each reply is made to start with `prefill`, in which {verb} and {target} stand for the step's."""
         check_model(model)
-        self.model, self.format, self.prefill = model, load_format(format, {}), prefill
+        self.model, self.format, self.prefill = model, _pointing_format(format), prefill
         self.max_pixels, self.max_tokens = max_pixels, max_tokens
         self._alone = threading.Lock()
 
@@ -59,7 +67,7 @@ class LocalGrounder:
 
 class EndpointGrounder:
     def __init__(self, format: str = "ui-tars-1.5", **options: Any) -> None:
-        self.format = load_format(format, {})
+        self.format = _pointing_format(format)
         self.options = read_options(options, "An endpoint grounder", ("prompt", "rewards", "structured", "cache"))
         self._endpoint, self.concurrency = Endpoint(self.options), self.options.concurrency
 

@@ -27,9 +27,11 @@ def examples(demonstration: Demonstration, backbone: Backbone) -> list[Example]:
     """Each step's history is the demonstration's. Steps with no instruction are left out."""
     steps: list[Example] = []
     for shown in demonstration.steps:
-        seen = shown.instruction, shown.screen
-        state = steps[-1].state.after(steps[-1].reply, *seen) if steps else State(*seen)
+        state = State(shown.instruction, shown.screen, elements=shown.elements)
+        if steps:
+            state = steps[-1].state.after(steps[-1].reply, state.instruction, state.screen, state.elements)
         steps.append(Example(state, shown.action, shown.box, say(shown.action, shown.thought, state, backbone)))
+        backbone.check_spelling(steps[-1].reply, state)
     return [step for step in steps if step.state.instruction]
 
 

@@ -15,9 +15,11 @@ from coach.tasks import TaskSet
 from rollout.actions import AskUser, Finish, OpenApp
 from rollout.data import Demonstration, Shown, read_demonstrations
 from rollout.devices import ANDROID, load_device
-from rollout.devices.base import Teacher
+from rollout.devices.base import Teacher, ask_for_elements
 from rollout.documents import plain_key
+from rollout.elements import needs_elements
 from rollout.errors import InputError, suggest
+from rollout.formats import load_format
 from rollout.seeds import chance
 from rollout.types import Screen, Task
 from rollout.users import exchange
@@ -94,7 +96,9 @@ class Demonstrator:
         while len(steps) < self.tasks.max_steps[task.template]:
             move = self.device.lesson(False).moves[0]
             instruction, screen = seen.instruction + dialogue, Screen.of(seen.screenshot)
-            steps.append(Shown("", instruction, screen, move.thought, move.action, move.box))
+            steps.append(
+                Shown("", instruction, screen, move.thought, move.action, move.box, tuple(seen.elements or ()))
+            )
             if isinstance(move.action, AskUser):
                 dialogue += exchange(move.action.question, seen.unsaid)
             if (seen := self.device.step(move.action)).done or isinstance(move.action, Finish):
@@ -128,6 +132,7 @@ def open_demonstrator(recipe: Recipe) -> Iterator[Any]:
     with closing(load_device(recipe.device.name, recipe.device.args)) as device:
         if not isinstance(device, Teacher):
             raise refusal
+        ask_for_elements(device, needs_elements(load_format(recipe.format.name, recipe.format.args)))
         yield device
 
 

@@ -14,6 +14,7 @@ from rollout.actions import Action
 from rollout.data.rows import Row, read_rows
 from rollout.data.values import MAX_STEPS, Size, build_action, read_action, read_box, read_screen
 from rollout.documents import plain_key
+from rollout.elements import Element
 from rollout.errors import InputError
 from rollout.paths import typed_path
 from rollout.types import Box, Screen
@@ -32,6 +33,7 @@ class Shown:
     thought: str  # the step's own instruction, where the file also has the goal
     action: Action
     box: Box | None = None  # in which a touch is right
+    elements: tuple[Element, ...] = ()  # only a device's demonstrator gives them
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from PIL import Image
 
-from rollout.actions import Action, Intent
+from rollout.actions import Action, Intent, typed_text
 from rollout.devices.base import Move
 from rollout.errors import InputError
 from rollout.formats import Format, Message
@@ -109,6 +109,19 @@ class Backbone:
         else:
             reply = Candidate(write_action(self.format, move.thought, move.action, state), move.action)
         return replace(reply, tokens=self.reply_tokens(reply))
+
+    def check_spelling(self, reply: Candidate, state: State) -> None:
+        """Refuses a demonstration whose text the tokenizer would change, since the model would learn to type that."""
+        if not (typed := typed_text(reply.action)):
+            return
+        said = self.read_reply(reply.tokens, state)
+        if said.text != reply.text and typed_text(said.action) != typed:
+            spelt = self.tokenizer.decode(self.tokenise(typed))
+            raise InputError(
+                f"model.name: this model cannot spell {typed!r:.200}, which a demonstration of "
+                f"{state.instruction!r:.200} types. Its tokenizer makes it {spelt!r:.200}. "
+                "Use a pretrained model, or a new tiny one such as untrained-qwen3-vl."
+            )
 
     def bare_tokens(self, action: Action | Intent, state: State) -> Tokens:
         """Of a reply with no thought and no plan."""

@@ -1,13 +1,12 @@
 """Tiny models with random weights. transformers builds them, so they run the same code as the 7B ones."""
 
-import string
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 import transformers as hf
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 from rollout.model.families import FAMILIES
 from rollout.model.source import UNTRAINED
@@ -32,12 +31,12 @@ _QWEN_TOKENS = {
 }
 
 
-def build_untrained(name: str, words: Sequence[str], seed: int, exact: bool = False) -> tuple[Any, Any]:
-    """A model and its processor. Each of `words` is one token, and other text is spelt out.
+def build_untrained(name: str, words: Sequence[str], seed: int, phrases: bool = False) -> tuple[Any, Any]:
+    """A model and its processor. Each of `words` is one token, and any other text is spelt out, byte by byte.
 
-    Unless the tokenizer is `exact`, it drops case and spacing, which saves tokens.
+    A word's token holds the space before it. `phrases` are instead found wherever they stand, just as they are given.
     """
-    config, processor = _BUILDERS[name](partial(_tokenizer, words, exact))
+    config, processor = _BUILDERS[name](partial(_tokenizer, words, phrases))
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         model = hf.AutoModelForImageTextToText.from_config(config)
@@ -61,20 +60,21 @@ def _start_ready_to_copy(decoder: Any) -> None:
         layer.mlp.down_proj.weight.mul_(0.25)
 
 
-def _tokenizer(words: Sequence[str], exact: bool, image_tokens: dict[str, str]) -> Any:
+def _tokenizer(words: Sequence[str], phrases: bool, image_tokens: dict[str, str]) -> Any:
     special = [_PAD, _UNKNOWN, _END, _REPLY, *image_tokens.values()]
-    if exact:
-        core = Tokenizer(models.BPE(_numbered([*special, *sorted(pre_tokenizers.ByteLevel.alphabet())]), []))
-        core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-        core.decoder = decoders.ByteLevel()
+    pieces = [*special, *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    if phrases:
+        core = Tokenizer(models.BPE(_numbered(pieces), []))
+        core.pre_tokenizer, core.decoder = as_bytes, decoders.ByteLevel()
         core.add_tokens(list(dict.fromkeys(word for word in words if len(word) > 1 and not word.isdigit())))
     else:
-        letters = string.ascii_lowercase + string.digits
-        pieces = [*special, *letters, *string.punctuation, *(f"##{letter}" for letter in letters), *words]
-        core = Tokenizer(models.WordPiece(_numbered(pieces), unk_token=_UNKNOWN))
-        core.normalizer = normalizers.Lowercase()
-        core.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-        core.decoder = decoders.WordPiece(cleanup=False)
+        forms = [form for word in words for form in (word, word.capitalize())[: 1 + word.isalpha()]]
+        pieces += [as_bytes.pre_tokenize_str(f" {form}")[0][0] for form in forms]
+        core = Tokenizer(models.BPE(_numbered(pieces), [], ignore_merges=True))
+        core.normalizer = normalizers.Prepend(" ")  # so that a word is the same token at the start of a reply
+        core.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(r" ?\w+"), "isolated"), as_bytes])
+        core.decoder = decoders.Sequence([decoders.ByteLevel(), decoders.Strip(" ", 1, 0)])
     core.add_special_tokens(special)
     return hf.PreTrainedTokenizerFast(
         tokenizer_object=core, pad_token=_PAD, unk_token=_UNKNOWN, eos_token=_END, extra_special_tokens=image_tokens
