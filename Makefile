@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint reference warm-start held-out-starts planner-start
 
 demo: .venv/installed
-	$(BIN)/python -m coach.train recipes/phone.yaml --out runs/demo
+	$(BIN)/python -m coach.train recipes/demo.yaml --out runs/demo
 
 test: .venv/installed
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup

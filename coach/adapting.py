@@ -28,6 +28,7 @@ def adapting_recipe(path: Path, app: str, shots: str, recipe: str | None, overri
     changes: dict[str, Any] = {f"model.{key}": value for key, value in base.model}
     changes |= {
         "model.name": str(checkpoint.resolve()),
+        "model.fresh_critic": False,
         "actor.tuning": "lora",
         "tasks.train": _known(run),
     }

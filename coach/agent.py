@@ -126,7 +126,7 @@ def build_agent(recipe: Recipe, model: str, policy_only: bool = False, ranks: Ra
     scorers = {
         role: Scorer(
             *(backbone, role, recipe.critic.tuning, recipe.critic.rank, derive_seed(recipe.seed, role), micro_batch),
-            fresh=fresh,
+            fresh=fresh or (role == "critic" and recipe.model.fresh_critic),
             neighbours=recipe.has_neighbours,
         )
         for role in (("critic",) if recipe.eval.best_of > 1 else trains)

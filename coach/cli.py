@@ -81,6 +81,7 @@ def _train_recipe(recipe: Recipe, out: Path, arguments: argparse.Namespace) -> i
     from coach.preflight import preflight
 
     if arguments.dry_run:
+        recipe = Run(out).continuing(recipe, announce=True)
         preflight(recipe, Run(out), strict=True)
         print(dump_recipe(recipe), end="")
         log.info("Everything is in place. The run would go to %s.", out)

@@ -27,6 +27,7 @@ def train_run(recipe: Recipe, out: Path, should_stop: Callable[[], bool] = lambd
 
 
 def train_on(ranks: Ranks, recipe: Recipe, run: Run, should_stop: Callable[[], bool]) -> dict[str, Any]:
+    recipe = run.continuing(recipe, announce=ranks.leads)
     plugins = preflight(recipe, run, ranks=ranks)
 
     @contextmanager

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from coach.conflicts import conflicts
-from coach.continual.options import stage_tree
+from coach.continual.options import stage_order, stage_tree
 from coach.schema import (
     ALGORITHM_SECTIONS,
     CUSTOM,
@@ -87,9 +87,9 @@ def _check_new_stages(earlier: Mapping[Key, Setting], typed: Sequence[Setting]) 
 def stage_recipe(recipe: Recipe, name: str, model: str) -> Recipe:
     """It has no tests of its own, since all stages are tested after it."""
     tree = stage_tree(recipe, name)
-    return Recipe.model_validate(
-        tree | {"model": tree["model"] | {"name": model}, "eval": tree["eval"] | {"tests": "none"}}
-    )
+    fresh = recipe.model.fresh_critic and name == stage_order(recipe)[0]  # later stages go on with its critic
+    start = tree["model"] | {"name": model, "fresh_critic": fresh}
+    return Recipe.model_validate(tree | {"model": start, "eval": tree["eval"] | {"tests": "none"}})
 
 
 def _check(tree: dict[str, Any], settings: Mapping[Key, Setting]) -> Recipe:
@@ -103,8 +103,9 @@ def _check(tree: dict[str, Any], settings: Mapping[Key, Setting]) -> Recipe:
     return checked
 
 
-def dump_recipe(recipe: Recipe) -> str:
-    return dump_yaml(recipe.model_dump())
+def dump_recipe(recipe: Recipe, without: tuple[str, str] | None = None) -> str:
+    """`without` is a section and its key."""
+    return dump_yaml(recipe.model_dump(exclude={without[0]: {without[1]}} if without else None))
 
 
 def find_recipe(name: str, folder: Path, place: str = "") -> Path:

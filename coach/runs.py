@@ -1,6 +1,7 @@
 """The run folder: who may write to it, and how it is found again."""
 
 import json
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from pathlib import Path
 from coach.folders import nearest_existing, sole_writer
 from coach.recipe import dump_recipe, load_recipe
 from coach.schema import RESUMABLE, Recipe
-from coach.settings import dotted, under
+from coach.settings import dotted, read_file, under
 from rollout.errors import InputError
 from rollout.store import EpisodeStore, write_text
 from rollout.versions import check_version, read_versioned, reading
@@ -21,6 +22,11 @@ _RIVAL = "another trainer is using it"
 CHECKPOINT_VERSION = 1
 METRICS_VERSION = 1
 SUMMARY_VERSION = 1
+
+# A run whose recipe lacks this key began when SSMA had other defaults, in these sections.
+_NEWER_KEY, _REDEFAULTED = ("model", "fresh_critic"), ("algorithm", "critic")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -99,13 +105,32 @@ class Run:
     def check(self, recipe: Recipe) -> None:
         """Refuses a folder that holds anything but an earlier part of this same run."""
         if self.exists():
-            return self._check_same(recipe)
+            return self._check_same(self.continuing(recipe))
         nearest = nearest_existing(self.folder)
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise InputError(f"--out {self.folder}: {nearest} is not a folder that you can write to. Choose another.")
         ours = (LOCK_FILE, self.checkpoints.name, f".{RECIPE_FILE}.partial")  # left by a kill at the very start
         if self.folder.is_dir() and (self.latest() or any(path.name not in ours for path in self.folder.iterdir())):
             raise InputError(f"--out {self.folder}: holds files that are not a run. Choose a new or empty folder.")
+
+    def continuing(self, recipe: Recipe, announce: bool = False) -> Recipe:
+        """In a run that began under other defaults, what the recipe leaves unsaid stays as it was."""
+        if not self._predates_defaults():
+            return recipe
+        stored, sections = load_recipe(self.recipe_file), {}
+        if stored.algorithm.name != recipe.algorithm.name:
+            return recipe
+        for name in _REDEFAULTED:
+            before, now = getattr(stored, name), getattr(recipe, name)
+            kept = {key: old for key, old in before if key not in now.model_fields_set and old != getattr(now, key)}
+            if kept and announce:
+                listed = " ".join(f"{name}.{key}={json.dumps(old)}" for key, old in kept.items())
+                log.info("The defaults have changed since this run began. It keeps %s", listed)
+            sections[name] = now.model_copy(update=kept)
+        return recipe.model_copy(update=sections)
+
+    def _predates_defaults(self) -> bool:
+        return self.exists() and all(setting.key != _NEWER_KEY for setting in read_file(self.recipe_file))
 
     def check_unused(self) -> None:
         """Comes before the devices are tried, since the other trainer may be driving them."""
@@ -119,7 +144,8 @@ class Run:
         with sole_writer(self.folder, LOCK_FILE, _RIVAL):
             self.checkpoints.mkdir(exist_ok=True)
             self.check(recipe)
-            write_text(self.recipe_file, dump_recipe(recipe))
+            # An older run has to be known as one the next time too.
+            write_text(self.recipe_file, dump_recipe(recipe, _NEWER_KEY if self._predates_defaults() else None))
             yield
 
     def _check_same(self, recipe: Recipe) -> None:

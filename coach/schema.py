@@ -16,6 +16,7 @@ RECIPE_VERSION = 1
 
 class Model(Section):
     name: str = Field("tiny-phone", description="A built-in or Hugging Face name, a folder, a run or a recipe.")
+    fresh_critic: bool = Field(False, description="Start from an untrained critic, even if the model comes with one.")
     device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = Field(
         "auto", description="`cpu`, `cuda`, or `auto`: CUDA if there is one."
     )
@@ -173,23 +174,25 @@ class Cluster(Section):
 
 class SSMA(Section):
     name: Literal["ssma"] = Field("ssma", description="Online RL with N candidates per screen.")
-    candidates: int = Field(4, ge=1, le=1024, description="Candidates per screen. The first is executed.")
-    prm_weight: float = Field(0.2, ge=0, description="A candidate's score is Q plus this times its PRM reward.")
+    candidates: int = Field(8, ge=1, le=1024, description="Candidates per screen. The first is executed.")
+    prm_weight: float = Field(1, ge=0, description="A candidate's score is Q plus this times its PRM reward.")
     prm_trust: bool = Field(True, description="Lower that weight while outcomes contradict the PRM.")
-    residual: Share = Field(0, description="How far real returns correct the critic. Use 1 with an untrained one.")
+    residual: Share | None = Field(
+        None, description="How far real returns correct the critic. Default: 1, or 0 with `resample` or no critic."
+    )
     invalid_score: float = Field(-0.2, lt=0, description="The score of a reply that does not parse.")
     scale_advantages: bool = Field(False, description="Divide by their root mean square over the iteration.")
     returns: Annotated[Literal["outcome", "paper"], AnyCase] = Field(
         "outcome", description="What the critic learns: `outcome` or `paper`."
     )
-    gamma: Share = Field(0.95, description="Discount per step.")
+    gamma: Share = Field(0.99, description="Discount per step.")
     trace: Share = Field(0.5, description="Lambda of the `outcome` return: 0 is one-step, 1 the whole episode.")
     process_weight: float = Field(0.2, ge=0, description="Weight of process rewards in the `paper` return.")
     resample: bool = Field(False, description="Draw the N candidates after the episodes, as the paper does.")
     replay: int = Field(0, ge=0, description="Old episodes added to each iteration, with fresh candidates.")
     replay_window: Count = Field(10, description="How many past iterations they come from.")
     rounds: int = Field(1, ge=1, le=1000, description="Times per iteration that the actor gets fresh candidates.")
-    contested_only: bool = Field(False, description="Skip screens whose candidates are all the same reply.")
+    contested_only: bool = Field(True, description="Skip screens whose candidates are all the same reply.")
     settled: float | None = Field(
         None, gt=0, le=1, description="Adaptive N: a first candidate at least this likely gets no rivals."
     )
@@ -199,6 +202,10 @@ class SSMA(Section):
     critic: bool = Field(True, description="Without one, the PRM alone scores candidates.")
     neighbours: bool = Field(False, description="The critic also reads a like step of another episode of the task.")
     group: int = Field(1, ge=1, le=1024, description="Episodes per task. Neighbours need several.")
+
+    @property
+    def residual_weight(self) -> float:
+        return float(self.critic and not self.resample) if self.residual is None else self.residual
 
     @property
     def trains(self) -> tuple[str, ...]:

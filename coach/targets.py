@@ -61,6 +61,8 @@ class Target:
         agent = build_agent(recipe, self.scratch.model(recipe), policy_only=True)
         if recipe.eval.best_of > 1 and "critic" not in agent.backbone.source.saved:
             raise InputError(f"eval.best_of: {recipe.model.name} comes with no critic. Evaluate a run instead.")
+        if recipe.eval.best_of > 1 and recipe.model.fresh_critic:
+            raise InputError("eval.best_of: model.fresh_critic leaves the critic untrained. Evaluate a run instead.")
         return agent
 
     def journal(self, *purpose: object) -> Journal:

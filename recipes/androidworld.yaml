@@ -1,5 +1,5 @@
 # SSMA with adapters on AndroidWorld, from UI-TARS-1.5-7B. Set-up: docs/androidworld.md.
-# The settings are those that work best on the built-in phone. None has been tested at 7B.
+# The algorithm has its defaults, which need no PRM and no pretrained critic. None has been tested at 7B.
 model:
   name: ByteDance-Seed/UI-TARS-1.5-7B
   device: cuda
@@ -20,16 +20,8 @@ tasks:
   eval: ["*"]
   train_steps: 30
 collection: {mode: async, staleness: 1, episodes: 16, max_tokens: 512}
-algorithm:
-  name: ssma
-  candidates: 8
-  prm_weight: 1  # counts once there is a PRM
-  gamma: 0.99
-  replay: 16
-  rounds: 1  # more save device steps, but only with a PRM or a critic that ranks well
-prm: {name: none}  # the critic alone ranks the candidates. androidworld-prm.yaml trains a PRM
 actor: {tuning: lora, lr: 1e-5, kl: 0.15, kl_form: k2}  # the learning rate is untested at 7B
-critic: {tuning: lora, lr: 1e-4, warmup: 5}  # and so is this one
+critic: {tuning: lora, lr: 1e-4}  # and so is this one
 budget: {iterations: 100}
 eval: {episodes: 116, every: 20}
 storage: {episodes_gb: 50}

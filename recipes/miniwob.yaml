@@ -3,8 +3,7 @@ model: {name: miniwob-start.yaml, micro_batch: 32, threads: 1}
 device: {name: miniwob, count: 3, args: {max_steps: 1, reload: false}}
 tasks: {train: [click-tab, focus-text-2, click-dialog-2]}
 collection: {episodes: 48}
-algorithm: {name: ssma, candidates: 8, scale_advantages: true, replay: 144, replay_window: 20}
 actor: {tuning: full, lr: 1e-4, lr_warmup: 20, kl: 0.1, batch: 16, epochs: 1}
-critic: {tuning: full, lr: 3e-4, warmup: 12, batch: 16, epochs: 2}
+critic: {tuning: full, lr: 3e-4, batch: 16}
 budget: {iterations: 30}
 eval: {episodes: 300, every: 30}

@@ -1,4 +1,4 @@
-# The paper's algorithm and settings on the demo's model and tasks. Its learning rates were chosen for a 7B model.
+# The paper's algorithm and settings on phone.yaml's model and tasks. Its learning rates were chosen for a 7B model.
 extends: phone.yaml
 device: {count: 8}
 tasks: {max_steps: 16}

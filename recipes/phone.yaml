@@ -1,4 +1,4 @@
-# The demo: SSMA on the built-in phone, from the tiny warm start, on a CPU.
+# SSMA on the built-in phone, on a CPU, with the PRM and the critic that were pretrained for the tiny warm start.
 model: {name: tiny-phone, micro_batch: 32, threads: 1}
 device: {name: phone, count: 32}
 tasks:
@@ -17,12 +17,9 @@ tasks:
 collection: {episodes: 11}
 algorithm:
   name: ssma
-  candidates: 8
-  prm_weight: 1
-  gamma: 0.99
-  contested_only: true
+  residual: 0  # this critic already ranks well
   replay: 11
-  rounds: 8
+  rounds: 8  # they save device steps, but only with a PRM or such a critic
 prm: {name: learned}
 actor: {tuning: full, lr: 1e-4, epochs: 4, batch: 64, kl: 0.15, kl_form: k2}
 critic: {lr: 1e-4, epochs: 3}  # a faster critic forgets how to rank

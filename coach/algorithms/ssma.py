@@ -68,7 +68,7 @@ class SingleStateMultipleActions:
         if self.fit_critic:
             fitted, executed = self.fit_critic(episodes, replayed, groups, span, seed)
             metrics |= fitted
-            surprises[: len(new)] = options.residual * centre(executed)
+            surprises[: len(new)] = options.residual_weight * centre(executed)
             if iteration <= self.recipe.critic.warmup:
                 return Update(metrics, fresh_candidates=draw.count)
         if self.trust:

@@ -43,6 +43,8 @@ class Arm:
             return True
         if not self.settings.get("algorithm.critic", self.algorithm in ("ppo", "dense-ppo", "gigppo")):
             return False
+        if self.settings["model.fresh_critic"]:
+            return False
         known = [run.came_with_critic for run in self.runs if run.came_with_critic is not None]
         return any(known) if known else None
 

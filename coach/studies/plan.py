@@ -49,8 +49,9 @@ def plan_study(path: Path, typed: Sequence[str], out: Path, only: str | None = N
                 f"{study.arms[arm].place}: goes past the limit of {MAX_RUNS} runs. Use fewer seeds or arms."
             )
             problems.report()
-    for trial in trials:
+    for index, trial in enumerate(trials):
         try:
+            trials[index] = replace(trial, recipe=trial.run.continuing(trial.recipe))
             trial.run.check(trial.recipe)
             trial.finished()
         except InputError as error:

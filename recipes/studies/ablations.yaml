@@ -1,4 +1,4 @@
-# The demo with one thing changed at a time. Runs go on past the target, as some changes show only later.
+# phone.yaml with one thing changed at a time. Runs go on past the target, as some changes show only later.
 recipe: ../phone.yaml
 seeds: [401, 402, 403]
 overrides:
@@ -14,7 +14,7 @@ arms:
   scaled: {overrides: {algorithm.scale_advantages: true}}
   k3-pull: {overrides: {actor.kl_form: k3}}
   no-pull: {overrides: {actor.kl: 0}}
-  paper:  # with the demo's optimizer, since the paper's learning rates are for a 7B model
+  paper:  # with phone.yaml's optimizer, since the paper's learning rates are for a 7B model
     overrides:
       algorithm: {candidates: 4, resample: true, returns: paper, gamma: 0.95, prm_weight: 0, contested_only: false,
                   replay: 0, rounds: 1}

@@ -22,7 +22,7 @@ arms:
     seeds: [811]
     overrides:
       device.count: 32
-      algorithm: {name: ssma, candidates: 4, residual: 1, scale_advantages: true, contested_only: true}
+      algorithm: {name: ssma, candidates: 4, prm_weight: 0.2, residual: 1, scale_advantages: true, gamma: 0.95}
       collection.episodes: 48
       actor: {lr: 1e-4, batch: 64, epochs: 2, kl: 0.02}
       critic.lr: 3e-4

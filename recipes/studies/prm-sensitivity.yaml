@@ -1,4 +1,4 @@
-# Default SSMA with worse and worse PRMs. A flip is fixed for a screen and an action, so it never averages out.
+# phone.yaml with worse and worse PRMs. A flip is fixed for a screen and an action, so it never averages out.
 recipe: ../phone.yaml
 seeds: [701, 702, 703]
 overrides:

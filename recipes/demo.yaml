@@ -1,0 +1,20 @@
+# The demo: default SSMA on the built-in phone, on a CPU. It is a cold start, with no PRM and an untrained critic.
+model: {name: tiny-phone, fresh_critic: true, micro_batch: 32, threads: 1}
+device: {name: phone, count: 32}
+tasks:
+  train:  # training templates in which the warm start has to choose between buttons
+    - shop.add_to_cart
+    - shop.remove_from_cart
+    - shop.rate_product
+    - shop.buy
+    - planner.colour_note
+    - planner.list_and_shop
+    - chat.send_message
+    - chat.block_contact
+    - travel.book_flight
+    - travel.cancel_trip
+    - travel.choose_seat
+collection: {episodes: 11}
+actor: {tuning: full, lr: 1e-4, epochs: 4, batch: 64, kl: 0.15, kl_form: k2}
+budget: {iterations: 15}
+eval: {episodes: 200, every: 3}
