@@ -2,6 +2,7 @@ import json
 from random import Random
 
 import pytest
+from stand_ins.replies import FORMAT
 
 from rollout import AskUser, Back, DeviceFault, Finish, Home, LongPress, Swipe, Tap, Task, Type
 from rollout.devices import check_device
@@ -171,3 +172,60 @@ def test_faults_happen_on_request():
     phone = started("shop.buy", dropped_taps=1)
     phone.step(tap(phone, "shop"))
     assert phone.snapshot()["app"] is None
+
+
+def test_elements_come_only_when_wanted_and_change_no_pixel():
+    plain, read = Phone(), Phone()
+    read.show_elements(True)
+    before, after = (phone.reset(Task("shop.buy", 0)) for phone in (plain, read))
+    assert before.elements is None and before.screenshot == after.screenshot
+    assert {element.text for element in after.elements} == set(APPS)
+
+
+@pytest.mark.parametrize("options", [{}, {"popups": 0.3}, {"swapped": 1}, {"width": 100, "height": 231}], ids=str)
+def test_every_template_is_solved_by_naming_elements(options):
+    size = (options.get("width", 96), options.get("height", 224))
+    for template in TEMPLATES:
+        phone, action = started(template.name, **options), None
+        phone.show_elements(True)
+        elements = phone.observe().elements
+        for _ in range(60):
+            reply = FORMAT.write("", phone.lesson().moves[0].action, *size, elements)
+            elements = phone.step(action := FORMAT.parse(reply, *size, elements=elements)).elements
+            if isinstance(action, Finish):
+                break
+        assert phone.judge().success, template.name
+
+
+def test_elements_are_the_words_that_are_drawn_where_they_are_drawn():
+    rng, elements_of, roles = Random(0), {}, set()
+    for template in TEMPLATES[::3]:
+        phone = started(template.name, popups=0.1, swapped=0.3)
+        phone.show_elements(True)
+        for _ in range(40):
+            seen = phone.step(phone.lesson().moves[0].action if rng.random() < 0.6 else random_action(rng))
+            assert elements_of.setdefault(seen.screenshot.tobytes(), seen.elements) == seen.elements
+            assert [e.box[1::-1] for e in seen.elements] == sorted(e.box[1::-1] for e in seen.elements)
+            roles |= {element.role for element in seen.elements}
+    assert roles == {"text", "button", "tab", "field", "switch", "list"}
+
+
+def test_what_is_scrolled_away_behind_a_dialog_or_past_a_fields_end_is_not_listed():
+    phone = Phone()
+    phone.show_elements(True)
+
+    def touch(word, how=Tap):
+        return phone.step(how(*next(e for e in phone.observe().elements if e.text == word).centre)).elements
+
+    phone.reset(Task("settings.tour", 0))
+    touch("settings")
+    hour = next(element.text for element in touch("alarms") if element.description)
+    assert {element.text for element in touch(hour, LongPress)} == {hour, "delete", "snooze", "edit"}
+    phone.step(Back())
+    title, scrolling, *rows = touch("new")
+    assert (title.text, scrolling.state, len(rows)) == ("new", ("scrollable",), 5)
+    assert phone.step(Swipe(48, 180, 48, 40)).elements[2:] != rows
+    phone.reset(Task("chat.send_message", 0))
+    while not isinstance(action := phone.lesson().moves[0].action, Type):
+        phone.step(action)
+    assert [e.text for e in phone.step(Type("x" * 50)).elements if e.role == "field"] == ["x" * 24]

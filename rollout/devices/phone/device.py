@@ -23,6 +23,7 @@ from rollout.devices.phone.practice import (
     other_words,
     reveal,
 )
+from rollout.devices.phone.reading import read_layout
 from rollout.devices.phone.render import render
 from rollout.devices.phone.system import STATE_VERSION, TOUR, apply, boot, copy, put
 from rollout.devices.phone.toolkit import Data
@@ -59,6 +60,10 @@ class Phone:
         self._step_seconds, self._reset_seconds, self._hang_seconds = step_seconds, reset_seconds, hang_seconds
         self._rates = {"popup": popups, "dropped tap": dropped_taps, "crash": crashes, "hang": hangs}
         self._state = boot(Task(f"shop.{TOUR}", 0))
+        self._shows_elements = False
+
+    def show_elements(self, wanted: bool) -> None:
+        self._shows_elements = wanted
 
     def templates(self) -> Sequence[Template]:
         tasks = [_template(app.name, name) for app in APPS.values() for name in app.tasks]
@@ -95,8 +100,10 @@ class Phone:
     def observe(self) -> Observation:
         layout = lay_out(self._state)
         shown = disguise_layout(layout, self._aliases) if self._aliases else layout
-        job = self._state["job"]
-        return Observation(job["instruction"], render(shown, self._size), unsaid=job.get("unsaid", ""))
+        job, elements = self._state["job"], read_layout(shown, self._size) if self._shows_elements else None
+        return Observation(
+            job["instruction"], render(shown, self._size), unsaid=job.get("unsaid", ""), elements=elements
+        )
 
     def snapshot(self) -> Data:
         """The whole phone as a JSON value."""

@@ -49,6 +49,11 @@ def render(layout: Layout, size: tuple[int, int]) -> Image.Image:
     return image
 
 
+def shown_text(word: str) -> str:
+    """As much of a title, a row or a field as is drawn."""
+    return " ".join(word.split())[:24]
+
+
 @lru_cache(maxsize=32)
 def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(max(size, 4))
@@ -80,7 +85,7 @@ def _sprite(kind: Kind, word: str, value: str | bool | None, cell: tuple[int, in
         draw.rounded_rectangle((1, 1, image.width - 2, height - 2), unit // 6, outline=ACCENT, width=max(1, unit // 24))
     if word:
         _paste_icon(image, word, cell)
-    text = " ".join(word.split())[:24] + ("|" if kind == "field" else "")
+    text = shown_text(word) + ("|" if kind == "field" else "")
     draw.text((width, height * 0.42), text, INK, _font(unit * 10 // 32), "lm")
     if isinstance(value, bool):
         _switch(draw, value, (COLUMNS - 0.5) * width, height * 0.42, unit)
