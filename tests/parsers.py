@@ -12,6 +12,7 @@ from pathlib import Path
 
 from PIL import Image
 from stand_ins import androidcontrol
+from stand_ins.android import NOTES, Android
 
 from coach.recipe import SHIPPED, dump_recipe, load_recipe
 from coach.studies.plan import plan_study
@@ -22,7 +23,10 @@ from rollout import AskUser, Back, Candidate, Finish, InputError, Key, LongPress
 from rollout.actions import OpenApp, action_from_json, action_to_json
 from rollout.data import read_demonstrations
 from rollout.devices.android.androidlab.tasks import read_lab_tasks
+from rollout.devices.android.dumps import NoDump, read_dump
+from rollout.devices.android.nodes import read_nodes
 from rollout.devices.android.taskfile import fill, fill_command, read_tasks
+from rollout.elements import elements_from_json, elements_to_json
 from rollout.formats import load_format
 from rollout.worker.server import MALFORMED, Request
 from rollout.worker.wire import METHODS
@@ -196,6 +200,21 @@ def request_samples(folder):
     return [json.dumps({"lease": "a" * 8, "number": 1, "argument": each}).encode() for each in arguments]
 
 
+def dump(data, folder):
+    elements = read_nodes(read_dump(data).roots, (0, 0, WIDTH, HEIGHT))
+    assert list(elements_from_json(json.loads(json.dumps(elements_to_json(elements))))) == elements
+    for left, top, right, bottom in (element.box for element in elements):
+        assert 0 <= left <= right < WIDTH and 0 <= top <= bottom < HEIGHT
+
+
+def dump_samples(folder):
+    android, samples = Android((WIDTH, HEIGHT)), []
+    for package in ("com.android.settings", NOTES):
+        android.launch(package)
+        samples.append(android.dump().encode())
+    return samples
+
+
 PARSERS = {
     "recipes": Parser(recipe, (InputError,), recipe_samples),
     "studies": Parser(study, (InputError,), study_samples),
@@ -208,4 +227,5 @@ PARSERS = {
     "planner": replies("planner", "compact-planner"),
     "judges": Parser(judgement, (JudgeError,), judgement_samples),
     "requests": Parser(request, MALFORMED, request_samples),
+    "dumps": Parser(dump, (NoDump,), dump_samples),
 }

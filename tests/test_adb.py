@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from stand_ins.adbd import PhoneBehindAdb, console, daemon, free_port, write_phone_tasks
 from stand_ins.android import Android
 from stand_ins.chat import verdict
+from stand_ins.replies import WRITE_NOTE, listing, play_replies
 
 from coach.cli import main as coach
 from rollout import (
@@ -31,6 +32,7 @@ from rollout import (
 from rollout.devices import check_device, load_device
 from rollout.devices.android.controls import Controls
 from rollout.devices.phone import Phone
+from rollout.store import EpisodeStore
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "adb_tasks.yaml"
 AWKWARD = "café 你好 50%s it's $(id)"
@@ -306,3 +308,73 @@ def test_a_task_with_no_check_needs_a_judge_and_takes_its_outcome(adb, chat, tmp
             train(tmp_path / "refused", *run)
         train(tmp_path / "run", *run, "judge.name=llm", f"judge.args={{base_url: '{chat.url}', model: m}}")
     assert read_metrics(tmp_path / "run")[-1]["train/success"] == 1
+
+
+def dumps(android):
+    return sum(words[0] == "uiautomator" for words in android.commands)
+
+
+def test_the_elements_format_solves_a_task_through_the_real_server(attach):
+    android = Android((360, 800))
+    tasks = "tasks: [{name: note, instruction: Write, check: {shell: notes, equals: 'Shopping: oat milk'}}]"
+    device = attach(android, tasks)
+    episode = play_replies(lambda: device, Task("note", 0), WRITE_NOTE)
+    assert episode.outcome.score == 1 and not episode.outcome.solved_at_reset
+    assert listing(episode.steps[2].state) == ['field "Title"', 'field "Body" = "oat milk" focused', 'button "Save"']
+
+
+def test_a_tiny_model_trains_on_elements_through_the_real_server(adb, tmp_path):
+    (tmp_path / "tasks.yaml").write_text("tasks: [{name: note, instruction: Write, app: notes, check: {answer: a}}]")
+    with daemon(Android((96, 224))) as serial:
+        args = {"tasks": str(tmp_path / "tasks.yaml"), "server": adb, "settle_seconds": 0}
+        device = ("device.name=adb", f"device.addresses={serial}", f"device.args={args}", "device.count=1")
+        model = ("model.name=untrained-qwen3-vl", "format={name: elements, args: {marks: true}}", "prm.name=none")
+        sizes = ("tasks.train=note", "tasks.max_steps=2", "collection.episodes=2", "collection.max_tokens=4")
+        summary = train(tmp_path / "run", *device, *model, *sizes, "budget.iterations=1")
+    assert summary["finished"] and not summary["faults"]
+    store = EpisodeStore(tmp_path / "run" / "episodes")
+    stored = [listing(step.state) for episode in store.read(store.batches()[0]) for step in episode.steps]
+    assert stored == [['field "Title"', 'field "Body"', 'button "Save"']] * 4
+
+
+def test_the_screen_is_dumped_once_a_step_and_only_when_elements_are_wanted(attach):
+    android = Android((360, 800))
+    device = attach(android)
+    for wanted in (None, True, False):
+        if wanted is not None:
+            device.show_elements(wanted)
+        android.commands.clear()
+        seen = [device.reset(WIFI), device.step(OpenApp("settings")), device.step(Finish())]
+        assert dumps(android) == 3 * bool(wanted)
+        assert [each.elements is not None for each in seen] == [bool(wanted)] * 3
+
+
+def test_a_failed_dump_is_tried_again_and_then_a_fault_and_never_an_old_screen(attach, monkeypatch):
+    monkeypatch.setattr("rollout.devices.android.link.POLL_SECONDS", 0)
+    android = Android((360, 800))
+    device, errors = attach(android), ["ERROR: null root node returned.", "ERROR: could not get idle state."]
+    device.show_elements(True)
+    device.reset(WIFI)
+    android.dump_errors = list(errors)
+    assert device.step(OpenApp("settings")).elements[2].text == "Battery"
+    android.dump_errors = errors[1:] * 9
+    with pytest.raises(DeviceFault, match="no dump in 3 tries: ERROR: could not get idle state"):
+        device.step(Home())
+    assert len(android.dump_errors) == 6
+    android.dump_errors, android.dump = [], lambda: '<hierarchy rotation="0"/>'
+    with pytest.raises(DeviceFault, match="holds no window"):
+        device.step(Home())
+
+
+def test_elements_turn_with_the_screen(attach):
+    android, sideways = Android((360, 800)), Android((800, 360))
+    device, screenshots = attach(android), [android.screenshot(), sideways.screenshot()]
+    device.show_elements(True)
+    device.reset(WIFI)
+    sideways.launch("com.android.settings")
+    android.dump, android.screenshot = sideways.dump, lambda: screenshots.pop(0)
+    seen = device.step(Wait(0.01))
+    assert seen.screenshot.size == (800, 360) and seen.elements[0].box == (0, 0, 799, 44)
+    android.screenshot = Android((360, 800)).screenshot
+    with pytest.raises(DeviceFault, match="turned against its screenshot"):
+        device.step(Home())

@@ -9,10 +9,13 @@ import pytest
 from helpers import benchmark
 from stand_ins.adbd import console, daemon
 from stand_ins.android import Android
+from stand_ins.replies import listing, play_replies
+from stand_ins.views import View, write_dump
 from stand_ins.workers import TESTS
 
 from rollout import DeviceFault, Finish, Home, InputError, Tap, Task
 from rollout.devices import load_device
+from rollout.devices.android.androidlab.device import MAP_TREE
 from rollout.devices.android.androidlab.tasks import read_lab_tasks
 
 FAKE = TESTS / "stand_ins" / "fake_android_lab"
@@ -121,3 +124,31 @@ def test_an_episode_ends_where_the_judges_would_stop_reading(attach):
     lab = attach()
     lab.reset(Task("setting_1", 0))
     assert [lab.step(action).done for action in [Home()] * 6 + [BATTERY] + [Home()] * 7] == [False] * 13 + [True]
+
+
+def test_the_elements_come_from_the_dump_that_the_judges_get(attach, android):
+    lab = attach()
+    episode = play_replies(lambda: lab, Task("setting_1", 0), ['tap "Battery"', "finish"])
+    assert episode.success and listing(episode.last_state) == ['button "Battery"']
+    assert sum(words[0] == "uiautomator" for words in android.commands) == len(episode.steps)
+
+
+def test_a_failed_dump_is_a_fault_at_once_if_elements_are_wanted(attach, android):
+    lab = attach()
+    assert lab.reset(Task("setting_1", 0)).elements is None
+    lab.show_elements(True)
+    android.dumps_fail = True
+    with pytest.raises(DeviceFault, match="gave no dump"):
+        lab.step(BATTERY)
+
+
+def test_the_map_is_read_from_its_own_file_while_that_is_fresh(attach, android, monkeypatch):
+    monkeypatch.setattr("rollout.devices.android.androidlab.device.MAP_APP", "Settings")
+    lab, run, clock = attach(), android.run, {"stat": "100", "date": "105"}
+    android.run = lambda words: clock.get(words[0]) or run(words)
+    lab.show_elements(True)
+    lab.reset(Task("setting_1", 0))
+    android.files[MAP_TREE] = write_dump(View("TextView", (0, 0, 9, 9), "Route")).encode()
+    assert lab.step(BATTERY).elements[0].text == "Route"
+    clock["date"] = "200"
+    assert lab.step(BATTERY).elements[0].text == "Battery"

@@ -8,14 +8,18 @@ import pytest
 import torch
 import yaml
 from helpers import benchmark
+from PIL import Image
 from stand_ins.adbd import free_port
-from stand_ins.workers import TESTS
+from stand_ins.replies import WRITE_NOTE, listing, play_replies
+from stand_ins.views import SYSTEM, View, write_forest
+from stand_ins.workers import TESTS, Worker
 
 from coach.cli import main as coach
 from coach.recipe import load_recipe
 from coach.splits.split import read_split
 from rollout import DeviceFault, Finish, InputError, OpenApp, Tap, Task, Type
 from rollout.devices.android.androidworld import AndroidWorld, suite_seed
+from rollout.worker.client import RemoteDevice
 
 FAKE = TESTS / "stand_ins" / "fake_android_world"
 
@@ -48,7 +52,7 @@ def test_the_recipe_trains_a_tiny_model_whose_actions_turn_a_checker_from_0_to_1
     assert figures["training"]["episodes"] == 40 and figures["training"]["actor_iterations"] == 2
     assert [0, 1] in figures["untouched_then_replayed"].values()
     assert figures["evaluation"] == {
-        **{"episodes": 5, "faults": 0, "solved_at_reset": 1, "step_budgets": [10, 12]},
+        **{"episodes": 6, "faults": 0, "solved_at_reset": 1, "step_budgets": [10, 12]},
         "overlap": {"templates": 2, "tasks": 2},
     }
 
@@ -156,3 +160,36 @@ def test_the_compose_example_serves_the_recipes_addresses():
         ("androidworld-paper", services),
     ):
         assert [f"http://{s['ports'][0].removesuffix(':7100')}" for s in served] == load_recipe(recipe).device.addresses
+
+
+def test_the_elements_format_solves_tasks_through_a_worker(home):
+    with Worker(f"{TESTS / 'stand_ins' / 'emulator.py'}:attach", paths=[FAKE]) as worker:
+        note = play_replies(lambda: RemoteDevice(worker.url), Task("WriteNote", 0), WRITE_NOTE)
+        wifi = play_replies(lambda: RemoteDevice(worker.url), Task("SwitchWifiOff", 0), ['tap "Wi-Fi"', "finish"])
+    assert [(each.outcome.score, each.outcome.solved_at_reset) for each in (note, wifi)] == [(1, False)] * 2
+    assert listing(note.last_state)[:2] == ['field "Title" = "Shopping" focused', 'field "Body" = "oat milk"']
+    assert [listing(step.state)[0] for step in wifi.steps] == ['switch "Wi-Fi" checked', 'switch "Wi-Fi"']
+
+
+def test_a_missing_tree_is_waited_for_and_then_a_fault_only_if_elements_are_wanted(world, monkeypatch):
+    monkeypatch.setattr("rollout.devices.android.androidworld.TREE_SECONDS", 0)
+    emulator, task = world._env.controller, Task("SwitchWifiOff", 0)
+    bar_alone = write_forest(None, (SYSTEM, View("TextView", (0, 0, 9, 9), "9:30")))
+    forests = [{"windows": []}, {"windows": []}, bar_alone, emulator.forest()]
+    emulator.forest = lambda: forests.pop(0) if forests else bar_alone
+    assert world.reset(task).elements is None
+    world.show_elements(True)
+    assert [element.text for element in world.reset(task).elements] == ["Wi-Fi", "Bluetooth"]
+    with pytest.raises(DeviceFault, match="no UI tree"):
+        world.step(Finish())
+
+
+@pytest.mark.parametrize(("orientation", "corner"), [(1, (269, 0)), (3, (0, 599))])
+def test_the_frame_of_a_sideways_app_is_turned_to_match_its_elements(world, orientation, corner):
+    emulator, frame = world._env.controller, Image.new("RGB", (270, 600))
+    frame.putpixel(corner, (255, 0, 0))  # where the app's top left is
+    emulator.orientation, emulator.screenshot = orientation, lambda: frame
+    emulator.forest = lambda: write_forest(View("TextView", (0, 0, 600, 270), "Film"))
+    world.show_elements(True)
+    seen = world.reset(Task("SwitchWifiOff", 0))
+    assert seen.screenshot.getpixel((0, 0)) == (255, 0, 0) and seen.elements[0].box == (0, 0, 599, 269)

@@ -3,23 +3,26 @@
 import base64
 import shlex
 import time
-from xml.sax.saxutils import quoteattr
 
 from PIL import Image
 
 from rollout.png import encode_png
+from stand_ins.views import View, write_dump
 
 SETTINGS_ROWS = ("Network & internet", "Apps", "Battery", "Display")
 ROW_HEIGHT_SHARE = 8
+NOTES, NOTE_FIELDS = "com.example.notes", ("Title", "Body")
 
 
 class Android:
     def __init__(self, size=(1080, 2400)):
         self.size, self.commands, self.files = size, [], {}
         self.settings = {"wifi_on": "1", "bluetooth_on": "0", "airplane_mode_on": "0", "default_input_method": "other"}
-        self.packages = ["com.android.settings", "com.example.notes"]
+        self.packages = ["com.android.settings", NOTES]
         self.page, self.typed, self.locked, self.has_pin = None, "", False, False
         self.boots_at, self.tap_offset, self.dumps_fail = 0, 0, False
+        self.dump_errors = []  # what uiautomator says the next few times, in place of writing its file
+        self.form, self.focus, self.notes = dict.fromkeys(NOTE_FIELDS, ""), None, []
 
     def shell(self, line):
         """The exit status and the output. An unquoted `|` may feed grep, and any other operator is an error."""
@@ -65,6 +68,10 @@ class Android:
                 self.launch(next((w for w in words if "." in w and "intent" not in w), "").partition("/")[0])
             case ["screencap", "-p"]:
                 return encode_png(self.screenshot())
+            case ["notes"]:
+                return "".join(f"{note}\n" for note in self.notes)
+            case ["uiautomator", "dump", _] if self.dump_errors:
+                return self.dump_errors.pop(0)
             case ["uiautomator", "dump", path] if not self.dumps_fail:
                 self.files[path] = self.dump().encode()
             case ["cat", path]:
@@ -91,15 +98,21 @@ class Android:
     def rows(self):
         if self.page in ("com.android.settings", "android.settings.SETTINGS"):
             return SETTINGS_ROWS
+        if self.page == NOTES:
+            return (*NOTE_FIELDS, "Save")
         return (self.page, *(["Airplane mode"] if self.page == SETTINGS_ROWS[0] else [])) if self.page else ()
 
     def launch(self, package):
-        self.page = package
+        self.page, self.form, self.focus = package, dict.fromkeys(NOTE_FIELDS, ""), None
 
     def tap(self, x, y):
         if (row := y * ROW_HEIGHT_SHARE // self.size[1]) < len(self.rows()):
             if self.rows()[row] == "Airplane mode":
                 self.flip("airplane_mode_on")
+            elif self.rows()[row] in NOTE_FIELDS:
+                self.focus = self.rows()[row]
+            elif self.rows()[row] == "Save":
+                self.notes.append(": ".join(self.form.values()))
             else:
                 self.page = self.rows()[row]
 
@@ -111,6 +124,8 @@ class Android:
 
     def type(self, text):
         self.typed += text
+        if self.page == NOTES and self.focus:
+            self.form[self.focus] += text
 
     def press(self, key):
         self.typed += {"ENTER": "\n", "TAB": "\t"}.get(key, "")
@@ -120,21 +135,16 @@ class Android:
     def screenshot(self):
         return Image.new("RGB", self.size, "white")
 
+    def views(self):
+        width, step = self.size[0], self.size[1] // ROW_HEIGHT_SHARE
+        rows = [self.view(name, (0, i * step, width, (i + 1) * step)) for i, name in enumerate(self.rows())]
+        return View("FrameLayout", (0, 0, *self.size), children=rows)
+
+    def view(self, name, bounds):
+        if name in NOTE_FIELDS:
+            flags = "clickable focused" if name == self.focus else "clickable"
+            return View("EditText", bounds, self.form[name] or name, hint=name, flags=flags)
+        return View("TextView", bounds, name, flags="clickable")
+
     def dump(self):
-        (width, height), package = self.size, "com.android.settings" if self.page else "launcher"
-        flags = ["checkable", "checked", "focusable", "focused", "scrollable", "long-clickable", "password", "selected"]
-
-        def node(text, kind, top, bottom):
-            return (
-                f'<node index="0" text={quoteattr(text)} resource-id="" class="android.widget.{kind}" '
-                f'package="{package}" content-desc="" clickable="true" enabled="true" '
-                + "".join(f'{flag}="false" ' for flag in flags)
-                + f'bounds="[0,{top}][{width},{bottom}]">'
-            )
-
-        step = height // ROW_HEIGHT_SHARE
-        rows = "".join(
-            node(text, "TextView", i * step, (i + 1) * step) + "</node>" for i, text in enumerate(self.rows())
-        )
-        screen = node("", "FrameLayout", 0, height) + rows + "</node>"
-        return f'<?xml version="1.0" encoding="UTF-8"?><hierarchy rotation="0">{screen}</hierarchy>'
+        return write_dump(self.views(), "com.android.settings" if self.page else "launcher")

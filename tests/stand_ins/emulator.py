@@ -1,6 +1,7 @@
 """What AndroidWorld's controller talks to, in place of an emulator. Serve it as `emulator.py:attach`.
 
-Its home screen is two switches: Wi-Fi above the middle and Bluetooth below. Apps open, but are empty.
+Its home screen is two switches: Wi-Fi above the middle and Bluetooth below. Apps open, but only Settings and the
+notes hold anything.
 """
 
 import dataclasses
@@ -17,6 +18,7 @@ from android_world.env import adb_utils, android_world_controller
 
 from rollout.devices.android.androidworld import AndroidWorld
 from stand_ins.android import Android
+from stand_ins.views import View, write_forest
 
 
 class Emulator(Android):
@@ -24,7 +26,7 @@ class Emulator(Android):
         super().__init__((270, 600) if hasattr(android_world, "IS_FAKE") else (1080, 2400))
         self.packages = [activity.partition("/")[0] for activity in adb_utils._PATTERN_TO_ACTIVITY.values()]
         self.settings |= {"screen_brightness": "100"}
-        self.databases, self.clipboard = {}, ""
+        self.databases, self.clipboard, self.orientation = {}, "", 0
 
     def execute_command(self, args, timeout=None, device_specific=True):
         """As the adb program, which joins a shell command's words without quoting them."""
@@ -48,6 +50,8 @@ class Emulator(Android):
         match words:
             case ["dumpsys", "input", *_]:
                 return "logicalFrame=[0, 0, {}, {}]".format(*self.size)
+            case ["dumpsys", "window", "|", "grep", "mCurrentRotation"]:
+                return f"mCurrentRotation=ROTATION_{90 * self.orientation}"
             case ["am", "stack", "list", *_]:
                 return f"visible=true topActivity=ComponentInfo{{{self.page or 'launcher'}/.Main}}"
             case ["date", "+%s"]:
@@ -84,6 +88,22 @@ class Emulator(Android):
             return super().tap(x, y)
         self.flip("wifi_on" if y < self.size[1] // 2 else "bluetooth_on")
 
+    def views(self):
+        """Each switch is in a row that takes the tap, as in Settings."""
+        screen, (width, height) = super().views(), self.size
+        for half, name in enumerate(() if self.page else ("Wi-Fi", "Bluetooth")):
+            top, bottom = half * height // 2, (half + 1) * height // 2
+            on = self.settings[f"{name.lower().replace('-', '')}_on"] == "1"
+            label = View("TextView", (0, top, width // 2, bottom), name)
+            switch = View("Switch", (width // 2, top, width, bottom), flags="checkable" + " checked" * on)
+            row = View("LinearLayout", (0, top, width, bottom), flags="clickable", children=[label, switch])
+            screen.children.append(row)
+        return screen
+
+    def forest(self):
+        """As the JSON form of AndroidWorld's message."""
+        return write_forest(self.views())
+
     def screenshot(self):
         image, (width, height) = super().screenshot(), self.size
         for half, setting in enumerate(() if self.page else ("wifi_on", "bluetooth_on")):
@@ -106,6 +126,8 @@ def _real_controller(emulator):
     import dm_env
     import numpy
     from android_env.components.adb_call_parser import AdbCallParser
+    from android_env.proto.a11y.android_accessibility_forest_pb2 import AndroidAccessibilityForest
+    from google.protobuf.json_format import ParseDict
 
     class Env:
         execute_adb_call = staticmethod(AdbCallParser(emulator).parse)
@@ -120,7 +142,11 @@ def _real_controller(emulator):
 
     emulator.databases = _empty_databases()
     emulator.files |= emulator.databases
-    return android_world_controller.AndroidWorldController(Env(), android_world_controller.A11yMethod.UIAUTOMATOR)
+    methods = android_world_controller.A11yMethod
+    controller = android_world_controller.AndroidWorldController(Env(), methods.NONE)  # so that it installs no app
+    controller._a11y_method = methods.A11Y_FORWARDER_APP
+    controller.get_a11y_forest = lambda: ParseDict(emulator.forest(), AndroidAccessibilityForest())
+    return controller
 
 
 def _empty_databases():

@@ -23,6 +23,8 @@ from pydantic import Field, PositiveFloat, validate_call
 from rollout.actions import Action, Finish, OpenApp
 from rollout.devices.android.claims import claim
 from rollout.devices.android.controls import Controls, Label, Refused
+from rollout.devices.android.forest import is_whole, read_forest, roots_of
+from rollout.devices.android.nodes import is_turned
 from rollout.devices.base import Finding, Script
 from rollout.errors import DeviceFault, InputError
 from rollout.paths import typed_path
@@ -32,6 +34,8 @@ Port = Annotated[int, Field(ge=1, le=65535)]
 
 TEST_INSTANCES = 10  # per template
 COMMAND_SECONDS = 30
+TREE_TRIES = 4
+TREE_SECONDS = 0.5  # between them
 
 _SEEDED_LATE = ("MarkorDeleteAllNotes", "MarkorDeleteNewestNote")  # they draw their data as they initialise
 
@@ -59,6 +63,7 @@ class AndroidWorld:
         self._suite_seed, self._settle_seconds = suite_seed, settle_seconds
         self._task: Any = None
         self._goal, self._finished, self._solved_at_reset = "", False, False
+        self._shows_elements = False
         self._controls = Controls(self._shell, self._open_app)
         adb = _find_adb(adb_path)
         self._claim = claim(f"emulator-{console_port}")
@@ -95,6 +100,9 @@ class AndroidWorld:
             )
         return templates
 
+    def show_elements(self, wanted: bool) -> None:
+        self._shows_elements = wanted
+
     def reset(self, task: Task) -> Observation:
         self._tear_down()
         self._controls.wake()
@@ -104,14 +112,14 @@ class AndroidWorld:
         self._env.reset(go_home=self._task.start_on_home_screen)
         self._env.hide_automation_ui()
         self._goal = self._task.goal  # only now: initialising rewords some
-        return Observation(self._goal, self._screenshot())
+        return self._observe()
 
     def step(self, action: Action) -> Observation:
         if isinstance(action, Finish):
             # Upstream's own answer action would hand the text to the device's shell.
             self._env.interaction_cache, self._finished = action.answer, True
         refused = self._controls.perform(action)
-        return Observation(self._goal, self._screenshot(settle=not self._finished), refused=refused)
+        return self._observe(settle=not self._finished, refused=refused)
 
     def judge(self) -> Outcome:
         """As upstream, a score counts only if the policy said that it was done."""
@@ -133,7 +141,7 @@ class AndroidWorld:
         self._tear_down()
         self._controls.wake()
         missing = [app.app_name for app in self._apps_without_snapshots()]
-        seen, expected = self._screenshot().size, tuple(self._env.logical_screen_size)
+        seen, expected = Image.fromarray(self._state().pixels).size, tuple(self._env.logical_screen_size)
         return [
             Finding("app snapshots", not missing, f"missing for {', '.join(missing)}" if missing else "all present"),
             Finding("screen", seen == expected, f"screenshots are {seen}, and taps are measured in {expected}"),
@@ -174,8 +182,22 @@ class AndroidWorld:
         self._check_alive()
         return state
 
-    def _screenshot(self, settle: bool = True) -> Image.Image:
-        return Image.fromarray(self._state(settle).pixels)
+    def _observe(self, settle: bool = True, refused: str = "") -> Observation:
+        for attempt in range(TREE_TRIES):
+            time.sleep(TREE_SECONDS * bool(attempt))
+            state = self._state(settle and not attempt)
+            screenshot = Image.fromarray(state.pixels)
+            if not self._shows_elements:
+                return Observation(self._goal, screenshot, refused=refused)
+            if not is_whole(state.forest):
+                continue
+            roots = roots_of(state.forest)
+            if is_turned(roots, screenshot.size):  # the emulator's frame stays upright, while bounds and taps turn
+                screenshot = screenshot.rotate(90 * self._env.orientation, expand=True)
+            if not is_turned(roots, screenshot.size):
+                elements = read_forest(state.forest, screenshot.size)
+                return Observation(self._goal, screenshot, refused=refused, elements=elements)
+        raise DeviceFault(f"the emulator gave no UI tree of its screen in {TREE_TRIES} tries")
 
     def _labels(self) -> list[Label]:
         return [

@@ -1,8 +1,9 @@
-"""What every device on adbutils shares: a clean start, actions, screenshots and checks."""
+"""What every device on adbutils shares: a clean start, actions, screenshots, elements and checks."""
 
 import re
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -11,12 +12,16 @@ from rollout.actions import Action, Finish
 from rollout.devices.android.claims import claim
 from rollout.devices.android.console import ask_console
 from rollout.devices.android.controls import KEYBOARD, Controls, Label, Refused
+from rollout.devices.android.dumps import Dump
 from rollout.devices.android.link import Link
+from rollout.devices.android.nodes import is_turned, read_nodes
 from rollout.devices.base import Finding
 from rollout.errors import DeviceFault, InputError, suggest
 from rollout.types import Observation
 
 Seconds = Annotated[float, Field(gt=0, le=1e6)]
+
+LOOKS = 3  # at a screen that turns between its dump and its screenshot
 
 
 class Options(BaseModel):
@@ -56,6 +61,7 @@ class Handset:
                 f"device.args.snapshot: {self.link.serial} is no local emulator. Give console_port, or remove snapshot."
             )
         self.controls = Controls(self.link.run, self.open_app)
+        self._shows_elements = False
         self._claim = claim(self.link.serial, self.link.server)
         try:
             self.link.wait_for_boot(options.boot_timeout)
@@ -65,6 +71,9 @@ class Handset:
 
     def close(self) -> None:
         self._claim.release()
+
+    def show_elements(self, wanted: bool) -> None:
+        self._shows_elements = wanted
 
     def console(self, command: str) -> str:
         if not self._console_port:
@@ -86,18 +95,30 @@ class Handset:
 
     def first_look(self, instruction: str) -> Observation:
         time.sleep(self.options.settle_seconds)
-        screenshot, expected = self.link.screenshot(), self.link.input_size()
-        if sorted(screenshot.size) != sorted(expected):  # an app may turn the screen
+        seen, expected = self.look(instruction), self.link.input_size()
+        if sorted(size := seen.screenshot.size) != sorted(expected):  # an app may turn the screen
             raise DeviceFault(
-                f"screenshots are {screenshot.size}, but taps are measured in {expected}. Run: adb shell wm size reset"
+                f"screenshots are {size}, but taps are measured in {expected}. Run: adb shell wm size reset"
             )
-        return Observation(instruction, screenshot)
+        return seen
 
     def act(self, action: Action, instruction: str) -> Observation:
         refused = self.controls.perform(action)
         if not isinstance(action, Finish):
             time.sleep(self.options.settle_seconds)
-        return Observation(instruction, self.link.screenshot(), refused=refused)
+        return replace(self.look(instruction), refused=refused)
+
+    def look(self, instruction: str) -> Observation:
+        if not self._shows_elements:
+            return Observation(instruction, self.link.screenshot())
+        for _ in range(LOOKS):
+            roots, screenshot = self.dump().roots, self.link.screenshot()  # a dump waits for the screen to be still
+            if not is_turned(roots, screenshot.size):
+                return Observation(instruction, screenshot, elements=read_nodes(roots, (0, 0, *screenshot.size)))
+        raise DeviceFault(f"{self.link.serial}: its UI dump is turned against its screenshot of {screenshot.size}")
+
+    def dump(self) -> Dump:
+        return self.link.dump()
 
     def open_app(self, name: str) -> None:
         """By a name in the task file, by its package, or by the last word of exactly one installed package."""

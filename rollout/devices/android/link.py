@@ -8,11 +8,11 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from xml.etree import ElementTree
 
 from adbutils import AdbClient, AdbConnection, AdbError
 from PIL import Image
 
+from rollout.devices.android.dumps import Dump, NoDump, read_dump
 from rollout.errors import DeviceFault, InputError
 from rollout.png import open_png
 
@@ -21,10 +21,6 @@ DUMP_TRIES = 3
 POLL_SECONDS = 0.5
 
 log = logging.getLogger(__name__)
-
-
-class NoDump(DeviceFault):
-    """uiautomator found no quiet moment, which an animation is enough to cause."""
 
 
 @dataclass(frozen=True)
@@ -115,17 +111,23 @@ class Link:
             raise DeviceFault(f"{self.serial}: wm size gave no size")
         return int(sizes[-1][0]), int(sizes[-1][1])  # an override is listed last
 
-    def dump(self) -> str:
-        """The screen's elements as XML. uiautomator exits with 0 even when it fails, so the file is the proof."""
-        for _ in range(DUMP_TRIES):
+    def dump(self) -> Dump:
+        """uiautomator exits with 0 even after "could not get idle state" or "null root node". The file is the proof."""
+        for attempt in range(DUMP_TRIES):
+            time.sleep(POLL_SECONDS * bool(attempt))
             self.run(["rm", "-f", DUMP_FILE])
-            said = self.shell(["uiautomator", "dump", DUMP_FILE])
-            if is_xml(xml := self.shell(["cat", DUMP_FILE]).text):
-                return xml
-        raise NoDump(f"{self.serial}: uiautomator gave no dump: {(said.stdout + said.stderr)[:200]!r}")
+            said, file = self.shell(["uiautomator", "dump", DUMP_FILE]), self.shell(["cat", DUMP_FILE])
+            if file.status:
+                cause = (said.stderr + said.stdout)[:200].decode(errors="replace").strip() or f"status {said.status}"
+                continue
+            try:
+                return read_dump(file.stdout)
+            except NoDump as error:
+                cause = str(error)
+        raise NoDump(f"{self.serial}: uiautomator gave no dump in {DUMP_TRIES} tries: {cause}")
 
     def elements(self) -> list[dict[str, str]]:
-        return [node.attrib for node in ElementTree.fromstring(self.dump()).iter("node")]
+        return self.dump().attributes
 
     def _checked(self, command: str | Sequence[str]) -> Reply:
         if (reply := self.shell(command)).status:
@@ -143,11 +145,3 @@ class Link:
             raise DeviceFault(
                 f'the adb server at {self.server} failed "{call[:80]}" for {self.serial}: {cause}'
             ) from error
-
-
-def is_xml(text: str) -> bool:
-    try:
-        ElementTree.fromstring(text)
-    except ElementTree.ParseError:
-        return False
-    return True

@@ -3,6 +3,8 @@
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,8 +14,8 @@ from rollout.actions import Action, Finish, Home, OpenApp, Tap
 from rollout.devices.android.androidlab.judges import Judges
 from rollout.devices.android.androidlab.tasks import LabTask, read_lab_tasks
 from rollout.devices.android.androidlab.trace import Moment, Trace
+from rollout.devices.android.dumps import Dump, NoDump, read_dump
 from rollout.devices.android.handset import Handset, read_options
-from rollout.devices.android.link import NoDump, is_xml
 from rollout.devices.base import Script
 from rollout.errors import DeviceFault, InputError
 from rollout.paths import typed_path
@@ -48,6 +50,8 @@ class AndroidLab(Handset):
         self._tasks = {name: task for name, task in tasks.items() if judge_model or name not in self._questions}
         self._scratch = tempfile.TemporaryDirectory()
         self._kept, self._launch_seconds = traces and typed_path(traces).absolute(), launch_seconds
+        self._on_map = False
+        self._xml: str | None = None  # of the latest look
         super().__init__(settings, {task.app: task.package for task in tasks.values()})
 
     def templates(self) -> Sequence[Template]:
@@ -63,7 +67,8 @@ class AndroidLab(Handset):
         self.start_afresh()
         self.link.become_root(self.options.boot_timeout)
         self.console("geo fix -122.156 37.438")
-        if chosen.app != MAP_APP:
+        self._on_map = chosen.app == MAP_APP
+        if not self._on_map:
             self.link.run(["date", "051012002024.00"])  # 2024-05-10 12:00:00
         if refused := self.controls.perform(OpenApp(chosen.app)):
             raise DeviceFault(f"{refused}. Use AndroidLab's own AVD")
@@ -76,12 +81,12 @@ class AndroidLab(Handset):
         task = self._trace.task
         self._trace.add(self._now, action)
         if self._trace.stuck:
-            return Observation(task.instruction, self._now.screenshot, done=True)
+            return replace(self._seen, done=True)
         if not isinstance(action, Finish):
             return self._record(self.act(action, task.instruction), task)
         if self._now.xml is None:  # the judges would skip the very line that decides
             raise DeviceFault("uiautomator could not dump the last screen")
-        return Observation(task.instruction, self._now.screenshot)
+        return self._seen
 
     def judge(self) -> Outcome:
         trace = self._trace
@@ -106,23 +111,30 @@ class AndroidLab(Handset):
             self.controls.perform(taps[-1])
         return [Script(task, (*taps, Home(), Finish()))]
 
+    def dump(self) -> Dump:
+        dump = self._map_dump() or self.link.dump()
+        self._xml = dump.xml
+        return dump
+
     def _record(self, seen: Observation, task: LabTask) -> Observation:
-        self._now = Moment(seen.screenshot, self._tree(task), self._query(task) if task.query else "")
+        if seen.elements is None:  # otherwise the judges get the dump that those came from
+            self._xml = None
+            with suppress(NoDump):
+                self.dump()
+        self._now = Moment(seen.screenshot, self._xml, self._query(task) if task.query else "")
+        self._seen = replace(seen, refused="")
         return seen
 
-    def _tree(self, task: LabTask) -> str | None:
+    def _map_dump(self) -> Dump | None:
         """uiautomator cannot dump the map, so AndroidLab's image has an app that writes the tree to a file."""
         if (
-            task.app == MAP_APP
+            self._on_map
             and (written := self.link.shell(["stat", "-c", "%Y", MAP_TREE]).text.strip()).isdecimal()
+            and int(self.link.run(["date", "+%s"])) - int(written) <= MAP_TREE_SECONDS
         ):
-            fresh = int(self.link.run(["date", "+%s"])) - int(written) <= MAP_TREE_SECONDS
-            if fresh and is_xml(xml := self.link.shell(["cat", MAP_TREE]).text):
-                return xml
-        try:
-            return self.link.dump()
-        except NoDump:
-            return None
+            with suppress(NoDump):
+                return read_dump(self.link.shell(["cat", MAP_TREE]).stdout)
+        return None
 
     def _query(self, task: LabTask) -> str:
         """Some judges pass on any output that is not 0, so a query that fails must be a fault."""

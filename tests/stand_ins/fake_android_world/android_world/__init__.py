@@ -1,13 +1,15 @@
-"""The few parts of AndroidWorld's interface that our device calls, with five made-up tasks."""
+"""The few parts of AndroidWorld's interface that our device calls, with six made-up tasks."""
 
 import random
 import sys
 from types import ModuleType, SimpleNamespace
 
 import numpy
+from stand_ins.views import as_message
 
 IS_FAKE = True
 _APPS = {"settings": "com.android.settings/.Settings", "clock": "com.example.clock/.Main"}
+_APPS["notes"] = "com.example.notes/.Main"
 
 
 def _module(name, **members):
@@ -79,6 +81,17 @@ class SumQuestion(_Task):
         return 1.0 if self.params["seed"] == 13 else float(env.interaction_cache == str(self.params["number"] + 1))
 
 
+class WriteNote(_Task):
+    goal, app_names = "Save the note Shopping, which says: oat milk", ("notes",)
+
+    def initialize_task(self, env):
+        super().initialize_task(env)
+        env.controller.notes.clear()
+
+    def is_successful(self, env):
+        return float(env.controller.notes == ["Shopping: oat milk"])
+
+
 class _Env:
     def __init__(self, console_port, grpc_port, adb_path):
         self.controller = _controller.get_controller(console_port, adb_path, grpc_port)
@@ -93,7 +106,12 @@ class _Env:
             SimpleNamespace(text=text, bbox_pixels=SimpleNamespace(center=(9, (row + 0.5) * height)))
             for row, text in enumerate(self.controller.rows())
         ]
-        return SimpleNamespace(pixels=numpy.asarray(self.controller.screenshot()), ui_elements=elements)
+        pixels, forest = numpy.asarray(self.controller.screenshot()), as_message(self.controller.forest())
+        return SimpleNamespace(pixels=pixels, forest=forest, ui_elements=elements)
+
+    @property
+    def orientation(self):
+        return self.controller.orientation
 
     def hide_automation_ui(self):
         pass
@@ -108,7 +126,8 @@ def _instantiate_task(task, seed, env):
 
 
 _TASKS = {
-    task.__name__: task for task in (SwitchWifiOff, SwitchWifiOn, SystemWifiOnVerify, OpenAppTaskEval, SumQuestion)
+    task.__name__: task
+    for task in (SwitchWifiOff, SwitchWifiOn, SystemWifiOnVerify, OpenAppTaskEval, SumQuestion, WriteNote)
 }
 _module("registry", TaskRegistry=lambda: SimpleNamespace(get_registry=lambda family: _TASKS))
 _module("suite_utils", _instantiate_task=_instantiate_task)
