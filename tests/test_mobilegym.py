@@ -8,6 +8,7 @@ from threading import Thread
 import pytest
 from helpers import collect, read_metrics
 from stand_ins.adbd import free_port
+from stand_ins.replies import listing, play_replies
 
 from coach.cli import main
 from rollout import Back, Candidate, DeviceFault, Finish, InputError, Key, LongPress, OpenApp, Swipe, Tap, Task, Type
@@ -62,6 +63,19 @@ def test_a_success_meets_the_goal_changes_nothing_else_and_finishes(device):
     assert not outcome(device, LAMP_ON, LAMP).success
     harmful = outcome(device, LAMP_ON, LAMP, NOTE, Finish())
     assert (harmful.score, harmful.side_effects) == (0, ("apps.lamp.notes",))
+
+
+def test_the_elements_format_solves_a_task_from_what_the_page_shows(args):
+    replies = ['tap "Lamp"', 'tap "Search"', "finish"]
+    episode = play_replies(partial(load_device, "mobilegym", args), LAMP_ON, replies)
+    assert episode.success
+    assert listing(episode.last_state) == ['button "Lamp"', 'button "Note"', 'button "Dice"', 'field "Search" focused']
+    assert [element.box for element in episode.last_state.elements[:2]] == [(0, 0, 179, 99), (0, 100, 179, 199)]
+
+
+def test_the_page_is_read_only_when_elements_are_wanted(device, monkeypatch):
+    monkeypatch.setattr("rollout.devices.mobilegym.device.read_page", None)
+    assert device.reset(LAMP_ON).elements is None and device.step(LAMP).elements is None
 
 
 def test_each_action_becomes_its_calls(device):

@@ -1,4 +1,4 @@
-"""One MobileGym page in a browser of its own. The policy gets the screenshot and the instruction, never the state."""
+"""One MobileGym page in a browser of its own. The policy gets the screen and the instruction, never the state."""
 
 import asyncio
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from pydantic import Field, validate_call
 from rollout.actions import Action, Back, Finish, Home, Key, LongPress, OpenApp, Swipe, Tap, Type, Wait
 from rollout.devices.chromium import find_chromium, launch_failure, launch_options
 from rollout.devices.mobilegym.checkout import open_checkout
+from rollout.devices.mobilegym.reading import read_page
 from rollout.devices.mobilegym.states import comparable, state_of
 from rollout.errors import DeviceFault, InputError
 from rollout.types import Observation, Outcome, Task, Template
@@ -50,6 +51,7 @@ class MobileGym:
         self._loop = asyncio.Runner()
         self._driver: Any = None
         self._task: Any = None
+        self._shows_elements = False
         try:
             self._loop.run(self._start(url, scale, settle_seconds, find_chromium(chromium)))
         except BaseException:
@@ -58,6 +60,9 @@ class MobileGym:
 
     def templates(self) -> Sequence[Template]:
         return self._checkout.templates(self._answer_sheet)
+
+    def show_elements(self, wanted: bool) -> None:
+        self._shows_elements = wanted
 
     def reset(self, task: Task) -> Observation:
         self._tear_down()
@@ -186,7 +191,8 @@ class MobileGym:
 
     def _observe(self, refused: str = "") -> Observation:
         with Image.open(BytesIO(self._shown.screenshot_bytes)) as screenshot:
-            return Observation(self._task.description, screenshot.convert("RGB"), refused=refused)
+            elements = read_page(self._env.page, self._loop, screenshot.size) if self._shows_elements else None
+            return Observation(self._task.description, screenshot.convert("RGB"), refused=refused, elements=elements)
 
     def _tear_down(self) -> None:
         task, self._task = self._task, None
