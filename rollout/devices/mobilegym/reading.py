@@ -9,10 +9,13 @@ from typing import Any
 from rollout.devices.dom import read_elements
 from rollout.elements import Box, Element
 
+_KEYBOARD = "[data-keyboard]"  # a policy types without its forty keys
+
 
 def read_page(page: Any, loop: asyncio.Runner, size: tuple[int, int]) -> list[Element]:
     scale = size[0] / page.viewport_size["width"]
-    return [replace(each, box=_scaled(each.box, scale, size)) for each in read_elements(_blocking(page, loop))]
+    elements = read_elements(_blocking(page, loop), skip=_KEYBOARD)
+    return [replace(element, box=_scaled(element.box, scale, size)) for element in elements]
 
 
 def _blocking(page: Any, loop: asyncio.Runner) -> Any:
