@@ -29,5 +29,5 @@ def _element(widget: Widget, layout: Layout, size: tuple[int, int]) -> Element:
         case "row" if isinstance(value, bool):
             return Element("switch", box, shown_text(word), state=("clickable", *("checked",) * value))
         case "row":
-            return Element("button", box, shown_text(word), value or "", ("clickable",))
+            return Element("button", box, shown_text(word), str(value or ""), ("clickable",))
     return Element("tab" if widget.kind == "tab" else "button", box, word, state=("clickable",))
