@@ -35,12 +35,16 @@ class Archive:
             self.episodes.write(iteration, episodes)
             self._measure(iteration)
 
-    def annotate(self, iteration: int, episodes: Mapping[int, Episode], scores: Sequence[StepScores]) -> None:
-        """`episodes` is by line in the iteration's file, and `scores` has an entry for each of their steps."""
+    def annotate(
+        self, iteration: int, episodes: Mapping[int, Episode], scores: Sequence[StepScores], verdicts: Sequence[float]
+    ) -> None:
+        """`episodes` is by line in the iteration's file. `scores` and `verdicts` have an entry per step, or none."""
         if scores and self.stores:
             steps = iter(scores)
             by_line = {line: list(islice(steps, len(episode.steps))) for line, episode in episodes.items()}
-            write_scores(self.episodes, iteration, by_line)
+            reviews = iter(verdicts)
+            reviewed = {line: list(islice(reviews, len(episode.steps))) for line, episode in episodes.items()}
+            write_scores(self.episodes, iteration, by_line, reviewed if verdicts else {})
             self._measure(iteration)
 
     def make_room(self, saved: int) -> None:

@@ -1,13 +1,14 @@
 """Turns a recipe's `device` section into a running pool."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 
 from coach.ranks import ALONE, Ranks
 from coach.schema import Device as Section
 from coach.schema import Recipe, is_worker
+from prm.scoring import Part
 from rollout.devices import ANDROID, Device, load_device
 from rollout.elements import needs_elements
 from rollout.errors import InputError
@@ -20,6 +21,10 @@ DEFAULT_COUNT = 8
 TRY_THE_PHONE = "To try the library with no GPU, emulator or download, run: python -m coach.train phone"
 
 log = logging.getLogger(__name__)
+
+
+def training_needs_elements(recipe: Recipe, plugins: Sequence[Part]) -> bool:
+    return format_needs_elements(recipe) or any(part.caller.needs_elements for part in plugins)
 
 
 def format_needs_elements(recipe: Recipe) -> bool:

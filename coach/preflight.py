@@ -14,7 +14,7 @@ from coach.algorithms.custom import load_algorithm
 from coach.cluster.joining import check_cluster
 from coach.continual.options import stage_order
 from coach.curriculum import levels
-from coach.devices import TRY_THE_PHONE, format_needs_elements, open_pool, report_failures
+from coach.devices import TRY_THE_PHONE, open_pool, report_failures, training_needs_elements
 from coach.folders import nearest_existing
 from coach.grounding.routing import try_grounders
 from coach.judging import try_judge
@@ -22,9 +22,9 @@ from coach.offline import open_training_labels
 from coach.padding import padding_warning
 from coach.ranks import ALONE, Ranks
 from coach.recipe import SUFFIXES, load_recipe, stage_recipe
-from coach.rewards import open_plugins
+from coach.rewards import load_plugins, try_plugins
 from coach.runs import Run, find_checkpoint
-from coach.schema import SFT, Custom, OfflinePRM, Recipe
+from coach.schema import SFT, Collect, Custom, OfflinePRM, Recipe
 from coach.sglang.checking import check_sglang
 from coach.sizing.report import describe_needs
 from coach.splits.holding import hold_out
@@ -71,21 +71,22 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ra
     if recipe.sglang.used:
         with problems.noted():
             check_sglang(recipe, model)
+    if recipe.is_rl or isinstance(recipe.algorithm, Collect):  # episodes may be collected for the PRM to label
+        plugins = load_plugins(recipe, problems)
     with problems.noted():
         if isinstance(recipe.algorithm, OfflinePRM):
             open_training_labels(recipe.algorithm)
         elif recipe.on_steps:
             state, *_ = _in_each_stage(recipe, _check_steps)
         else:
-            state = _check_play(recipe, strict, problems, ranks)
+            state = _check_play(recipe, training_needs_elements(recipe, plugins), strict, problems, ranks)
     with problems.noted():
         try_grounders(recipe.grounder, state or trial_state())
     if isinstance(recipe.algorithm, Custom):
         with problems.noted():
             load_algorithm(recipe.algorithm)
     if recipe.is_rl:
-        with problems.noted():
-            plugins = open_plugins(recipe, state)
+        try_plugins(plugins, state, problems)
     if strict and not model and not problems:
         log.warning("There is no estimate of memory and disk, since the run would build %s itself.", recipe.model.name)
     if strict and model:
@@ -97,8 +98,8 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ra
     return plugins
 
 
-def _check_play(recipe: Recipe, strict: bool, problems: Problems, ranks: Ranks) -> State:
-    with open_pool(recipe.device, copies=1, strict=strict, ranks=ranks, elements=format_needs_elements(recipe)) as pool:
+def _check_play(recipe: Recipe, elements: bool, strict: bool, problems: Problems, ranks: Ranks) -> State:
+    with open_pool(recipe.device, copies=1, strict=strict, ranks=ranks, elements=elements) as pool:
         tasks = TaskSet(recipe.tasks, pool.templates)
         checked = _in_each_stage(recipe, partial(_check_tasks, templates=pool.templates))
         trained, tested = map(list, zip(*checked, strict=True))

@@ -41,15 +41,23 @@ def score_step(
     scored = []
     for text, rows in alike.items():
         copies, *columns = zip(*rows, strict=True)
-        means = [round(mean, 4) if math.isfinite(mean) else None for mean in map(fmean, columns)]
+        means = [_rounded(fmean(column)) for column in columns]
         scored.append(Scored(text, copies[0].action, len(rows), *means))
     return scored
 
 
-def write_scores(store: EpisodeStore, batch: int, scores: Mapping[int, Sequence[StepScores]]) -> None:
-    """`scores` is by the episode's line in its batch, from 0."""
+def write_scores(
+    store: EpisodeStore,
+    batch: int,
+    scores: Mapping[int, Sequence[StepScores]],
+    reviews: Mapping[int, Sequence[float]] | None = None,
+) -> None:
+    """Both are by the episode's line in its batch, from 0. `reviews` has the PRM's verdict on each step, or NaN."""
     episodes = {line: [list(map(_to_json, step)) for step in steps] for line, steps in scores.items()}
-    write_text(store.beside(batch, SCORES_FILE), json.dumps({"version": SCORES_VERSION, "episodes": episodes}))
+    record = {"version": SCORES_VERSION, "episodes": episodes}
+    if reviews:
+        record["reviews"] = {line: list(map(_rounded, verdicts)) for line, verdicts in reviews.items()}
+    write_text(store.beside(batch, SCORES_FILE), json.dumps(record))
 
 
 def read_scores(store: EpisodeStore, batch: int) -> dict[int, list[StepScores]]:
@@ -59,6 +67,18 @@ def read_scores(store: EpisodeStore, batch: int) -> dict[int, list[StepScores]]:
     with reading(path):
         episodes = read_versioned(path, SCORES_VERSION)["episodes"]
         return {int(line): [list(map(_from_json, step)) for step in steps] for line, steps in episodes.items()}
+
+
+def read_reviews(store: EpisodeStore, batch: int) -> dict[int, list[float | None]]:
+    if not (path := store.beside(batch, SCORES_FILE)).exists():
+        return {}
+    with reading(path):
+        reviews = read_versioned(path, SCORES_VERSION).get("reviews", {})
+        return {int(line): [None if v is None else _rounded(v) for v in own] for line, own in reviews.items()}
+
+
+def _rounded(number: float) -> float | None:
+    return round(number, 4) if math.isfinite(number) else None
 
 
 def _to_json(scored: Scored) -> dict[str, Any]:

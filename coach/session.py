@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from coach.agent import Agent, Servers, build_agent
 from coach.cluster.fleet import Fleet
-from coach.devices import format_needs_elements, open_pool
+from coach.devices import open_pool, training_needs_elements
 from coach.journal import Journal
 from coach.offline import OfflineTrainer, label_words, open_training_labels
 from coach.provenance import record_provenance
@@ -81,7 +81,7 @@ def open_session(
         else:
             options = recipe.collection
             batches = SERVER_BATCHES if recipe.sglang.used else max(1, options.copies)
-            elements = format_needs_elements(recipe)
+            elements = training_needs_elements(recipe, plugins)
             pool = stack.enter_context(
                 open_pool(recipe.device, options.lockstep, samplers=batches, ranks=ranks, elements=elements)
             )

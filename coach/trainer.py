@@ -21,7 +21,7 @@ from coach.engine import Metrics
 from coach.evaluation import evaluate_policy
 from coach.grading import self_grading_warning
 from coach.journal import Journal
-from coach.judging import open_judge
+from coach.judging import Review, open_judge
 from coach.logs import episode_metrics
 from coach.replay import Replay
 from coach.runs import Run
@@ -69,7 +69,9 @@ class Trainer:
         judge, self.grader = open_judge(recipe.judge, "judge"), open_judge(*recipe.grading)
         self.syllabus = Syllabus(recipe.curriculum, tasks.templates(tasks.train), recipe.seed, self.progress.curriculum)
         actor = agent.grounding.executing(self._act)
-        self.collector = Collector(recipe, fleet, tasks, self.syllabus, run.episodes, actor, judge)
+        self.collector = Collector(
+            recipe, fleet, tasks, self.syllabus, run.episodes, actor, partial(self._judge, judge)
+        )
         self.audit = None
         if isinstance(options, SSMA) and recipe.audit.screens and self.ranks.leads:
             self.audit = CriticAudit(recipe, options, agent, rewards, fleet.pool, self.tasks, judge)
@@ -135,6 +137,11 @@ class Trainer:
         self.watch.prefetch(list(map(Group, [turn.state for turn in turns], candidates)), self.agent.policy.version)
         return candidates
 
+    def _judge(self, judge: Review, tries: Tries) -> Tries:
+        tries = judge(tries)
+        self.watch.prefetch_reviews(list(filter(self._earns_credit, tries)), self.agent.policy.version)
+        return tries
+
     def _iterate(self, should_stop: Callable[[], bool]) -> Metrics | None:
         progress, started = self.progress, time.perf_counter()
         self.ranks.each(METER.check)
@@ -155,7 +162,9 @@ class Trainer:
             update = self.algorithm.update(list(credited.values()), progress.iteration) if learns else Update({})
         with self.agent.stopwatch.phase("scoring"):
             metrics |= self.watch.end_iteration(list(credited.values()), progress.iteration)
-        self.ranks.once(partial(self.archive.annotate, progress.iteration, credited, update.scores))
+        self.ranks.once(
+            partial(self.archive.annotate, progress.iteration, credited, update.scores, self.watch.verdicts)
+        )
         self.meter.read()
 
         progress.seconds += time.perf_counter() - started

@@ -12,7 +12,7 @@ from coach.schema import PPO, SSMA, Custom, Grouped, Recipe, TwoChannels
 from prm import JudgeError
 from prm.llm.meter import METER
 from prm.scoring import Tally
-from rollout.types import Episode, Group
+from rollout.types import Episode, Group, steps_of, transitions_of
 
 log = logging.getLogger(__name__)
 
@@ -20,28 +20,41 @@ log = logging.getLogger(__name__)
 class RewardWatch:
     def __init__(self, recipe: Recipe, rewards: SharedRewards | None) -> None:
         self.rewards = rewards if _uses_rewards(recipe) else None
+        self.reviews = bool(rewards and rewards.reviews and _uses_reviews(recipe))
+        if rewards and rewards.reviews and not self.reviews:
+            log.warning("The PRM's reviews count for nothing. To use them, set algorithm.prm_weight above 0.")
         self.limit = recipe.prm.max_unscored
         waits = "critic" in recipe.algorithm.trains and not isinstance(recipe.algorithm, TwoChannels)
         self.warmup = recipe.critic.warmup if waits else 0
         self.tally, self.quiet_for = Tally(), 0
+        self.verdicts: list[float] = []  # of the latest iteration's steps, if they were reviewed
 
     def prefetch(self, groups: Sequence[Group], iterations_done: int) -> None:
         if self.rewards and iterations_done >= self.warmup:
             self.rewards.local.prefetch(groups)
 
+    def prefetch_reviews(self, episodes: Sequence[Episode], iterations_done: int) -> None:
+        if self.rewards and self.reviews and iterations_done >= self.warmup:
+            self.rewards.local.prefetch_reviews(transitions_of(episodes))
+
     def end_iteration(self, episodes: Sequence[Episode], iteration: int) -> Metrics:
         if not self.rewards:
             return {}
-        steps = [
-            step for episode in episodes for step in episode.steps if step.chosen.action and iteration > self.warmup
-        ]
+        episodes = episodes if iteration > self.warmup else ()
+        steps = [step for step in steps_of(episodes) if step.chosen.action and self.rewards.scores]
         executed = [own[step.executed] for step, own in zip(steps, self.rewards.score(steps), strict=True)]
-        known = [reward for reward in executed if not math.isnan(reward)]
+        self.verdicts = []
+        if self.reviews:
+            pairs = zip(steps_of(episodes), self.rewards.review(episodes), strict=True)
+            self.verdicts = [verdict if step.chosen.device_action else math.nan for step, verdict in pairs]
         self.tally = tally = self.rewards.end_iteration()
         if tally.unscored:
             log.warning("%.3g%% of the candidates went unscored: %s", 100 * tally.unscored_share, tally.cause)
         metrics = {"prm/sent": tally.sent, "prm/unscored_share": tally.unscored_share} if tally.wanted else {}
-        return metrics | ({"prm/executed": fmean(known)} if known else {})
+        for name, rewards in (("prm/executed", executed or self.verdicts), ("prm/reviewed", self.verdicts)):
+            if known := [reward for reward in rewards if not math.isnan(reward)]:
+                metrics[name] = fmean(known)
+        return metrics
 
     def look_for_hacking(self, rows: Sequence[Mapping[str, float]]) -> str | None:
         warning, self.quiet_for = hacking_warning(list(rows)), self.quiet_for - 1
@@ -62,9 +75,10 @@ class RewardWatch:
 
 def _uses_rewards(recipe: Recipe) -> bool:
     options = recipe.algorithm
-    in_returns = isinstance(options, TwoChannels) or (isinstance(options, SSMA) and options.returns == "paper")
-    return (
-        in_returns
-        or isinstance(options, Custom)
-        or (isinstance(options, SSMA | PPO | Grouped) and options.prm_weight > 0)
-    )
+    return _uses_reviews(recipe) or (isinstance(options, SSMA) and options.returns == "paper")
+
+
+def _uses_reviews(recipe: Recipe) -> bool:
+    options = recipe.algorithm
+    weighted = isinstance(options, SSMA | PPO | Grouped) and options.prm_weight > 0
+    return weighted or isinstance(options, TwoChannels | Custom)

@@ -1,4 +1,4 @@
-"""Process reward models: a verdict on each candidate before any of them runs."""
+"""Process reward models: a verdict on each candidate before any of them runs, or on a step after it has run."""
 
 from prm.labels import read_labels
 from prm.llm.judges import StepJudge, TerminalJudge

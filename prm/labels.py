@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from rollout.actions import action_from_json, action_to_json
+from rollout.elements import elements_from_json, elements_to_json
 from rollout.errors import InputError
 from rollout.paths import typed_path
 from rollout.store import replacing, write_text
 from rollout.types import Candidate, Screen, State, Step
 from rollout.versions import read_versioned
 
-LABELS_VERSION = 1
+LABELS_VERSION = 2  # version 1 lacks elements
 MANIFEST, INDEX, SCREENS = "manifest.json", "labels.jsonl", "screens"
 SPLITS = ("train", "validation", "test")
 GOOD = 0.5  # a label or a reward from here up approves the action
@@ -84,7 +85,12 @@ class LabelSet:
             for step in record["steps"]:
                 screen = Screen(step["screen"], tuple(step["size"]), _screen_file(self.folder, step["screen"]))
                 seen = (step["instruction"], screen)
-                state = steps[-1].state.after(steps[-1].chosen, *seen) if steps else State(*seen)
+                elements = elements_from_json(step.get("elements", ()))
+                state = (
+                    steps[-1].state.after(steps[-1].chosen, *seen, elements)
+                    if steps
+                    else State(*seen, elements=elements)
+                )
                 labels = [Label(_candidate(each), float(each["label"]), each["source"]) for each in step["labels"]]
                 steps.append(LabelledStep(state, _candidate(step["chosen"]), tuple(labels)))
             return LabelledEpisode(record["name"], record["task"], record["template"], tuple(steps), record["split"])
@@ -105,7 +111,7 @@ class LabelWriter:
                 key for key in before["origin"] | dict(origin) if before["origin"].get(key) != origin.get(key)
             ]:
                 raise InputError(f"--out {folder}: holds labels made with other {changed[0]}. Choose another folder.")
-            self.manifest = before
+            self.manifest = before | {"version": LABELS_VERSION}
 
     def add(self, episodes: Sequence[LabelledEpisode], left_out: int = 0, finished: bool = False) -> None:
         """Episodes with no label count as read, and are not stored."""
@@ -153,6 +159,7 @@ def _to_json(episode: LabelledEpisode) -> dict[str, Any]:
             "instruction": step.state.instruction,
             "screen": step.state.screen.digest,
             "size": step.state.screen.size,
+            **({"elements": elements_to_json(step.state.elements)} if step.state.elements else {}),
             "chosen": reply(step.chosen),
             "labels": [reply(each.candidate) | {"label": each.value, "source": each.source} for each in step.labels],
         }

@@ -53,6 +53,7 @@ def elements_from_json(records: Any) -> tuple[Element, ...]:
     if len(records) > MAX_ELEMENTS:
         raise ValueError(f"{len(records):,} elements are past the limit of {MAX_ELEMENTS:,}")
     elements = _ELEMENTS.validate_python(records)
-    if sum(len(element.text) + len(element.description) for element in elements) > MAX_CHARACTERS:
+    texts = (text for each in elements for text in (each.role, each.text, each.description, *each.state))
+    if sum(map(len, texts)) > MAX_CHARACTERS:
         raise ValueError(f"the elements' text is past the limit of {MAX_CHARACTERS:,} characters")
     return elements

@@ -67,7 +67,16 @@ class Toolkit:
         """The PRM's reward for each candidate, or NaN where it failed. [B, N]."""
         if (prm := self._prm) is None:
             raise InputError("prm.name: the algorithm asks for rewards, and there is no PRM. Name one.")
+        if not prm.scores:
+            raise InputError("prm.name: the algorithm asks for rewards, and the PRM only reviews. Give it score().")
         return self._score("prm", groups, lambda: prm.score(groups))
+
+    def reviews(self, episodes: Sequence[Episode]) -> Tensor:
+        """The PRM's verdict on each of the episodes' S steps, from the screen that followed, or NaN. [S]."""
+        if not (self._prm and self._prm.reviews):
+            raise InputError("prm.name: the algorithm asks for reviews. Name a PRM that has review().")
+        with self._agent.stopwatch.phase("scoring"):
+            return torch.tensor(self._prm.review(episodes))
 
     def returns(self, episodes: Sequence[Episode], gamma: float = 0.95) -> Tensor:
         """For each of the episodes' S steps, the discounted step rewards and outcome from there on. [S]."""

@@ -34,9 +34,9 @@ class DenseProximalPolicy(SingleAction):
 
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
         steps, seed = steps_of(episodes), derive_seed(self.recipe.seed, iteration)
-        verdicts = self._verdicts(steps)  # [S]
-        dense = self.options.rejected + (self.options.approved - self.options.rejected) * verdicts
-        screens, metrics = [Group(step.state, _CHANNELS) for step in steps], prm_metrics(verdicts)
+        verdicts, stake = self._verdicts(steps), self.options.approved - self.options.rejected  # [S]
+        dense = self.options.rejected + stake * verdicts if self.prm else torch.zeros_like(verdicts)
+        screens, metrics = [Group(step.state, _CHANNELS) for step in steps], prm_metrics(verdicts) if self.prm else {}
         if self.neighbourhood:
             realised = self._advantages(episodes, dense, torch.zeros(len(steps), 2), trace=1)
             neighbours, found = self.neighbourhood(episodes, screens, realised)
@@ -45,16 +45,18 @@ class DenseProximalPolicy(SingleAction):
             values = torch.stack(self.agent.score("critic", screens))  # [S, 2]
         advantages = self._advantages(episodes, dense, values, self.options.trace)  # [S, 2]
 
-        targets = (values + advantages).masked_fill(verdicts.isnan()[:, None], math.nan)
+        targets = (values + advantages).masked_fill(dense.isnan()[:, None], math.nan)
         learner, clip = self.agent.learners["critic"], self.recipe.critic.value_clip
         metrics |= update_critic(learner, self.critic, screens, targets, values, clip, seed)
         if iteration <= self.recipe.critic.warmup:
             return Update(metrics)
-        return self._step_actor(steps, centre(advantages.sum(dim=1)), verdicts, metrics, seed)
+        advantages = self._add_reviews(episodes, centre(advantages.sum(dim=1)), stake)
+        return self._step_actor(steps, advantages, verdicts, metrics, seed)
 
     def _verdicts(self, steps: Sequence[Step]) -> Tensor:
         """The PRM's reward for each executed action: 0 if it wasted the step, and NaN if the PRM failed."""
-        assert self.prm
+        if not self.prm:  # it only reviews
+            return torch.full((len(steps),), math.nan)
         with self.timed("scoring"):
             verdicts = torch.tensor(self.prm.score(steps))[:, 0]
         return verdicts.masked_fill(torch.tensor([step.chosen.device_action is None for step in steps]), 0)

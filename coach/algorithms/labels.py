@@ -16,7 +16,7 @@ from coach.engine import Metrics
 from coach.schema import Labelling, Recipe
 from coach.updates import CriticItem, critic_loss
 from prm.learned import label_loss
-from rollout.devices.base import Labeller
+from rollout.devices.base import Labeller, approves
 from rollout.pool import Turn
 from rollout.seeds import derive_seed
 from rollout.types import Candidate, Episode, Group, State
@@ -110,4 +110,4 @@ def _count(items: Sequence[CriticItem]) -> int:
 
 def _label(candidates: Sequence[Candidate], device: Labeller) -> dict[Candidate, float]:
     valid = [candidate for candidate in dict.fromkeys(candidates) if candidate.action]
-    return {c: float(c.device_action is not None and device.approves(c.device_action)) for c in valid}
+    return {c: float(c.device_action is not None and approves(device, c.device_action)) for c in valid}

@@ -28,23 +28,33 @@ class SingleAction:
         self, recipe: Recipe, options: OneAction, agent: Agent, reference: Policy | None, prm: SharedRewards | None
     ) -> None:
         self.recipe, self.agent, self.timed = recipe, agent, agent.stopwatch.phase
-        self.prm, self.scales = prm, options.scale_advantages
+        self.prm, self.reviewer = prm if prm and prm.scores else None, prm if prm and prm.reviews else None
+        self.scales = options.scale_advantages
         self.reference = reference
 
     def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
         return self.agent.sampler.sample([turn.state for turn in turns], 1, [turn.seed for turn in turns])
 
     def _improve(
-        self, steps: Sequence[Step], advantages: Tensor, prm_weight: float, metrics: Metrics, seed: int
+        self, episodes: Sequence[Episode], advantages: Tensor, prm_weight: float, metrics: Metrics, seed: int
     ) -> Update:
         """Adds the PRM's verdicts to the advantages, [B], and updates the actor."""
+        steps = steps_of(episodes)
         valid = torch.tensor([step.chosen.action is not None for step in steps])
         rewards = torch.full_like(advantages, math.nan)
         if self.prm and prm_weight:
             with self.timed("scoring"):
                 rewards = torch.tensor(self.prm.score(steps))[:, 0]
             metrics |= prm_metrics(rewards[valid])
-        return self._step_actor(steps, advantages + prm_weight * centre(rewards), rewards, metrics, seed)
+        advantages = self._add_reviews(episodes, advantages + prm_weight * centre(rewards), prm_weight)
+        return self._step_actor(steps, advantages, rewards, metrics, seed)
+
+    def _add_reviews(self, episodes: Sequence[Episode], advantages: Tensor, weight: float) -> Tensor:
+        """A review counts for its own step alone. In a return, it would pay to add approved steps, or to give up."""
+        if not (self.reviewer and weight):
+            return advantages
+        with self.timed("scoring"):
+            return advantages + weight * centre(torch.tensor(self.reviewer.review(episodes)))
 
     def _step_actor(
         self, steps: Sequence[Step], advantages: Tensor, rewards: Tensor, metrics: Metrics, seed: int
@@ -82,7 +92,7 @@ class ProximalPolicy(SingleAction):
         if iteration <= self.recipe.critic.warmup:
             return Update(metrics)
         advantages = centre(returns - values)  # the lambda-return less V is GAE
-        return self._improve(steps, advantages, self.options.prm_weight, metrics, seed)
+        return self._improve(episodes, advantages, self.options.prm_weight, metrics, seed)
 
 
 class GroupRelative(SingleAction):
@@ -93,13 +103,13 @@ class GroupRelative(SingleAction):
         self.options = options
 
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
-        steps, seed = steps_of(episodes), derive_seed(self.recipe.seed, iteration)
+        seed = derive_seed(self.recipe.seed, iteration)
         by_episode = group_relative(total_returns(episodes), _numbered([episode.task for episode in episodes])).float()
         advantages = by_episode.repeat_interleave(torch.tensor([len(episode.steps) for episode in episodes]))
         metrics = {"actor/tied_episodes": float((by_episode.abs() < 1e-6).float().mean())}
         if isinstance(self.options, GiGPO):
             advantages = advantages + self.options.step_weight * among_equal_screens(episodes, self.options.gamma)
-        return self._improve(steps, advantages, self.options.prm_weight, metrics, seed)
+        return self._improve(episodes, advantages, self.options.prm_weight, metrics, seed)
 
 
 def among_equal_screens(episodes: Sequence[Episode], gamma: float) -> Tensor:

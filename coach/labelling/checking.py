@@ -4,8 +4,8 @@ import heapq
 import math
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from coach.labelling.models import Models
 from prm import JudgeError
 from prm.labels import GOOD, Label, LabelledEpisode
 from prm.quality import agreement, calibration, ranking
-from rollout.types import Group, State
+from rollout.errors import InputError
+from rollout.types import Group, State, Transition
 
 AT_ONCE = 16  # episodes
 
@@ -37,6 +38,9 @@ def measure_prm(
     screens = total = sent = 0
     seconds, cause = 0.0, ""
     while some := list(islice(episodes, AT_ONCE)):
+        for episode in some:
+            models.check_elements(episode.name, [step.state for step in episode.steps])
+        some = some if rewards.scores else list(map(_reviewable, some))
         total += sum(len(step.labels) for episode in some for step in episode.steps)
         if models.recipe.prm.has_learned:
             from coach.restating import restate
@@ -44,7 +48,12 @@ def measure_prm(
             some = [restate(episode, models.agent.backbone) for episode in some]
         steps = [(episode, step) for episode in some for step in episode.steps if step.labels]
         started = time.perf_counter()
-        scores = rewards.score([Group(step.state, tuple(x.candidate for x in step.labels)) for _, step in steps])
+        if rewards.scores:
+            scores = rewards.score([Group(step.state, tuple(x.candidate for x in step.labels)) for _, step in steps])
+        else:
+            pairs = [(step, after) for episode in some for step, after in pairwise(episode.steps) if step.labels]
+            verdicts = rewards.review([Transition(step.state, step.chosen, after.state) for step, after in pairs])
+            scores = [[verdict] * len(step.labels) for (step, _), verdict in zip(pairs, verdicts, strict=True)]
         seconds += time.perf_counter() - started
         tally = rewards.end_iteration()
         sent, cause = sent + tally.sent, cause or tally.cause
@@ -56,10 +65,24 @@ def measure_prm(
                     if (reward >= GOOD) != (label.value >= GOOD):
                         mistakes.append(Mistake(episode.name, step.state, label, reward))
         mistakes = heapq.nlargest(worst, mistakes, key=lambda mistake: abs(mistake.reward - mistake.label.value))
+    if not total and not rewards.scores:
+        raise InputError(
+            f"prm.name: {models.prm_name} only reviews, and no labelled action here has the screen that followed it. "
+            "Use labels of episodes with several steps."
+        )
     if not rows:
         raise JudgeError(f"the PRM scored none of {total} labels: {cause or 'its format cannot say them'}")
     report = {"prm": models.prm_name, **_summarise(rows), "unscored": total - len(rows), "unscored_cause": cause}
     return report | {"seconds": seconds, "actions_per_second": sent / seconds}, mistakes
+
+
+def _reviewable(episode: LabelledEpisode) -> LabelledEpisode:
+    """With only the labels of actions that ran, and whose next screen is known."""
+    steps = [
+        replace(step, labels=tuple(x for x in step.labels if x.candidate == step.chosen and step.chosen.device_action))
+        for step in episode.steps[:-1]
+    ]
+    return replace(episode, steps=(*steps, *(replace(last, labels=()) for last in episode.steps[-1:])))
 
 
 def _summarise(rows: list[tuple[float, float, int, str, str]]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from coach.devices import format_needs_elements
 from coach.origins import Origin, find_origin
 from coach.recipe import load_recipe
 from coach.rewards import build_rewards, open_plugins
@@ -14,6 +15,7 @@ from coach.runs import Run, iteration_of
 from prm.llm.meter import METER
 from prm.scoring import Rewards
 from rollout.errors import InputError
+from rollout.types import State
 
 if TYPE_CHECKING:
     from coach.agent import Agent
@@ -56,6 +58,18 @@ class Models(ExitStack):
         if (rewards := build_rewards(self.recipe, open_plugins(self.recipe), learned)) is None:
             raise InputError("prm.name: no PRM is named. Add prm.name=my.py:Mine, or --using a run that has one.")
         return rewards
+
+    def check_elements(self, episode: str, states: Sequence[State]) -> None:
+        """One screen may have none, and a whole episode only if they were not fetched."""
+        if states and self._needs_elements and not any(state.elements for state in states):
+            raise InputError(
+                f"prm.name: {self.prm_name} reads elements, and the episode {episode} has none. Use episodes of a run "
+                "whose prm.name or format.name needs them. algorithm.name=collect plays some without training."
+            )
+
+    @cached_property
+    def _needs_elements(self) -> bool:
+        return self.rewards.needs_elements or (self.recipe.prm.has_learned and format_needs_elements(self.recipe))
 
     @property
     def prm_name(self) -> str:

@@ -15,12 +15,13 @@ from prm import JudgeError
 from prm.labels import Label, LabelledEpisode, LabelledStep
 from prm.llm.meter import METER
 from prm.tables import read_table
+from rollout.actions import device_calls
 from rollout.data import Demonstration, matches, read_demonstrations
 from rollout.devices import ANDROID, load_device
-from rollout.devices.base import Labeller
+from rollout.devices.base import Labeller, approves
 from rollout.errors import InputError
 from rollout.seeds import derive_seed
-from rollout.types import Candidate, Episode, Group, Screen, State, Step
+from rollout.types import Candidate, Episode, Group, Screen, State, Step, steps_of, transitions_of
 
 Labelled = tuple[list[LabelledEpisode], int]  # one for each episode given, and how many actions were left out
 
@@ -79,10 +80,13 @@ def _replay(stored: Stored, device: Any) -> Iterator[LabelledStep]:
             raise InputError(
                 f"--by solver: {stored.name} does not play again as stored. Use --by prm, or collect anew."
             )
-        placed = {c.text: c for c in step.candidates if c.device_action}.values()  # of a planner's, only the executed
-        yield LabelledStep.of(step, {c: float(device.approves(c.device_action)) for c in placed}, "solver")
-        if step.chosen.device_action:
-            seen = device.step(step.chosen.device_action)
+        # Of a planner's candidates, only the executed has a place.
+        placed = {c.text: (c, action) for c in step.candidates if (action := c.device_action)}.values()
+        yield LabelledStep.of(step, {c: float(approves(device, action)) for c, action in placed}, "solver")
+        for call in device_calls(step.chosen.device_action) if step.chosen.device_action else ():
+            seen = device.step(call)
+            if seen.done or seen.refused:
+                break
 
 
 class ByOutcome(_Runs):
@@ -110,7 +114,15 @@ class ByPRM(_Runs):
         section, rewards = self.models.recipe.prm, self.models.rewards
         by_model = any(member.name in ("llm", "learned") for member in section.members)
         source = f"{'model-labelled' if by_model else 'prm'}:{self.models.prm_name}"
-        scores = iter(rewards.score([step for stored in episodes for step in stored.episode.steps]))
+        for stored in episodes:
+            self.models.check_elements(stored.name, [step.state for step in stored.episode.steps])
+        played = [stored.episode for stored in episodes]
+        # A screen's labels are compared with each other, so a PRM that can do both only scores.
+        scores = iter(
+            rewards.score(steps_of(played))
+            if rewards.scores
+            else [[verdict] for verdict in rewards.review(transitions_of(played))]
+        )
         tally = rewards.end_iteration()
         if tally.unscored:
             METER.check()  # what the cap refused must wait for a higher one
@@ -120,9 +132,10 @@ class ByPRM(_Runs):
 
         def label(step: Step) -> LabelledStep:
             nonlocal left_out
-            by_text = {c.text: reward for c, reward in zip(step.candidates, next(scores), strict=True)}
-            known = {c: by_text[c.text] for c in _valid(step.candidates) if not math.isnan(by_text[c.text])}
-            left_out += len(_valid(step.candidates)) - len(known)
+            judged = step.candidates if rewards.scores else (step.chosen,)
+            by_text = {c.text: reward for c, reward in zip(judged, next(scores), strict=True)}
+            known = {c: by_text[c.text] for c in _valid(judged) if not math.isnan(by_text[c.text])}
+            left_out += len(_valid(judged)) - len(known)
             return LabelledStep.of(step, known, source)
 
         return [stored.labelled(list(map(label, stored.episode.steps))) for stored in episodes], left_out

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from coach.runs import RECIPE_FILE, Run
-from coach.scores import SCORES_FILE, StepScores, read_scores
+from coach.scores import SCORES_FILE, StepScores, read_reviews, read_scores
 from coach.viewer.details import describe_episode
 from coach.viewer.filters import Filters
 from coach.viewer.rows import Row, read_row
@@ -93,12 +93,12 @@ class Catalog:
         raise InputError(f"{self.folder}: no episode matches {filters}. {fix}")
 
     def episode(self, iteration: int, line: int) -> dict[str, Any]:
-        episodes, scores = self._read(iteration, self.stamp(iteration))
+        episodes, scores, reviews = self._read(iteration, self.stamp(iteration))
         if line >= len(episodes):
             raise Gone(f"{self.store.index(iteration)}: has no episode {line}. Choose one from the list.")
         place = f"{self.store.index(iteration)}:{line + 1}"
         with self._reading(iteration, place):
-            return describe_episode(episodes[line], scores.get(line, []))
+            return describe_episode(episodes[line], scores.get(line, []), reviews.get(line, []))
 
     def screenshot(self, iteration: int, digest: str) -> bytes:
         """Neither a made-up digest nor a link reaches a file outside the run's episodes."""
@@ -111,7 +111,9 @@ class Catalog:
     def _root(self) -> Path:
         return self.store.folder.resolve()
 
-    def _read_iteration(self, iteration: int, stamp: str) -> tuple[list[Episode], dict[int, list[StepScores]]]:
+    def _read_iteration(
+        self, iteration: int, stamp: str
+    ) -> tuple[list[Episode], dict[int, list[StepScores]], dict[int, list[float | None]]]:
         """`stamp` is only the cache's key."""
         with self._reading(iteration, self.store.index(iteration)):
             episodes = self.store.read(iteration)
@@ -119,7 +121,7 @@ class Catalog:
             scores = read_scores(self.store, iteration)
             for scored in (scored for steps in scores.values() for step in steps for scored in step):
                 _check_numbers(scored.count, scored.q, scored.prm, scored.advantage)
-        return episodes, scores
+            return episodes, scores, read_reviews(self.store, iteration)
 
     @contextmanager
     def _reading(self, iteration: int, place: object) -> Iterator[None]:

@@ -1,8 +1,9 @@
 """An episode joined with its scores, as the page draws it."""
 
+import json
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from coach.scores import Scored, StepScores
@@ -10,9 +11,13 @@ from coach.viewer.rows import verdict
 from rollout.actions import action_to_json
 from rollout.types import Episode, Step
 
+MAX_INFO = 10_000  # characters shown
 
-def describe_episode(episode: Episode, scores: Sequence[StepScores]) -> dict[str, Any]:
-    outcome = episode.outcome
+
+def describe_episode(
+    episode: Episode, scores: Sequence[StepScores], reviews: Sequence[float | None] = ()
+) -> dict[str, Any]:
+    outcome, scored, reviewed = episode.outcome, iter(scores), iter(reviews)
     return {
         "task": episode.task.template,
         "seed": str(episode.task.seed),  # JavaScript would round a large one
@@ -24,11 +29,12 @@ def describe_episode(episode: Episode, scores: Sequence[StepScores]) -> dict[str
         "solved_at_reset": bool(outcome and outcome.solved_at_reset),
         "fault": episode.fault,
         "refusals": episode.refusals,
-        "steps": [_step(step, scores[i] if i < len(scores) else []) for i, step in enumerate(episode.steps)],
+        "info": _text(episode.info),
+        "steps": [_step(step, next(scored, []), next(reviewed, None)) for step in episode.steps],
     }
 
 
-def _step(step: Step, scores: StepScores) -> dict[str, Any]:
+def _step(step: Step, scores: StepScores, review: float | None) -> dict[str, Any]:
     """The scored candidates, best first, and then those of the episode's own that the update did not score."""
     if all(number is None for scored in scores for number in (scored.q, scored.prm, scored.advantage)):
         scores = []  # the update passed over this screen
@@ -40,6 +46,9 @@ def _step(step: Step, scores: StepScores) -> dict[str, Any]:
         "instruction": step.state.instruction,
         "screen": step.state.screen.digest,
         "size": step.state.screen.size,
+        "reward": step.reward,
+        "review": review,
+        "info": _text(step.info),
         "redrawn": bool(scores) and drawn != played,
         "candidates": [
             *(_candidate(scored, step, drawn.total(), True) for scored in sorted(scores, key=_rank)),
@@ -62,6 +71,11 @@ def _candidate(candidate: Scored, step: Step, draws: int, scored: bool) -> dict[
         "prm": _finite(candidate.prm),
         "advantage": _finite(candidate.advantage),
     }
+
+
+def _text(info: Mapping[str, Any]) -> str:
+    text = json.dumps(info, ensure_ascii=False) if info else ""
+    return text if len(text) <= MAX_INFO else f"{text[:MAX_INFO]}…"
 
 
 def _rank(scored: Scored) -> tuple[float, int]:

@@ -10,7 +10,7 @@ from typing import Any, Protocol, runtime_checkable
 from PIL import Image
 from pydantic import ValidationError
 
-from rollout.actions import Action, Finish
+from rollout.actions import Action, Finish, device_calls
 from rollout.elements import Element, elements_from_json
 from rollout.errors import DeviceFault, InputError
 from rollout.plugins import locate
@@ -19,6 +19,7 @@ from rollout.types import Box, Observation, Outcome, Task, Template
 
 MAX_INSTRUCTION = 20_000  # characters
 MAX_INFO = 1_000_000  # characters of JSON
+MAX_REWARD = 1_000_000  # either way. Far larger ones would overflow the critic's loss
 FREE_PLAY = "free play"  # a template that sets nothing up. A typed instruction starts there, if a device has one
 
 
@@ -127,6 +128,18 @@ class Checkable(Protocol):
         """Tasks that score 0 as they start, and how to make them score 1."""
 
 
+def approves(device: Labeller, action: Action) -> bool:
+    """Typing in a field is judged after its tap, which is then undone. A device that cannot undo it judges the tap."""
+    first, *rest = device_calls(action)
+    if not (rest and isinstance(device, Forkable) and isinstance(device, Device)):
+        return device.approves(first)
+    saved = device.snapshot()
+    device.step(first)
+    approved = device.approves(rest[0])
+    device.restore(saved)
+    return approved
+
+
 def check_observation(seen: Observation, who: str, needs_elements: bool = False) -> Observation:
     """Returns it in plain types, sharing nothing that the device could change later."""
     if not isinstance(seen, Observation) or not isinstance(seen.screenshot, Image.Image):
@@ -141,8 +154,8 @@ def check_observation(seen: Observation, who: str, needs_elements: bool = False)
     if len(seen.instruction) > MAX_INSTRUCTION:
         raise DeviceFault(f"{who} gave an instruction past the limit of {MAX_INSTRUCTION:,} characters")
     check_size(seen.screenshot)
-    if not isinstance(seen.reward, Real) or not math.isfinite(seen.reward):
-        raise DeviceFault(f"{who} gave the reward {seen.reward!r:.80}; return a finite number")
+    if not isinstance(seen.reward, Real) or not -MAX_REWARD <= seen.reward <= MAX_REWARD:  # NaN fails too
+        raise DeviceFault(f"{who} gave the reward {seen.reward!r:.80}; return a number within {MAX_REWARD:,} of 0")
     if needs_elements and seen.elements is None:
         raise DeviceFault(
             f"{who} gave no elements, which the format or the PRM reads; "
@@ -167,12 +180,17 @@ def _plain_elements(elements: Sequence[Element], who: str) -> tuple[Element, ...
 
 def _plain_info(info: Any, who: str) -> dict[str, Any]:
     try:
-        text = json.dumps({**info}, allow_nan=False)
+        text = json.dumps({**info}, allow_nan=False, default=_from_array)
     except (TypeError, ValueError, RecursionError) as error:
         raise DeviceFault(f"{who} gave an info that is not JSON ({error}); return a dict of plain values") from error
     if len(text) > MAX_INFO:
         raise DeviceFault(f"{who} gave an info past the limit of {MAX_INFO:,} characters")
     return json.loads(text)
+
+
+def _from_array(value: Any) -> Any:
+    """NumPy's scalars and arrays, without importing it."""
+    return value.tolist() if hasattr(value, "tolist") else json.JSONEncoder().default(value)
 
 
 def check_outcome(outcome: Outcome, who: str) -> None:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from rollout.devices import Device, load_device
+from rollout.devices.base import check_observation
 from rollout.hosting.process import Child
 from rollout.hosting.proxy import Proxy
 from rollout.png import encode_png, open_png
@@ -43,5 +44,6 @@ def _optional_methods(device: Device) -> list[str]:
 def _run(device: Device, method: str, arguments: Sequence[object]) -> object:
     result = getattr(device, method)(*arguments)
     if isinstance(result, Observation):
-        return replace(result, screenshot=open_png(encode_png(result.screenshot)))
+        seen = check_observation(result, "the device")  # here, since what is wrong with it may not pickle
+        return replace(seen, screenshot=open_png(encode_png(seen.screenshot)))
     return result

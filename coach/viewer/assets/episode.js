@@ -9,12 +9,12 @@ const MIN_SCREEN_WIDTH = { portrait: 270, landscape: 520 }; // with less beside 
 
 function describeAction(action) {
   if (!action) return "Invalid reply";
-  const { kind, x, y, x2, y2, seconds, text, enter, name, answer, question, verb, target } = action;
+  const { kind, x, y, x2, y2, seconds, text, enter, at, name, answer, question, verb, target } = action;
   const descriptions = {
     Tap: `Tap ${x}, ${y}`,
     LongPress: `Long press ${x}, ${y} for ${seconds} s`,
     Swipe: `Swipe ${x}, ${y} → ${x2}, ${y2}`,
-    Type: `Type “${text}”${enter ? " and Enter" : ""}`,
+    Type: `Type “${text}”${at ? ` at ${at.join(", ")}` : ""}${enter ? " and Enter" : ""}`,
     Key: `Key ${name}`,
     OpenApp: `Open ${name}`,
     Wait: `Wait ${seconds} s`,
@@ -62,6 +62,7 @@ class EpisodeView {
         html("p", { class: "facts" }, facts.filter(Boolean).join(" · ")),
       ),
       this.#events(episode),
+      ...(episode.info ? [html("code", { class: "info" }, episode.info)] : []),
       html("div", { class: "strip" }, steps.map((step, index) => this.#thumbnail(step, index + 1))),
       html("section", { id: "step" }, html("p", { class: "empty" }, "The episode ended before its first step.")),
     );
@@ -152,9 +153,17 @@ class EpisodeView {
       { class: "candidates" },
       html("h3", {}, title, html("small", {}, facts)),
       html("table", {}, head, html("tbody", {}, rows)),
+      this.#aftermath(step),
       note && html("p", { class: "note" }, note),
       html("p", { class: "legend" }, keys, key("ring", "ran"), key("square", "long press"), key("nowhere", "no place to mark")),
     );
+  }
+
+  #aftermath({ reward, review, info }) {
+    const rewarded = this.episode.steps.some((step) => step.reward);
+    const numbers = [rewarded && ["Step reward", reward], review !== null && ["PRM's review", review]].filter(Boolean);
+    const facts = numbers.map(([name, value]) => `${name} ${Number(value.toPrecision(4))}`).join(" · ");
+    return (facts || info) && html("p", { class: "aftermath" }, facts, info && html("code", {}, info));
   }
 
   #candidateAt(event) {

@@ -4,7 +4,7 @@
 const BADGE_RADIUS = 10;
 const MARGIN = 26; // around the screenshot, where numbers may go too
 
-const hasPlace = (candidate) => candidate.action?.x !== undefined;
+const hasPlace = (candidate) => candidate.action?.x !== undefined || Boolean(candidate.action?.at);
 
 function tone({ advantage, ran }) {
   return `${advantage > 0 ? "better" : advantage < 0 ? "worse" : "plain"}${ran ? " ran" : ""}`;
@@ -18,7 +18,7 @@ function drawMarks(step, width, height, small = false) {
   });
   const marks = step.candidates.flatMap((candidate, index) => {
     if (!hasPlace(candidate)) return [];
-    const { kind, x, y, x2, y2 } = candidate.action;
+    const { kind, at, x = at[0], y = at[1], x2, y2 } = candidate.action;
     return [{ candidate, index, from: place(x, y), to: kind === "Swipe" ? place(x2, y2) : null }];
   });
   marks.sort((a, b) => b.candidate.ran - a.candidate.ran); // it gets the nearest spot, and is painted last
