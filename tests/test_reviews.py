@@ -214,5 +214,5 @@ def test_an_asynchronous_run_reviews_every_step(tmp_path):
 
 def test_a_run_stops_when_its_reviews_fail(tmp_path):
     (tmp_path / "my.py").write_text("def first(state, candidate, after): return 1 if not state.history else None")
-    with pytest.raises(JudgeError, match="first.review gave None"):
+    with pytest.raises(JudgeError, match=r"first\.review gave None"):
         train(tmp_path / "run", *ON_METER, f"prm.name={tmp_path}/my.py:first", "prm.max_unscored=0.1")

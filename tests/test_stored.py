@@ -15,7 +15,7 @@ from coach.exporting import open_checkpoint
 from coach.runs import Run
 from coach.scores import read_scores
 from prm import read_labels
-from rollout import InputError, Screen
+from rollout import Element, InputError, Screen
 from rollout.devices.android.taskfile import read_tasks
 from rollout.types import steps_of
 
@@ -23,9 +23,23 @@ STORED = Path(__file__).with_name("stored")
 RESUME = "train ssma/recipe.yaml budget.iterations=3 --out ssma"
 
 
-@pytest.fixture(params=sorted(path.name for path in STORED.iterdir()))
-def stored(request, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(STORED / request.param, tmp_path / "moved"))
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / "v1", tmp_path / "moved"))
+
+
+def test_version_2_has_what_the_device_knew():
+    (episode,), (labelled,) = Run(STORED / "v2").episodes.read(1), read_labels(STORED / "v2" / "labels")
+    assert [step.reward for step in episode.steps] == [0.75, 0, 1, 0] and episode.steps[0].chosen.action.at == (5, 5)
+    assert (episode.info["count"], episode.steps[-1].info["count"]) == (0, 2)
+    assert episode.last_state.elements == (Element("field", (0, 0, 95, 31), "2 Zoë", "Count", ("focused",)),)
+    assert [step.state.elements[0].text[0] for step in labelled.steps] == list("0112")
+
+
+def test_version_1_opens_without_it(stored):
+    old = list(api.read_episodes("ssma"))
+    assert not any(episode.last_state or episode.info for episode in old)
+    assert not any(step.reward or step.info or step.state.elements for step in steps_of(old))
 
 
 def test_a_stored_run_opens_whole(stored):
@@ -98,7 +112,8 @@ def test_a_newer_format_is_refused_by_name_and_left_as_it_is(stored, capsys, fil
     Path(file).write_text(text := text.replace("version: 1", "new: 0\nversion: 99"))
     assert main(command.split()) == 2
     said = capsys.readouterr().err
-    assert file in said and "has format version 99, and this release reads 1" in said
+    known = "up to 2" if file.endswith(("000002.jsonl", "manifest.json")) else 1
+    assert file in said and f"has format version 99, and this release reads {known}" in said
     assert Path(file).read_text() == text and Run(Path("ssma")).latest().name == "000002"
 
 

@@ -9,6 +9,7 @@ import sys
 import threading
 from base64 import b64decode
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from io import BytesIO
 from itertools import combinations
@@ -415,4 +416,19 @@ def test_the_page_follows_a_run_that_is_training(tab, run):
         assert listed(page) == ["4.0", "3.0", "1.0", "1.1", "1.2"]
         gone = urllib3.request("GET", f"{url}episodes/2/0")
         assert gone.status == 404 and "does not keep iteration 2" in gone.json()["problem"]
+        page.goto("about:blank")
+
+
+def test_a_step_shows_its_reward_review_and_info_and_where_it_types(tab, run):
+    store, info = EpisodeStore(run / "episodes"), {"note": MARKUP, "like": [{"a": [], "executed": 0}]}
+    typing = replace(step(Candidate("type", Type("milk", at=(24, 56)))), reward=-0.25, info=info)
+    store.write(4, [replace(episode("shop.buy", typing), info={"build": 7})])
+    write_scores(store, 4, {}, {0: [0.5]})
+    assert Catalog.of(run).rows(4)[0].steps == 1
+    with serving(run) as url, visiting(tab, f"{url}#episode=4.0") as page:
+        wait_for(page, "4.0")
+        assert page.locator(".aftermath").text_content().startswith("Step reward -0.25 · PRM's review 0.5")
+        assert json.loads(page.locator(".aftermath code").text_content()) == info
+        assert page.locator(".info").text_content() == '{"build": 7}'
+        assert table(page)[0][0] == "Type “milk” at 24, 56" and page.locator("#step .mark .point").count() == 1
         page.goto("about:blank")

@@ -76,7 +76,3 @@ counted.needs_elements = reads.needs_elements = True
 
 def blind(state, candidates):
     return [float(not state.elements)] * len(candidates)
-
-
-def unchanged(state, candidate, after):
-    return float(after.screen != state.screen)

@@ -18,6 +18,7 @@ from coach.runs import Run
 from coach.updates import CriticItem, critic_loss, update_actor
 from rollout import Back, Candidate, InputError
 from rollout.types import Group
+from stand_ins import meter
 from stand_ins.steps import guided_update
 
 SETUPS = {
@@ -53,6 +54,10 @@ RUNS = {
         "device.count=1",
         "collection.mode=async",
         "collection.staleness=0",
+    ],
+    "reviews": [
+        *SHORT,
+        *(f"device.name={meter.__file__}:Meter", "tasks.train=count", f"prm.name={meter.__file__}:counted"),
     ],
     "sft": [*QUICK, "tasks.max_steps=2", "budget.iterations=1", "prm.name=none", "algorithm.name=sft"],
     "prm": [*QUICK, "tasks.max_steps=2", "budget.iterations=1", "prm.name=none", "algorithm.name=prm"],
