@@ -205,7 +205,7 @@ def test_mistakes_on_the_command_line_are_explained(collected, labels, tmp_path,
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("manifest.json", lambda text: text.replace('"version": 1', '"version": 2'), "format version 2"),
+        ("manifest.json", lambda text: text.replace('"version": 2', '"version": 3'), "format version 3"),
         ("labels.jsonl", lambda text: text.replace('"screen": "', '"screen": "../', 1), r"jsonl:1: is damaged"),
         ("labels.jsonl", lambda text: text.partition("\n")[2], "has 39 of its 40 lines"),
     ],

@@ -189,7 +189,7 @@ def test_bad_input_is_explained(run, monkeypatch, capsys, arguments, message):
         ("000002.jsonl", lambda content: content[:-40]),
         ("000002.jsonl", lambda content: content.replace(b'"Tap"', b'"Pinch"')),
         ("000002.jsonl", lambda content: content.replace(b'"executed": 0', b'"executed": 99')),
-        ("000002.jsonl", lambda content: content.replace(b'"version": 1', b'"version": 2')),
+        ("000002.jsonl", lambda content: content.replace(b'"version": 2', b'"version": 3')),
         ("000003/scores.json", lambda content: content[:-5]),
         ("000003/scores.json", lambda content: content.replace(b"0.125", b'"high"')),
         ("000003/*.png", lambda content: content[:60]),
