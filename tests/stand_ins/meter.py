@@ -57,9 +57,8 @@ class Meter:
     def _observe(self, paid, **flaw):
         info = {"secret": SECRET, "calls": self.calls, "count": np.int64(self.count), "array": np.ones(2, np.float32)}
         given = {"elements": display(self.count) if self.wanted else None, "reward": np.float32(paid * self.pays)}
-        return Observation(
-            "Put milk in the cart", Image.new("RGB", (96, 224), "white"), **given | {"info": info} | flaw
-        )
+        screenshot = Image.new("RGB", (96, 224), 0xFFFFFF - self.task.seed % 0xFFFF)
+        return Observation("Put milk in the cart", screenshot, **given | {"info": info} | flaw)
 
 
 def counted(state, candidate, after):

@@ -58,6 +58,7 @@ RUNS = {
     "reviews": [
         *SHORT,
         *(f"device.name={meter.__file__}:Meter", "tasks.train=count", f"prm.name={meter.__file__}:counted"),
+        "budget.iterations=1",
     ],
     "sft": [*QUICK, "tasks.max_steps=2", "budget.iterations=1", "prm.name=none", "algorithm.name=sft"],
     "prm": [*QUICK, "tasks.max_steps=2", "budget.iterations=1", "prm.name=none", "algorithm.name=prm"],
