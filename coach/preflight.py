@@ -38,7 +38,6 @@ from rollout.data import read_demonstrations
 from rollout.devices import ANDROID
 from rollout.devices.base import Device, Labeller, Teacher, check_device
 from rollout.errors import DeviceFault, InputError, Problems
-from rollout.formats import load_format
 from rollout.model.loading import check_model, choose_device
 from rollout.model.source import UNTRAINED
 from rollout.pool import Pool
@@ -60,8 +59,11 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ra
     with problems.noted():
         run.check(recipe)
         _check_disk(run.folder)
+    of_prms, elements = Problems(), False
+    if recipe.is_rl or isinstance(recipe.algorithm, Collect):  # episodes may be collected for the PRM to label
+        plugins = load_plugins(recipe, of_prms)
     with problems.noted():
-        load_format(recipe.format.name, recipe.format.args)
+        elements = training_needs_elements(recipe, plugins)  # which loads the format
     with problems.noted():
         choose_device(recipe.model.device)
     with problems.noted():
@@ -71,20 +73,19 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ra
     if recipe.sglang.used:
         with problems.noted():
             check_sglang(recipe, model)
-    if recipe.is_rl or isinstance(recipe.algorithm, Collect):  # episodes may be collected for the PRM to label
-        plugins = load_plugins(recipe, problems)
     with problems.noted():
         if isinstance(recipe.algorithm, OfflinePRM):
             open_training_labels(recipe.algorithm)
         elif recipe.on_steps:
             state, *_ = _in_each_stage(recipe, _check_steps)
         else:
-            state = _check_play(recipe, training_needs_elements(recipe, plugins), strict, problems, ranks)
+            state = _check_play(recipe, elements, strict, problems, ranks)
     with problems.noted():
         try_grounders(recipe.grounder, state or trial_state())
     if isinstance(recipe.algorithm, Custom):
         with problems.noted():
             load_algorithm(recipe.algorithm)
+    problems += of_prms
     if recipe.is_rl:
         try_plugins(plugins, state, problems)
     if strict and not model and not problems:
