@@ -14,7 +14,7 @@ from coach.algorithms.custom import load_algorithm
 from coach.cluster.joining import check_cluster
 from coach.continual.options import stage_order
 from coach.curriculum import levels
-from coach.devices import TRY_THE_PHONE, open_pool, report_failures, training_needs_elements
+from coach.devices import TRY_THE_PHONE, format_needs_elements, open_pool, report_failures, training_needs_elements
 from coach.folders import nearest_existing
 from coach.grounding.routing import try_grounders
 from coach.judging import try_judge
@@ -38,7 +38,8 @@ from rollout.data import read_demonstrations
 from rollout.devices import ANDROID
 from rollout.devices.base import Device, Labeller, Teacher, check_device
 from rollout.errors import DeviceFault, InputError, Problems
-from rollout.model.loading import check_model, choose_device
+from rollout.formats import load_format
+from rollout.model.loading import check_model, check_sight, choose_device
 from rollout.model.source import UNTRAINED
 from rollout.pool import Pool
 from rollout.pool.seat import Seat
@@ -80,6 +81,9 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ra
             state, *_ = _in_each_stage(recipe, _check_steps)
         else:
             state = _check_play(recipe, elements, strict, problems, ranks)
+    if model:
+        with problems.noted():
+            check_sight(model, load_format(recipe.format.name, recipe.format.args).messages(state or trial_state()))
     with problems.noted():
         try_grounders(recipe.grounder, state or trial_state())
     if isinstance(recipe.algorithm, Custom):
@@ -152,6 +156,10 @@ def _check_steps(recipe: Recipe) -> State | None:
         with open_demonstrator(recipe) as device:
             _check_tasks(recipe, device.templates())
         return None
+    if format_needs_elements(recipe):
+        raise InputError(
+            f"format.name: {recipe.format.name} reads elements, which data.train's files lack. Use another."
+        )
     if shared := set(recipe.data.train) & set(recipe.data.test):
         raise InputError(f"data.test: {min(shared)} is in data.train too. Remove data.test, to hold out a share.")
     files = [*recipe.data.train, *recipe.data.test]

@@ -82,7 +82,7 @@ function (skip, listenersOf) {
   function states(node) {
     const all = {
       clickable: true,
-      checked: node.checked || node.ariaChecked === "true",
+      checked: node.checked || node.ariaChecked === "true" || node.ariaPressed === "true",
       selected: node.ariaSelected === "true",
       expanded: node.ariaExpanded === "true",
       collapsed: node.ariaExpanded === "false",

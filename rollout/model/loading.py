@@ -4,6 +4,7 @@ import logging
 import os
 import shlex
 import threading
+from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from typing import Any
 
@@ -12,9 +13,12 @@ import transformers as hf
 from safetensors import SafetensorError
 
 from rollout.errors import InputError
+from rollout.formats import Message
 from rollout.model.families import FAMILIES
+from rollout.model.families.text import BLIND
 from rollout.model.source import SHIPPED, UNTRAINED, Source, find_source
 from rollout.model.weights import load_base
+from rollout.types import Screen
 
 HUB_SECONDS = 10
 
@@ -35,6 +39,13 @@ def check_model(name: str) -> Source:
     if "sliding_attention" in (getattr(config.get_text_config(), "layer_types", None) or ()):
         raise InputError(f"model.name: {name} attends through a sliding window, which cannot be trained. Use another.")
     return source
+
+
+def check_sight(name: str, chat: Sequence[Message]) -> None:
+    """Refuses a text-only model for a prompt with a screenshot."""
+    family = FAMILIES[_read_config(find_source(name).base).model_type]
+    if not family.sees and any(isinstance(part, Screen) for message in chat for part in message.parts):
+        raise InputError(f"model.name: {BLIND}")
 
 
 def choose_device(name: str) -> torch.device:
