@@ -113,3 +113,11 @@ def test_a_new_run_does_not_fill_in_a_setting_that_was_left_out(tmp_path):
     train(tmp_path, "budget.iterations=0", "algorithm.trace=0.1")
     with pytest.raises(InputError, match=r"algorithm\.trace: 0\.1 in the run"):
         train(tmp_path, "budget.iterations=0")
+
+
+def test_default_ssma_raises_success_from_an_untrained_critic(tmp_path):
+    sizes = {"tasks.train": "chat.block_contact,shop.remove_from_cart", "collection.episodes": 8}
+    sizes |= {"budget.iterations": 3, "eval.episodes": 24, "eval.tests": "none", "eval.decoding": "sampled"}
+    api.train("demo", sizes | {"seed": 0}, out=tmp_path)
+    before, after = (row["eval/success"] for row in api.read_metrics(tmp_path) if "eval/success" in row)
+    assert after >= before + 0.25, f"success went from {before:.0%} to {after:.0%}"
