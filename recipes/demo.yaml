@@ -17,4 +17,4 @@ tasks:
 collection: {episodes: 11}
 actor: {tuning: full, lr: 1e-4, epochs: 4, batch: 64, kl: 0.15, kl_form: k2}
 budget: {iterations: 15}
-eval: {episodes: 200, every: 3}
+eval: {episodes: 110, every: 5}

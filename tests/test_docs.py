@@ -160,7 +160,7 @@ class Reader(ExitStack):
         check_as_written(words, self.folder)
         name, more = words[2].removeprefix("coach."), ""
         words = [word.replace("7100", self.port).replace("=URL", f"={self.chat and self.chat.url}") for word in words]
-        words = [word.replace("000009", "000001") for word in words]
+        words = [word.replace("000015", "000001") for word in words]
         words = [each for word in words for each in self.expand(word)]
         if name in ("train", "adapt"):
             more = " ".join([SMALL, *(extra for pattern, extra in MORE.items() if re.search(pattern, " ".join(words)))])
