@@ -1,4 +1,4 @@
-# PPO from the demo's cold start: the best trial without a PRM in studies/tuning-long.yaml, but with 11 episodes an iteration.
+# PPO from the demo's cold start: the settings of the arm ppo in studies/sssa-vs-ssma.yaml, but with 11 episodes an iteration.
 extends: demo.yaml
 algorithm: {name: ppo, trace: 1}
 actor: {lr: 1e-4, epochs: 12, batch: 128, clip: 0.5, kl: 0.15}
