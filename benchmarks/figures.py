@@ -64,7 +64,9 @@ def draw_curve(axes: Any) -> None:
     for seed, run in json.loads((RESULTS / "learning-phone.json").read_text())["seeds"].items():
         steps, success = zip(*run["validation"], strict=True)
         axes.plot(steps, [100 * value for value in success], marker="o", markersize=4, label=f"seed {seed}")
-    axes.set(xlabel="device steps", ylabel="success on held-out instances, %", ylim=(0, 100), title="recipes/phone.yaml")
+    axes.set(
+        xlabel="device steps", ylabel="success on held-out instances, %", ylim=(0, 100), title="recipes/phone.yaml"
+    )
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     axes.legend(frameon=False, loc="lower right")

@@ -74,9 +74,7 @@ SETTINGS = (
     "model.gradient_checkpointing=true",
     "collection={mode: lockstep, episodes: 2, max_tokens: 128}",
     "tasks.max_steps=6",  # the last two steps show five screenshots
-    "algorithm.replay=0",
     "prm.name=learned",
-    "critic.warmup=0",
     "budget.iterations=2",  # the first warms up
     "eval.episodes=0",
 )
