@@ -172,4 +172,4 @@ def _load_backbone(recipe: Recipe, model: str) -> Backbone:
     weights, processor, source = load_model(model, device, dtype)
     format = load_format(recipe.format.name, recipe.format.args)
     sizes = (options.vision_cache_mb, options.micro_tokens)
-    return Backbone(weights, processor, format, source, options.max_pixels, checkpointing, *sizes)
+    return Backbone(weights, processor, format, source, options.max_pixels, checkpointing, *sizes, options.reply_only)

@@ -2,8 +2,8 @@
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
   dtype: bfloat16  # on a CPU without bfloat16 instructions, float32 is faster
-  micro_batch: 8
-  micro_tokens: 500
+  reply_only: true
+  micro_tokens: 3000
   threads: 1
 format: {name: elements, args: {system: "", history: 3}}  # cloning teaches the syntax, so the prompt need not
 device: {name: miniwob, count: 4, args: {max_steps: 8}}
@@ -21,6 +21,6 @@ tasks:
     - search-engine
 collection: {episodes: 40, max_tokens: 24}
 algorithm: {name: sft, guess: true, slips: 0}
-actor: {lr: 1e-3, lr_warmup: 10, lr_decay: 160, batch: 8}
-budget: {iterations: 10}
+actor: {lr: 1e-3, lr_warmup: 10, lr_decay: 200, batch: 8, epochs: 2, rank: 32}
+budget: {iterations: 8}
 eval: {episodes: 0}

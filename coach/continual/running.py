@@ -30,6 +30,7 @@ from coach.tasks import TaskSet
 from rollout.data import Demonstration
 from rollout.devices.base import Teacher
 from rollout.model.caching import FeatureCache
+from rollout.model.families.base import Features
 from rollout.store import write_text
 from rollout.versions import read_versioned
 
@@ -51,7 +52,7 @@ class Stages:
         self.recipes = list(map(partial(stage_recipe, recipe), names, starts))
         file = run.continual_file
         self.matrices = ranks.once(lambda: read_matrices(file) if file.exists() else Matrices(stages=names))
-        self._features: FeatureCache | None = None
+        self._features: FeatureCache[Features] | None = None
         self._tests: dict[int, list[Demonstration]] = {}
 
     def train(self, open_session: Opener, should_stop: Callable[[], bool]) -> dict[str, Any]:

@@ -58,6 +58,8 @@ def conflicts(recipe: "Recipe") -> Iterator[tuple[tuple[str, ...], str]]:
         yield ("sglang", ways[1]), f"sglang.{ways[0]} already says which servers to use. Keep one of the two."
     if not recipe.is_rl and recipe.algorithm.name not in ("collect", "cgl", "offline-grpo"):
         yield ("sglang", ways[0]), f"{recipe.algorithm.name} does not sample on SGLang. Remove sglang.{ways[0]}."
+    if recipe.model.reply_only:
+        yield ("model", "reply_only"), "SGLang would apply the adapter to the prompt too. Set model.reply_only=false."
     if recipe.collection.sampler_processes:
         yield ("collection", "sampler_processes"), "SGLang does the sampling. Set collection.sampler_processes=0."
     if len(set(options.gpus)) < len(options.gpus):

@@ -19,7 +19,15 @@ Kind = Literal["adapter", "full", "base"]  # "base" is the model that the server
 NAME_PREFIX = "coach-"
 PROJECTIONS = ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj")
 
-_UNREAD = ("use_rslora", "use_dora", "rank_pattern", "alpha_pattern", "modules_to_save", "lora_bias")
+_UNREAD = (
+    "use_rslora",
+    "use_dora",
+    "rank_pattern",
+    "alpha_pattern",
+    "modules_to_save",
+    "lora_bias",
+    "alora_invocation_tokens",
+)
 
 
 @dataclass(frozen=True)

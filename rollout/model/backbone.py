@@ -22,6 +22,7 @@ from rollout.model.families import FAMILIES
 from rollout.model.families.base import Features
 from rollout.model.families.text import BLIND
 from rollout.model.packing import Prompt, Tokens
+from rollout.model.prefixes import Prefixes
 from rollout.model.source import Source
 from rollout.types import Candidate, Screen, State
 
@@ -37,7 +38,9 @@ class Backbone:
         gradient_checkpointing: bool = False,
         cache_megabytes: int = 512,
         micro_tokens: int | None = None,
+        reply_only: bool = False,
     ) -> None:
+        """With `reply_only`, new adapters leave the prompt to the frozen weights."""
         self.model, self.processor, self.format, self.source = model, processor, format, source
         self.family = FAMILIES[model.config.model_type]
         self.gradient_checkpointing, self.micro_tokens = gradient_checkpointing, micro_tokens
@@ -55,13 +58,19 @@ class Backbone:
         special = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
         markup = format.markup if isinstance(format, PretrainedFormat) else ()
         self._special = re.compile("|".join(re.escape(token) for token in special if token not in markup))
-        self.cache = FeatureCache(cache_megabytes)
+        self.cache = FeatureCache[Features](cache_megabytes)
+        self.reply_only, self.prefixes = reply_only, Prefixes(model, self.family, cache_megabytes)
         self.chat_tokens = lru_cache(maxsize=4096)(self._tokenise_chat)
         self.tokenise = lru_cache(maxsize=16384)(self._tokenise)
         self._image_length = lru_cache(maxsize=256)(self._count_image_tokens)
         self._trains_vision = False
         if isinstance(format, PretrainedFormat):
             format.fit(min_pixels, self.max_pixels, lambda text: len(self.tokenise(text)))
+
+    @property
+    def reply_cue(self) -> int:
+        """The last token of every prompt."""
+        return int(self.chat_tokens((("user", ("a",)),))[-1][-1])
 
     def train_vision(self) -> None:
         """Unfreezes everything outside the language model. Features are no longer cached."""
@@ -84,7 +93,7 @@ class Backbone:
         known = features or {}
         known = known | self.features([screen for screens in shown for screen in screens if screen.digest not in known])
         return [
-            self._assemble(self.chat_tokens(without_images(chat)), [known[screen.digest] for screen in screens])
+            self._assemble(self.chat_tokens(without_images(chat)), tuple(screen.digest for screen in screens), known)
             for chat, screens in zip(chats, shown, strict=True)
         ]
 
@@ -185,7 +194,8 @@ class Backbone:
             raise InputError(f"model.name: {BLIND}")
         return self._defuse("".join(map(str, parts)))
 
-    def _assemble(self, texts: Sequence[torch.Tensor], images: Sequence[Features]) -> Prompt:
+    def _assemble(self, texts: Sequence[torch.Tensor], digests: tuple[str, ...], known: dict[str, Features]) -> Prompt:
+        images = [known[digest] for digest in digests]
         ids, positions, start = [], [], 0
         for text, image in zip(texts, [*images, None], strict=True):
             ids.append(text)
@@ -197,7 +207,7 @@ class Backbone:
                 start += int(image.positions.max()) + 1
         joined = torch.cat(ids)
         embeddings = torch.cat([image.embeddings for image in images], dim=1) if images else None
-        return Prompt(joined, torch.cat(positions, dim=1), joined == self.image_token, embeddings)
+        return Prompt(joined, torch.cat(positions, dim=1), joined == self.image_token, embeddings, digests)
 
 
 def without_images(chat: Sequence[Message]) -> tuple[tuple[str, tuple[str | None, ...]], ...]:

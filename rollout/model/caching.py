@@ -1,26 +1,34 @@
-"""The vision features that were used last."""
+"""What the frozen weights computed last: vision features, or prompts' keys and values."""
 
 import threading
 from collections import OrderedDict
+from collections.abc import Hashable
+from typing import Generic, Protocol, TypeVar
 
-from rollout.model.families.base import Features
+
+class Sized(Protocol):
+    @property
+    def nbytes(self) -> int: ...
 
 
-class FeatureCache:
+T = TypeVar("T", bound=Sized)
+
+
+class FeatureCache(Generic[T]):
     def __init__(self, megabytes: int) -> None:
-        self.entries: OrderedDict[str, Features] = OrderedDict()
+        self.entries: OrderedDict[Hashable, T] = OrderedDict()
         self._room = megabytes * 2**20
         self._lock = threading.Lock()  # sampling may overlap an update
 
-    def get(self, digest: str) -> Features | None:
+    def get(self, key: Hashable) -> T | None:
         with self._lock:
-            if digest in self.entries:
-                self.entries.move_to_end(digest)
-            return self.entries.get(digest)
+            if key in self.entries:
+                self.entries.move_to_end(key)
+            return self.entries.get(key)
 
-    def put(self, digest: str, features: Features) -> None:
+    def put(self, key: Hashable, features: T) -> None:
         with self._lock:
-            if self.entries.setdefault(digest, features) is features:
-                self._room -= features.embeddings.nbytes
+            if self.entries.setdefault(key, features) is features:
+                self._room -= features.nbytes
             while self._room < 0:
-                self._room += self.entries.popitem(last=False)[1].embeddings.nbytes
+                self._room += self.entries.popitem(last=False)[1].nbytes

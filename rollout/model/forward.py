@@ -1,5 +1,6 @@
 """One pass of the language model over packed rows."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -35,16 +36,19 @@ def run_decoder(
     attend = tail_attention(inputs.layout, decoder.config, dtype, device)
     for depth, module in enumerate(decoder.layers, start=1):
         last = depth == len(decoder.layers)
-        layer = partial(_run_layer, module, turn, inputs.layout.head, attend, last, cache)
-        hidden = (
-            checkpoint(layer, hidden, use_reentrant=False, preserve_rng_state=False) if recompute else layer(hidden)
+        hidden = run_layer(
+            partial(_whole_layer, module, turn, inputs.layout.head, attend, last, cache), hidden, recompute
         )
         if depth < len(seen) and not last:
             hidden = hidden.index_add(0, images, seen[depth])
     return Norm(decoder.norm, dtype)(hidden)
 
 
-def _run_layer(
+def run_layer(layer: Callable[[Tensor], Tensor], hidden: Tensor, recompute: bool) -> Tensor:
+    return checkpoint(layer, hidden, use_reentrant=False, preserve_rng_state=False) if recompute else layer(hidden)
+
+
+def _whole_layer(
     module: Any, turn: Rotation, head: int, attend: TailAttention, last: bool, cache: Cache | None, hidden: Tensor
 ) -> Tensor:
     layer, screens = Layer(module, hidden.dtype), len(turn[0])

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from peft.tuners import lora
+from peft.tuners.lora.variants import ALoraLinearVariant
 from torch import Tensor, nn
 from torch.nn.functional import linear, rms_norm
 
@@ -95,6 +96,6 @@ def _has_plain_adapter(module: Any) -> bool:
     return (
         type(module) is lora.Linear
         and type(module.base_layer) is nn.Linear
-        and not module.lora_variant
+        and all(type(each) is ALoraLinearVariant for each in module.lora_variant.values())  # it meets only replies
         and module.lora_B["default"].bias is None
     )

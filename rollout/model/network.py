@@ -15,10 +15,12 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import save_model
 from torch import Tensor, nn
 
+from rollout.errors import InputError
 from rollout.model.backbone import Backbone
 from rollout.model.forward import Cache, run_decoder
 from rollout.model.layers import Projection
 from rollout.model.packing import Inputs
+from rollout.model.prefixes import run_tails
 from rollout.model.source import ADAPTER_FILE
 from rollout.model.weights import load_adapter, load_into
 
@@ -41,12 +43,12 @@ class Network(nn.Module):
             torch.manual_seed(seed)
             if saved and has_adapter:
                 model = load_adapter(model, saved, trainable=tuning == "lora")
+                _check_reply_only(model, saved, backbone.reply_cue, tuning)
                 model = model.merge_and_unload() if tuning == "full" else model
             elif saved:
                 load_into(model.get_submodule(backbone.family.decoder), saved / DECODER_FILE)
             if tuning == "lora" and not has_adapter:
-                projections = rf"{re.escape(backbone.family.decoder)}\.layers\..*_proj"
-                model = get_peft_model(model, LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=projections))
+                model = get_peft_model(model, _new_adapter(backbone, rank, backbone.reply_only and self.shares_weights))
         self.model: Any = model
         if tuning == "full":
             for weight in self._language(self.plain):
@@ -56,6 +58,10 @@ class Network(nn.Module):
     @property
     def has_adapter(self) -> bool:
         return isinstance(self.model, PeftModel)
+
+    @property
+    def reply_only(self) -> bool:
+        return self.has_adapter and bool(_cue(self.model))
 
     @property
     def plain(self) -> Any:
@@ -69,6 +75,9 @@ class Network(nn.Module):
     def forward(self, inputs: Inputs, cache: Cache | None = None) -> Tensor:
         """The last layer's output for the tail, [B * R, hidden]. Each layer's keys and values go into `cache`."""
         recompute = self.backbone.gradient_checkpointing and torch.is_grad_enabled()
+        if self.reply_only:
+            heads = self.backbone.prefixes(inputs.prompts)
+            return run_tails(self.decoder, inputs, heads, self.dtype, self.device, recompute, cache)
         return run_decoder(self.decoder, self.backbone.family, inputs, self.dtype, self.device, recompute, cache)
 
     def logits(self, hidden: Tensor) -> Tensor:
@@ -87,7 +96,7 @@ class Network(nn.Module):
     def sampling_copy(self) -> "Network":
         """A frozen copy that decodes faster, with any adapter folded in. bfloat16 would round the adapter away."""
         twin = self.frozen_copy()
-        if self.dtype == torch.float32:
+        if self.dtype == torch.float32 and not self.reply_only:
             twin.model = twin.merged()
         return twin
 
@@ -95,6 +104,8 @@ class Network(nn.Module):
         """A transformers model with any adapter folded in. The shared weights stay as they are."""
         if not self.has_adapter:
             return self.model
+        if self.reply_only:
+            raise InputError("model.reply_only: such an adapter cannot be merged. Export it without --merge.")
         return _copy(self.model, own=self._language(self.plain)).merge_and_unload()
 
     def save_adapter(self, folder: Path, base: str) -> None:
@@ -108,6 +119,24 @@ class Network(nn.Module):
 
     def _language(self, model: Any) -> list[nn.Parameter]:
         return [*model.get_submodule(self.backbone.family.decoder).parameters(), *model.lm_head.parameters()]
+
+
+def _new_adapter(backbone: Backbone, rank: int, reply_only: bool) -> LoraConfig:
+    """PEFT calls a reply-only adapter an activated one. It acts from the prompt's last token on."""
+    projections = rf"{re.escape(backbone.family.decoder)}\.layers\..*_proj"
+    activated = {"alora_invocation_tokens": [backbone.reply_cue], "task_type": "CAUSAL_LM"} if reply_only else {}
+    return LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=projections, **activated)
+
+
+def _cue(model: PeftModel) -> list[int] | None:
+    return getattr(model.peft_config["default"], "alora_invocation_tokens", None)
+
+
+def _check_reply_only(model: PeftModel, folder: Path, cue: int, tuning: Tuning) -> None:
+    if _cue(model) not in (None, [cue]):
+        raise InputError(f"{folder}: this adapter is activated by other tokens than the prompt's last. Use another.")
+    if _cue(model) and tuning == "full":
+        raise InputError(f"{folder}: a reply-only adapter cannot be merged into full weights. Set tuning=lora.")
 
 
 def _copy(module: Any, own: Sequence[nn.Parameter]) -> Any:

@@ -5,7 +5,7 @@ whose output is read. Each reply attends to the prompt and to itself, and its po
 Shapes: B screens, P head slots, R tail slots, C replies in the batch, T tokens in the longest reply.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -21,6 +21,11 @@ class Prompt:
     positions: Tensor  # [axes, length]
     is_image: Tensor  # [length]
     embeddings: Tensor | None  # [levels, image tokens, hidden], if it has images
+    screens: tuple[str, ...] = ()  # their digests
+
+    @property
+    def key(self) -> Hashable:
+        return self.ids.numpy().tobytes(), self.screens
 
     def followed_by(self, tokens: Tokens) -> "Prompt":
         more, places = self.ids.new_tensor(tokens), self.positions.max() + 1 + torch.arange(len(tokens))
@@ -29,6 +34,7 @@ class Prompt:
             torch.cat([self.positions, places.expand(len(self.positions), -1)], dim=1),
             torch.cat([self.is_image, self.is_image.new_zeros(len(tokens))]),
             self.embeddings,
+            self.screens,
         )
 
 
@@ -59,6 +65,8 @@ class Inputs:
     is_image: Tensor  # [B, P + R]
     embeddings: Tensor | None  # [levels, image tokens in the batch, hidden]
     layout: Layout
+    prompts: Sequence[Prompt]
+    tails: Tensor  # [B], their lengths without padding
 
 
 @dataclass(frozen=True)
@@ -77,7 +85,7 @@ def reply_starts(prompts: Sequence[Prompt]) -> Tensor:
 def prompt_inputs(prompts: Sequence[Prompt]) -> Inputs:
     """The prompts alone, so R is 1."""
     none = torch.zeros(len(prompts), 0, dtype=torch.long)
-    return _join(prompts, none, none)
+    return _join(prompts, none, none, [0] * len(prompts))
 
 
 def pack(prompts: Sequence[Prompt], replies: Sequence[Sequence[Tokens]], predict: bool) -> Packed:
@@ -94,11 +102,12 @@ def pack(prompts: Sequence[Prompt], replies: Sequence[Sequence[Tokens]], predict
     tail = torch.tensor([row * (1 + ids.shape[1]) for row, group in enumerate(fed) for _ in group])[:, None]
     before = torch.tensor([sum(map(len, group[:index])) for group in fed for index in range(len(group))])[:, None]
     slots = torch.where(offset == 0, 0, before + offset) if predict else before + offset + 1
-    return Packed(_join(prompts, ids, offsets), tokens, mask, (tail + slots) * mask)
+    inputs = _join(prompts, ids, offsets, [sum(map(len, group)) for group in fed])
+    return Packed(inputs, tokens, mask, (tail + slots) * mask)
 
 
-def _join(prompts: Sequence[Prompt], ids: Tensor, offsets: Tensor) -> Inputs:
-    """`ids` and `offsets` are [B, R - 1]: each reply token, and its place in its reply."""
+def _join(prompts: Sequence[Prompt], ids: Tensor, offsets: Tensor, fed: Sequence[int]) -> Inputs:
+    """`ids` and `offsets` are [B, R - 1]: each reply token, and its place in its reply. `fed` counts a row's."""
 
     def row(own: Sequence[Tensor], replies: Tensor) -> Tensor:
         heads = pad_sequence([each[:-1] for each in own], batch_first=True)
@@ -114,6 +123,8 @@ def _join(prompts: Sequence[Prompt], ids: Tensor, offsets: Tensor) -> Inputs:
         row([prompt.is_image for prompt in prompts], torch.zeros_like(ids, dtype=torch.bool)),
         torch.cat(images, dim=1) if images else None,
         Layout(int(lengths.max()), lengths, first),
+        prompts,
+        torch.tensor(fed) + 1,
     )
 
 

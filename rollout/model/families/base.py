@@ -19,6 +19,10 @@ class Features:
     embeddings: Tensor  # [levels, I, hidden]; 0 replaces the placeholders', and level L is added after L layers
     grid: tuple[int, int] | None = None  # rows and columns, if the I tokens tile the screen
 
+    @property
+    def nbytes(self) -> int:
+        return self.embeddings.nbytes
+
 
 class Family(ABC):
     decoder: str  # the language model's path in the transformers model
