@@ -1,0 +1,3 @@
+# PPO with the start, tasks and actor settings of miniwob-steps.yaml.
+extends: miniwob-steps.yaml
+algorithm: {name: ppo, gamma: 0.99, trace: 1}
