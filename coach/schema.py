@@ -85,7 +85,7 @@ class PRM(Plugin):
     concurrency: int | None = Field(None, ge=1, le=1024, description="Calls at once. Default: 1, or 16 if async.")
     batch: Count = Field(32, description="The most screens in one call of `score_batch`.")
     relative: bool = Field(False, description="A reward depends on the rivals, so the plug-in always gets them all.")
-    max_unscored: Share = Field(0.5, description="The run stops after an iteration with a larger share unscored.")
+    max_unscored: Share = Field(0.5, description="The run stops after an iteration with a larger share not judged.")
     flip: Share = Field(0, description="Reverse this share of verdicts, to see what a worse PRM would do.")
 
     @property
@@ -176,12 +176,12 @@ class Cluster(Section):
 class SSMA(Section):
     name: Literal["ssma"] = Field("ssma", description="Online RL with N candidates per screen.")
     candidates: int = Field(8, ge=1, le=1024, description="Candidates per screen. The first is executed.")
-    prm_weight: float = Field(1, ge=0, description="A candidate's score is Q plus this times its PRM reward.")
+    prm_weight: float = Field(1, ge=0, description="Weight of the PRM's rewards and reviews, beside Q.")
     prm_trust: bool = Field(True, description="Lower that weight while outcomes contradict the PRM.")
     residual: Share | None = Field(
         None, description="How far real returns correct the critic. Default: 1, or 0 with `resample` or no critic."
     )
-    invalid_score: float = Field(-0.2, lt=0, description="The score of a reply that does not parse.")
+    invalid_score: float = Field(-0.2, lt=0, description="The score of an invalid reply, from the lowest return.")
     scale_advantages: bool = Field(False, description="Divide by their root mean square over the iteration.")
     returns: Annotated[Literal["outcome", "paper"], AnyCase] = Field(
         "outcome", description="What the critic learns: `outcome` or `paper`."

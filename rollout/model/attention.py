@@ -63,7 +63,8 @@ class BandAttention:
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float) -> Tensor:
-    if query.is_cpu and query.dtype == torch.bfloat16 and key.shape[2] <= SHORT:
+    held = mask is None and query.requires_grad  # backward would keep the square of the prompt's length
+    if query.is_cpu and query.dtype == torch.bfloat16 and key.shape[2] <= SHORT and not held:
         return _by_products(query, key, value, mask, scale)
     groups = query.shape[1] // key.shape[1]
     # On CUDA only the flash kernel reads shared keys. It takes neither a mask nor float32, and the fallback
