@@ -118,8 +118,8 @@ def test_a_run_on_two_ranks_is_the_run_of_one_process(two, tmp_path, name):
     assert all(summary[key] == alone[key] for key in ("iteration", "device_steps", "candidates", "end"))
     episodes = EpisodeStore(run / "episodes").read(1)
     assert episodes == EpisodeStore(tmp_path / "episodes").read(1)
-    devices = {"phone#1"} if name == "one-device" else {f"phone#{number}" for number in range(1, 5)}
-    assert {episode.device for episode in episodes} == devices
+    kind, count = "Meter" if name == "reviews" else "phone", 1 if name == "one-device" else 4
+    assert {episode.device for episode in episodes} == {f"{kind}#{number + 1}" for number in range(count)}
     for found, wanted in zip(read_metrics(run), read_metrics(tmp_path), strict=True):
         assert found.keys() == wanted.keys()
         same = [key for key in wanted if "seconds" not in key]

@@ -155,7 +155,7 @@ def test_a_sampled_image_placeholder_or_a_cut_reply_is_invalid(make_agent):
 
 def test_ids_that_change_on_a_round_trip_are_kept(make_agent):
     backbone = make_agent().backbone
-    spelt = (*backbone.tokenizer.convert_tokens_to_ids(["b", "##a", "##c", "##k"]), backbone.end_token)
+    spelt = (*backbone.tokenizer.convert_tokens_to_ids(list("back")), backbone.end_token)
     candidate = backbone.read_reply(spelt, STATES[0])
     assert len(backbone.tokenise(candidate.text)) == 1 and backbone.reply_tokens(candidate) == spelt
 

@@ -71,13 +71,12 @@ def test_scores_gradients_and_samples_match_transformers(make_agent, tiny, kind)
             assert_close(torch.tensor(each.log_probs), plain_log_probs(agent, state, each.tokens), atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("masked", [False, True])
-def test_short_bfloat16_attention_matches_the_fused_kernel(masked):
+def test_short_bfloat16_attention_matches_the_fused_kernel():
     torch.manual_seed(0)
     inputs = [torch.randn(2, heads, 7, 8).bfloat16() for heads in (6, 2, 2)]
-    mask = torch.where((torch.rand(2, 1, 7, 7) < 0.5) | torch.eye(7, dtype=bool), 0, -torch.inf) if masked else None
+    mask = torch.where((torch.rand(2, 1, 7, 7) < 0.5) | torch.eye(7, dtype=bool), 0, -torch.inf)
     exact = _attend(*(each.float() for each in inputs), mask, 0.3)
-    assert_close(_attend(*inputs, mask.bfloat16() if masked else None, 0.3).float(), exact, atol=0.03, rtol=0)
+    assert_close(_attend(*inputs, mask.bfloat16(), 0.3).float(), exact, atol=0.03, rtol=0)
 
 
 def test_screen_text_never_becomes_a_control_token(make_agent, tiny):

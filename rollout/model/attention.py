@@ -11,7 +11,7 @@ from rollout.model.flex import BlockAttention, kernel_works
 from rollout.model.packing import Layout
 
 BAND = 256  # tail slots. A tail no longer than this has nothing worth skipping
-SHORT = 512  # keys, up to which all of a head's scores are cheap to hold
+SHORT = 512  # keys, up to which all of a tail's scores are cheap to hold
 
 TailAttention = Callable[[Tensor, Tensor, Tensor, float], Tensor]  # the tail's queries, all keys, all values, scale
 
@@ -63,8 +63,7 @@ class BandAttention:
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float) -> Tensor:
-    held = mask is None and query.requires_grad  # backward would keep the square of the prompt's length
-    if query.is_cpu and query.dtype == torch.bfloat16 and key.shape[2] <= SHORT and not held:
+    if mask is not None and query.is_cpu and query.dtype == torch.bfloat16 and key.shape[2] <= SHORT:
         return _by_products(query, key, value, mask, scale)
     groups = query.shape[1] // key.shape[1]
     # On CUDA only the flash kernel reads shared keys. It takes neither a mask nor float32, and the fallback
@@ -76,11 +75,9 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scal
     )
 
 
-def _by_products(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float) -> Tensor:
+def _by_products(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float) -> Tensor:
     """On a CPU, torch's fused kernel takes five times as long over this in bfloat16, most of it going backward."""
     screens, heads, slots, width = query.shape
-    if mask is None:
-        mask = query.new_full((slots, slots), -torch.inf).triu(1)
     shared = (screens, key.shape[1], heads // key.shape[1] * slots)  # heads that share keys are rows
     scores = (query.reshape(*shared, width) @ key.mT).view(screens, heads, slots, -1)
     weights = mask.add(scores, alpha=scale).softmax(dim=-1)
