@@ -6,6 +6,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Protocol
 
+from coach.devices import format_needs_elements
 from coach.offline import frequent_words
 from coach.ranks import Ranks
 from coach.schema import Recipe
@@ -17,9 +18,7 @@ from rollout.data import Demonstration, Shown, read_demonstrations
 from rollout.devices import ANDROID, load_device
 from rollout.devices.base import Teacher, ask_for_elements
 from rollout.documents import plain_key
-from rollout.elements import needs_elements
 from rollout.errors import InputError, suggest
-from rollout.formats import load_format
 from rollout.seeds import chance
 from rollout.types import Screen, Task
 from rollout.users import exchange
@@ -132,7 +131,7 @@ def open_demonstrator(recipe: Recipe) -> Iterator[Any]:
     with closing(load_device(recipe.device.name, recipe.device.args)) as device:
         if not isinstance(device, Teacher):
             raise refusal
-        ask_for_elements(device, needs_elements(load_format(recipe.format.name, recipe.format.args)))
+        ask_for_elements(device, format_needs_elements(recipe))
         yield device
 
 

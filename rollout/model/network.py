@@ -43,7 +43,7 @@ class Network(nn.Module):
             torch.manual_seed(seed)
             if saved and has_adapter:
                 model = load_adapter(model, saved, trainable=tuning == "lora")
-                _check_reply_only(model, saved, backbone.reply_cue, tuning)
+                _check_reply_only(model, saved, backbone, tuning)
                 model = model.merge_and_unload() if tuning == "full" else model
             elif saved:
                 load_into(model.get_submodule(backbone.family.decoder), saved / DECODER_FILE)
@@ -132,10 +132,12 @@ def _cue(model: PeftModel) -> list[int] | None:
     return getattr(model.peft_config["default"], "alora_invocation_tokens", None)
 
 
-def _check_reply_only(model: PeftModel, folder: Path, cue: int, tuning: Tuning) -> None:
-    if _cue(model) not in (None, [cue]):
+def _check_reply_only(model: PeftModel, folder: Path, backbone: Backbone, tuning: Tuning) -> None:
+    if (cue := _cue(model)) is None:
+        return
+    if cue != [backbone.reply_cue]:
         raise InputError(f"{folder}: this adapter is activated by other tokens than the prompt's last. Use another.")
-    if _cue(model) and tuning == "full":
+    if tuning == "full":
         raise InputError(f"{folder}: a reply-only adapter cannot be merged into full weights. Set tuning=lora.")
 
 

@@ -69,7 +69,7 @@ def _tokenizer(words: Sequence[str], phrases: bool, image_tokens: dict[str, str]
         core.pre_tokenizer, core.decoder = as_bytes, decoders.ByteLevel()
         core.add_tokens(list(dict.fromkeys(word for word in words if len(word) > 1 and not word.isdigit())))
     else:
-        forms = [form for word in words for form in (word, word.capitalize())[: 1 + word.isalpha()]]
+        forms = [form for word in words for form in ([word, word.capitalize()] if word.isalpha() else [word])]
         pieces += [as_bytes.pre_tokenize_str(f" {form}")[0][0] for form in forms]
         core = Tokenizer(models.BPE(_numbered(pieces), [], ignore_merges=True))
         core.normalizer = normalizers.Prepend(" ")  # so that a word is the same token at the start of a reply
