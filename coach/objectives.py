@@ -2,8 +2,10 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import huber_loss
 
 _LOG_RATIO_LIMIT = 20.0  # keeps exp() finite
+_MIRROR_LIMIT = 1.5  # so one lucky episode makes a rare reply at most 4.5 times as likely
 
 
 def candidate_scores(
@@ -76,6 +78,25 @@ def clipped_policy_loss(
     ratio = (log_probs - old_log_probs).clamp(max=_LOG_RATIO_LIMIT).exp()
     bounded = torch.where(advantages[:, None] >= 0, ratio.clamp(max=1 + clip), ratio.clamp(1 - clip, dual_clip))
     return -bounded * advantages[:, None], (bounded != ratio) & (advantages[:, None] != 0)
+
+
+def mirror_targets(advantages: Tensor, shares: Tensor, step: float) -> Tensor:
+    """The log-ratios to the old policy that mirror descent asks of one screen's K distinct replies. [K], [K] -> [K].
+
+    Each becomes exp(step * advantage) times as likely, and all are scaled so that their total stays as it was.
+    """
+    if advantages.ndim != 1 or advantages.shape != shares.shape:
+        raise ValueError(f"need [K] twice, got {tuple(advantages.shape)}, {tuple(shares.shape)}")
+    tilts = (step * advantages).clamp(-_MIRROR_LIMIT, _MIRROR_LIMIT)
+    return tilts - (shares.log() + tilts).logsumexp(dim=0)
+
+
+def mirror_loss(log_ratios: Tensor, targets: Tensor, step: float) -> Tensor:
+    """For small advantages its first gradient is the policy gradient. [C], [C] -> [C].
+
+    Unlike PPO's clip, it also pulls back a reply that the lessons of other screens have moved.
+    """
+    return huber_loss(log_ratios, targets, reduction="none") / step
 
 
 def truncated_importance(log_probs: Tensor, sampler_log_probs: Tensor, cap: float) -> Tensor:

@@ -22,6 +22,7 @@ from coach.schema import (
     Recipe,
     Section,
     algorithm_kind,
+    implied_by_version,
 )
 from coach.settings import Key, Setting, dotted, is_secret, read_file, read_override
 from rollout.devices import ANDROID
@@ -103,9 +104,8 @@ def _check(tree: dict[str, Any], settings: Mapping[Key, Setting]) -> Recipe:
     return checked
 
 
-def dump_recipe(recipe: Recipe, without: tuple[str, str] | None = None) -> str:
-    """`without` is a section and its key."""
-    return dump_yaml(recipe.model_dump(exclude={without[0]: {without[1]}} if without else None))
+def dump_recipe(recipe: Recipe) -> str:
+    return dump_yaml(recipe.model_dump())
 
 
 def find_recipe(name: str, folder: Path, place: str = "") -> Path:
@@ -128,6 +128,8 @@ def _layers(path: Path, children: tuple[Path, ...]) -> list[list[Setting]]:
         if setting.key == ("version",):
             check_typed_version(setting.value, RECIPE_VERSION, setting.place)
     own = [setting for setting in settings if setting.key != ("extends",)]
+    implied = implied_by_version({".".join(setting.key): setting.value for setting in own})
+    own += [Setting(tuple(key.split(".")), value, str(path), path.parent) for key, value in implied.items()]
     parent = next((setting for setting in settings if setting.key == ("extends",)), None)
     if parent is None:
         return [own]

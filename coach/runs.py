@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from coach.folders import nearest_existing, sole_writer
 from coach.recipe import dump_recipe, load_recipe
 from coach.schema import RESUMABLE, Recipe
-from coach.settings import dotted, read_file, under
+from coach.settings import dotted, under
 from rollout.errors import InputError
 from rollout.store import EpisodeStore, write_text
 from rollout.versions import check_version, read_versioned, reading
@@ -23,8 +24,7 @@ CHECKPOINT_VERSION = 1
 METRICS_VERSION = 1
 SUMMARY_VERSION = 1
 
-# A run whose recipe lacks this key began when SSMA had other defaults, in these sections.
-_NEWER_KEY, _REDEFAULTED = ("model", "fresh_critic"), ("algorithm", "critic")
+_REDEFAULTED = ("algorithm", "critic")  # the sections whose defaults have changed since version 1 of recipes
 
 log = logging.getLogger(__name__)
 
@@ -115,11 +115,11 @@ class Run:
 
     def continuing(self, recipe: Recipe, announce: bool = False) -> Recipe:
         """In a run that began under other defaults, what the recipe leaves unsaid stays as it was."""
-        if not self._predates_defaults():
+        if not self.exists() or (stored := load_recipe(self.recipe_file)).version > 1:
             return recipe
-        stored, sections = load_recipe(self.recipe_file), {}
         if stored.algorithm.name != recipe.algorithm.name:
             return recipe
+        sections: dict[str, Any] = {"version": stored.version}  # so it is known as such a run the next time too
         for name in _REDEFAULTED:
             before, now = getattr(stored, name), getattr(recipe, name)
             kept = {key: old for key, old in before if key not in now.model_fields_set and old != getattr(now, key)}
@@ -128,9 +128,6 @@ class Run:
                 log.info("The defaults have changed since this run began. It keeps %s", listed)
             sections[name] = now.model_copy(update=kept)
         return recipe.model_copy(update=sections)
-
-    def _predates_defaults(self) -> bool:
-        return self.exists() and all(setting.key != _NEWER_KEY for setting in read_file(self.recipe_file))
 
     def check_unused(self) -> None:
         """Comes before the devices are tried, since the other trainer may be driving them."""
@@ -144,8 +141,7 @@ class Run:
         with sole_writer(self.folder, LOCK_FILE, _RIVAL):
             self.checkpoints.mkdir(exist_ok=True)
             self.check(recipe)
-            # An older run has to be known as one the next time too.
-            write_text(self.recipe_file, dump_recipe(recipe, _NEWER_KEY if self._predates_defaults() else None))
+            write_text(self.recipe_file, dump_recipe(recipe))
             yield
 
     def _check_same(self, recipe: Recipe) -> None:

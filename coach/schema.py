@@ -1,5 +1,6 @@
 """Every recipe key, with its default and its meaning."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import Discriminator, Field, Tag
@@ -11,7 +12,7 @@ from coach.sglang.options import SGLang
 from coach.splits.options import Splitting
 from coach.steps.options import CGL, Data, OfflineGRPO, OfflineSFT, OnSteps
 
-RECIPE_VERSION = 1
+RECIPE_VERSION = 2
 
 
 class Model(Section):
@@ -181,6 +182,9 @@ class SSMA(Section):
     residual: Share | None = Field(
         None, description="How far real returns correct the critic. Default: 1, or 0 with `resample` or no critic."
     )
+    mirror_step: float = Field(
+        0.7, ge=0, description="How far an advantage of 1 moves a log-probability. 0 takes PPO's clipped loss."
+    )
     invalid_score: float = Field(-0.2, lt=0, description="The score of an invalid reply, from the lowest return.")
     scale_advantages: bool = Field(False, description="Divide by their root mean square over the iteration.")
     returns: Annotated[Literal["outcome", "paper"], AnyCase] = Field(
@@ -340,7 +344,7 @@ class Learning(Section):
 
 
 class Actor(Learning):
-    clip: float = Field(0.2, gt=0, description="PPO's clip on each token's probability ratio.")
+    clip: float = Field(0.2, gt=0, description="PPO's clip on each token's ratio. Mirror descent has none.")
     dual_clip: float = Field(3.0, gt=1, description="The largest ratio that counts under a negative advantage.")
     kl: float = Field(0, ge=0, description="Weight of the pull towards the starting policy.")
     kl_form: Annotated[Literal["k3", "k2"], AnyCase] = Field(
@@ -463,6 +467,12 @@ class Recipe(Section):
         return self.algorithm.replay_window if isinstance(self.algorithm, SSMA) and self.algorithm.replay else 0
 
     @property
+    def mirror_step(self) -> float:
+        """Mirror descent shares a screen's probability out among its candidates, so it needs rivals there."""
+        own = self.algorithm
+        return own.mirror_step if isinstance(own, SSMA) and own.candidates > 1 and own.baseline == "screen" else 0
+
+    @property
     def has_neighbours(self) -> bool:
         return isinstance(self.algorithm, SSMA | TwoChannels) and self.algorithm.neighbours
 
@@ -479,10 +489,17 @@ class Recipe(Section):
         return Judge(name=self.grader.name, args=self.grader.args), "grader"
 
 
+def implied_by_version(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """What a recipe of an earlier version meant, by keys that it could not have. Keys are dotted."""
+    old_ssma = settings.get("version") in (1, "1") and settings.get("algorithm.name") == "ssma"
+    return {"algorithm.mirror_step": 0} if old_ssma and "algorithm.mirror_step" not in settings else {}
+
+
 SERVED = ("prm", "judge", "grader", "grounder", "user")  # sections that may name a chat server
 
 # What may differ when a run resumes.
 RESUMABLE = (
+    "version",
     "audit",
     "budget",
     "cluster",

@@ -10,7 +10,14 @@ from torch.nn.utils.rnn import pad_sequence
 
 from coach.agent import Agent
 from coach.engine import Learner, Metrics
-from coach.objectives import clipped_policy_loss, kl_estimate, squared_log_ratio, truncated_importance
+from coach.objectives import (
+    clipped_policy_loss,
+    kl_estimate,
+    mirror_loss,
+    mirror_targets,
+    squared_log_ratio,
+    truncated_importance,
+)
 from coach.schema import Actor, Recipe
 from critic.losses import clipped_value_loss, explained_variance
 from rollout.model.packing import Tokens
@@ -101,8 +108,10 @@ def _log_probs(
     return found
 
 
-def actor_loss(policy: Policy, recipe: Actor, items: Sequence[ActorItem]) -> tuple[Tensor, Metrics]:
-    """Token losses are summed per candidate and averaged over a screen's candidates."""
+def actor_loss(
+    policy: Policy, recipe: Actor, items: Sequence[ActorItem], mirror_step: float = 0
+) -> tuple[Tensor, Metrics]:
+    """Each candidate's loss, averaged over its screen's: mirror descent's, or PPO's summed over its tokens."""
     replies = [reply for item in items for reply in item.replies]
     prompts = policy.backbone.prompts([item.state for item in items])
     scores = policy(prompts, [[reply.tokens for reply in item.replies] for item in items])
@@ -113,15 +122,22 @@ def actor_loss(policy: Policy, recipe: Actor, items: Sequence[ActorItem]) -> tup
 
     old, reference = pad([r.old_log_probs for r in replies]), pad([r.reference_log_probs for r in replies])
     old = scores.log_probs.detach() if old is None else old
-    advantages = scores.log_probs.new_tensor([reply.advantage for reply in replies])
-    weights = pad_sequence([reply.share * reply.importance for reply in replies], batch_first=True).to(old.device)
+    advantages, shares = old.new_tensor([(reply.advantage, reply.share) for reply in replies]).T
+    importance = pad_sequence([reply.importance for reply in replies], batch_first=True).to(old.device)
+    weights = shares[:, None] * importance
 
-    token_loss, clipped = clipped_policy_loss(scores.log_probs, old, advantages, recipe.clip, recipe.dual_clip)
-    loss = (token_loss * weights).sum()
-    metrics = {
-        "entropy": (scores.entropy * weights).sum().item(),
-        "clip_fraction": (clipped * weights / scores.mask.sum(dim=1, keepdim=True)).sum().item(),
-    }
+    metrics = {"entropy": (scores.entropy * weights).sum().item()}
+    if mirror_step:
+        sizes = [len(item.replies) for item in items]
+        targets = torch.cat(
+            list(map(partial(mirror_targets, step=mirror_step), advantages.split(sizes), shares.split(sizes)))
+        )
+        log_ratios = ((scores.log_probs - old) * importance).sum(dim=1)
+        loss = (mirror_loss(log_ratios, targets, mirror_step) * shares).sum()
+    else:
+        token_loss, clipped = clipped_policy_loss(scores.log_probs, old, advantages, recipe.clip, recipe.dual_clip)
+        loss = (token_loss * weights).sum()
+        metrics["clip_fraction"] = (clipped * weights / scores.mask.sum(dim=1, keepdim=True)).sum().item()
     if reference is None:
         return loss, metrics
     kl = (kl_estimate(scores.log_probs, reference) * weights).sum()
@@ -170,7 +186,8 @@ def update_actor(
     agent: Agent, reference: Policy | None, groups: Sequence[Group], advantages: Tensor, recipe: Recipe, seed: int
 ) -> Metrics:
     items = prepare_actor(agent, reference, groups, advantages, recipe)
-    metrics = agent.learners["actor"].fit(items, partial(actor_loss, agent.policy, recipe.actor), seed)
+    loss = partial(actor_loss, agent.policy, recipe.actor, mirror_step=recipe.mirror_step)
+    metrics = agent.learners["actor"].fit(items, loss, seed)
     if cap := _importance_cap(agent, recipe):
         weights = torch.cat([reply.importance for item in items for reply in item.replies])
         metrics["actor/importance_error"] = float((weights - 1).abs().mean())

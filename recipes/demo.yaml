@@ -15,6 +15,6 @@ tasks:
     - travel.cancel_trip
     - travel.choose_seat
 collection: {episodes: 11}
-actor: {tuning: full, lr: 1e-4, epochs: 4, batch: 64, kl: 0.15, kl_form: k2}
+actor: {tuning: full, lr: 4e-5, epochs: 20, batch: 16}  # so small a model needs many updates to tell tasks apart
 budget: {iterations: 15}
 eval: {episodes: 110, every: 5}

@@ -1,9 +1,8 @@
-# Teaches SmolLM2 the syntax, for miniwob-steps.yaml. The demonstrator picks at random among a page's controls.
+# Teaches SmolLM2 the syntax, for miniwob-steps.yaml. The demonstrator guesses, and knows no task.
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
   dtype: bfloat16  # on a CPU without bfloat16 instructions, float32 is faster
-  reply_only: true
-  micro_tokens: 3000
+  micro_tokens: 700
   threads: 1
 format: {name: elements, args: {system: "", history: 3}}  # cloning teaches the syntax, so the prompt need not
 device: {name: miniwob, count: 4, args: {max_steps: 8}}
@@ -21,6 +20,6 @@ tasks:
     - search-engine
 collection: {episodes: 40, max_tokens: 24}
 algorithm: {name: sft, guess: true, slips: 0}
-actor: {lr: 1e-3, lr_warmup: 10, lr_decay: 200, batch: 8, epochs: 2, rank: 32}
-budget: {iterations: 8}
+actor: {lr: 1e-3, lr_warmup: 10, lr_decay: 160, batch: 8, rank: 32}
+budget: {iterations: 12}
 eval: {episodes: 0}

@@ -18,6 +18,7 @@ collection: {episodes: 11}
 algorithm:
   name: ssma
   residual: 0  # this critic already ranks well
+  mirror_step: 0  # the rounds below were tuned with PPO's clip
   replay: 11
   rounds: 8  # they save device steps, but only with a PRM or such a critic
 prm: {name: learned}

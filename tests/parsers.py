@@ -26,7 +26,7 @@ from rollout.devices.android.androidlab.tasks import read_lab_tasks
 from rollout.devices.android.dumps import NoDump, read_dump
 from rollout.devices.android.nodes import read_nodes
 from rollout.devices.android.taskfile import fill, fill_command, read_tasks
-from rollout.elements import elements_from_json, elements_to_json
+from rollout.elements import Element, elements_from_json, elements_to_json
 from rollout.formats import load_format
 from rollout.worker.server import MALFORMED, Request
 from rollout.worker.wire import METHODS
@@ -178,6 +178,32 @@ def replies(*names, **args):
     return Parser(partial(reply, formats), (ValueError,), samples)
 
 
+LISTED = (
+    Element("field", (0, 0, 20, 8), description='Your "name"', state=("clickable",)),
+    *(Element("button", (0, top, 20, top + 8), "Add", state=("clickable",)) for top in (10, 20)),
+    Element("list", (0, 30, 40, 60), state=("scrollable",)),
+)
+
+
+def naming(data, folder):
+    text = data.decode(errors="replace")
+    format = load_format("elements", {"names": ("text", "number")[len(text) % 2]})
+    action = format.parse(text, WIDTH, HEIGHT, elements=LISTED)
+    try:
+        storable(action)
+        first = State("Buy", SCREEN, elements=LISTED)
+        prompt = format.messages(first.after(Candidate(text, action), "Buy", SCREEN, LISTED))[1].parts[0]
+    except ValueError as error:
+        raise AssertionError("an accepted reply broke what comes after it") from error
+    assert len(prompt.encode().decode().splitlines()) == 3 + len(LISTED)  # what was typed forges no line
+
+
+def naming_samples(folder):
+    calls = ["tap {}", "hold {}", 'type "Zoë" into {} and enter', "scroll down in {}", 'finish "7"', "press enter"]
+    texts = [(call.format(name), odd) for call in calls for odd, name in enumerate(('"Add" 2', "3"))]
+    return [(text + " " * ((odd - len(text)) % 2)).encode() for text, odd in texts]
+
+
 def judgement(data, folder):
     verdicts = ("success", "fail")
     assert read_verdict(read_completion(data, "URL").choices[0].message.text, verdicts) in verdicts
@@ -225,6 +251,7 @@ PARSERS = {
     "qwen": replies("qwen2.5-vl", "qwen3-vl", asks=True),
     "compact": replies("compact"),
     "planner": replies("planner", "compact-planner"),
+    "elements": Parser(naming, (ValueError,), naming_samples),
     "judges": Parser(judgement, (JudgeError,), judgement_samples),
     "requests": Parser(request, MALFORMED, request_samples),
     "dumps": Parser(dump, (NoDump,), dump_samples),

@@ -209,6 +209,7 @@ def test_micro_batches_hold_each_screen_once_within_both_limits(lengths, screens
     for batch in batches:
         padded = len(batch) * max(lengths[row] for row in batch)
         assert len(batch) <= screens and (len(batch) == 1 or padded <= (tokens or padded))
+        assert tokens is None or sum(lengths[row] for row in batch) >= 0.8 * padded
 
 
 @pytest.mark.parametrize(

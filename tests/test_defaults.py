@@ -11,6 +11,7 @@ from helpers import train
 from coach import api
 from coach.agent import build_agent
 from coach.cli import main
+from coach.comparison.records import read_records
 from coach.recipe import SHIPPED, load_recipe, stage_recipe
 from coach.schema import SSMA, Recipe
 from coach.settings import dotted
@@ -89,11 +90,12 @@ def old_run(tmp_path, monkeypatch):
 def test_a_run_of_earlier_defaults_resumes_with_them_every_time(old_run, caplog):
     began = load_recipe(old_run / "recipe.yaml").algorithm
     assert began.residual_weight == 0 != load_recipe("mine.yaml").algorithm.residual_weight
+    assert began.mirror_step == 0 == read_records([old_run])[0][0].settings["algorithm.mirror_step"]
     for iterations in (3, 4):
         caplog.clear()
         with caplog.at_level("INFO", "coach"):
             assert api.train("mine.yaml", {"budget.iterations": iterations}, out=old_run)["iteration"] == iterations
-        assert "It keeps algorithm.residual=0.0 algorithm.replay=1" in caplog.text
+        assert "It keeps algorithm.residual=0.0 algorithm.mirror_step=0.0 algorithm.replay=1" in caplog.text
         assert load_recipe(old_run / "recipe.yaml").algorithm == began
     assert api.read_metrics(old_run)[-1]["candidates/fresh"] > api.read_metrics(old_run)[-2]["candidates/fresh"]
 

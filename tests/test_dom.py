@@ -1,3 +1,4 @@
+from collections import Counter
 from contextlib import closing
 
 import pytest
@@ -5,7 +6,9 @@ from test_miniwob import needs_chromium
 
 from rollout import Candidate, Tap, Task, Type
 from rollout.devices.dom import read_elements
+from rollout.devices.guessing import guess_lesson
 from rollout.devices.miniwob import MiniWoB
+from rollout.elements import Element
 from rollout.formats.elements import Elements
 from rollout.pool import Job, Limits, Pool
 
@@ -57,9 +60,16 @@ def test_the_demonstrator_guesses_and_repeats_no_step(browser):
     name, password = seen.instruction.split('"')[1::2]
     first, second, button = (element.centre for element in seen.elements)
     typing = [Type(text, at=field) for field in (first, second) for text in (name, password)]
-    assert [move.action for move in browser.lesson(True).moves] == [*typing, Tap(*button)]
+    assert Counter(move.action for move in browser.lesson(True).moves) == dict.fromkeys([*typing, Tap(*button)], 4)
     browser.step(Tap(*first)), browser.step(Type(name))
-    assert [move.action for move in browser.lesson(True).moves] == [*typing[2:], Tap(*button)]
+    assert {move.action for move in browser.lesson(True).moves} == {*typing[2:], Tap(*button)}
+
+
+def test_the_demonstrator_leans_to_whole_words_of_the_instruction():
+    names = ["Al", "Alan", "LOG IN", "", "Submit"]
+    controls = [Element("button", (0, row, 8, row), name, state=("clickable",)) for row, name in enumerate(names)]
+    counts = Counter(move.action for move in guess_lesson("Pick Alan, and log in.", controls).moves)
+    assert [counts[Tap(*control.centre)] for control in controls] == [1, 4, 4, 1, 1]
 
 
 def test_replies_that_name_elements_log_in_and_each_tap_is_charged():

@@ -16,6 +16,7 @@ from coach.recipe import load_recipe
 from coach.updates import update_actor
 from rollout import Back, Candidate
 from rollout.model import attention, flex
+from rollout.model.attention import head_attention
 from rollout.model.layers import Projection
 from rollout.model.packing import Layout, Prompt, pack
 from rollout.types import Group
@@ -61,6 +62,13 @@ def test_bands_give_dense_attention_and_its_gradients_from_fewer_scores():
     assert_close(ours, dense)
     assert_close(*(torch.autograd.grad(each.square().sum(), heads) for each in (ours, dense)), atol=1e-4, rtol=1e-4)
     assert sum(own.numel() for _, own in bands.bands) < 0.85 * mask.numel()
+
+
+def test_a_short_head_in_bfloat16_is_still_causal():
+    query, key, value = random_heads(torch.ones(2, 1, 40, 60))
+    exact = head_attention(query, key, value, 0.25)
+    rounded = head_attention(query.bfloat16(), key.bfloat16(), value.bfloat16(), 0.25)
+    assert_close(rounded.float(), exact, atol=0.05, rtol=0)
 
 
 def test_the_block_mask_lists_exactly_the_blocks_that_are_seen():

@@ -6,11 +6,13 @@ from itertools import product
 import pytest
 import torch
 from helpers import gradients, phone_state
+from hypothesis import given
+from hypothesis import strategies as st
 from torch import nn
 from torch.testing import assert_close
 
 from coach.engine import Learner
-from coach.objectives import add_residuals, candidate_scores, leave_one_out
+from coach.objectives import add_residuals, candidate_scores, leave_one_out, mirror_targets
 from coach.recipe import load_recipe
 from coach.updates import CriticItem, actor_items, actor_loss, critic_loss
 from rollout import Back, Candidate
@@ -84,6 +86,42 @@ def test_residuals_give_the_exact_policy_gradient_whatever_the_critic_says(n):
         learner.accumulate(actor_items(policy, policy, [group], advantages), partial(actor_loss, policy, ACTOR))
         mean -= probabilities[drawn].prod().item() * policy.logits.grad
     assert_close(mean, exact, atol=1e-6, rtol=1e-5)
+
+
+def test_mirror_descent_starts_along_the_policy_gradient():
+    policy, drawn = TablePolicy(), [0, 1, 1, 4]
+    learner = Learner("actor", policy, ACTOR, 1)
+    group = Group(None, tuple(Candidate("", None, REPLIES[index]) for index in drawn))
+    items, found = actor_items(policy, policy, [group], leave_one_out(Q[None, drawn])), []
+    for step in (0, 0.01):
+        learner.accumulate(items, partial(actor_loss, policy, ACTOR, mirror_step=step))
+        found.append(policy.logits.grad.clone())
+    assert found[0].abs().max() > 0.01
+    assert_close(*found, atol=1e-3, rtol=0)
+
+
+def test_mirror_descent_stops_at_the_tilted_policy_however_long_it_trains():
+    policy, replies = TablePolicy(), REPLIES[:3]
+    learner = Learner("actor", policy, ACTOR.model_copy(update={"epochs": 300, "lr": 0.02, "weight_decay": 0}), 1)
+    group = Group(None, tuple(Candidate("", None, reply) for reply in replies))
+    before = policy(None, [replies]).log_probs.sum(dim=1)
+    items = actor_items(policy, policy, [group], torch.tensor([[-0.5, 0.5, 0.0]]))
+    learner.fit(items, partial(actor_loss, policy, ACTOR, mirror_step=0.7), seed=0)
+    moved = policy(None, [replies]).log_probs.sum(dim=1) - before
+    assert_close(moved - moved[2], torch.tensor([-0.35, 0.35, 0.0]), atol=0.01, rtol=0)
+
+
+@given(st.lists(st.tuples(st.floats(-20, 20), st.integers(1, 8)), min_size=1, max_size=8), st.floats(0.01, 5))
+def test_mirror_targets_keep_the_order_and_the_total(replies, step):
+    advantages, counts = torch.tensor(sorted(replies)).T
+    targets = mirror_targets(advantages, counts / counts.sum(), step)
+    assert (targets.diff() >= 0).all() and targets[-1] - targets[0] <= 3 + 1e-5
+    assert (counts * targets.exp()).sum().item() == pytest.approx(counts.sum().item(), rel=1e-4)
+
+
+@pytest.mark.parametrize("choice", ["algorithm.candidates=1", "algorithm.baseline=batch", "algorithm.name=ppo"])
+def test_a_reply_with_no_rivals_takes_the_clipped_loss(choice):
+    assert load_recipe("demo").mirror_step > 0 == load_recipe("demo", [choice]).mirror_step
 
 
 def uneven_groups():

@@ -1,5 +1,6 @@
 """Supervised training on the demonstrations of a device's own demonstrator."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
@@ -57,7 +58,9 @@ class Imitation:
         """Records what the screen teaches, and returns the move to play. A slip is played but never taught."""
         rng, state = Random(turn.seed), turn.state
         lesson = turn.ask(lambda device: device.lesson(self.options.guess))
-        targets = [Target(self._tokens(move, state), 1 / len(lesson.moves)) for move in lesson.moves]
+        targets = [
+            Target(self._tokens(move, state), n / len(lesson.moves)) for move, n in Counter(lesson.moves).items()
+        ]
         others = [drill for drill in lesson.drills if drill.thought not in {move.thought for move in lesson.moves}]
         for drill in rng.sample(others, min(self.options.drills, len(others))):
             given = len(self.backbone.tokenise(drill.thought))

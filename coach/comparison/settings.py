@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from coach.grading import grader_settings
-from coach.schema import ALGORITHM_SECTIONS, RESUMABLE, Recipe, algorithm_kind
+from coach.schema import ALGORITHM_SECTIONS, RESUMABLE, Recipe, algorithm_kind, implied_by_version
 from coach.settings import dotted, under
 
 Settings = dict[str, Any]
@@ -39,7 +39,7 @@ def flatten_recipe(recipe: Any) -> Settings:
     name = str(recipe["algorithm"].get("name", "ssma"))
     section = ALGORITHM_SECTIONS.get(str(algorithm_kind({"name": name})))
     defaults["algorithm"] = (section.model_construct().model_dump() if section else {}) | {"name": name}
-    settings = dotted(defaults) | dotted(recipe)
+    settings = dotted(defaults) | dotted(recipe) | implied_by_version(dotted(recipe))
     if not isinstance(settings["seed"], int):
         raise ValueError("seed is not a whole number")
     if not isinstance(settings.get("budget.success"), int | float | None):

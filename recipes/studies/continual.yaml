@@ -22,7 +22,8 @@ arms:
     seeds: [811]
     overrides:
       device.count: 32
-      algorithm: {name: ssma, candidates: 4, prm_weight: 0.2, residual: 1, scale_advantages: true, gamma: 0.95}
+      algorithm: {name: ssma, candidates: 4, prm_weight: 0.2, residual: 1, scale_advantages: true, gamma: 0.95,
+                  mirror_step: 0}
       collection.episodes: 48
       actor: {lr: 1e-4, batch: 64, epochs: 2, kl: 0.02}
       critic.lr: 3e-4

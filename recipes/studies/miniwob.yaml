@@ -7,7 +7,7 @@ overrides:
   eval: {episodes: 60, every: 1, tests: none}
   actor: {lr_warmup: 0, kl_form: k2}
   algorithm: {prm_weight: 0.2, residual: 0, scale_advantages: true, gamma: 0.95, replay: 144, replay_window: 20,
-              contested_only: false}
+              contested_only: false, mirror_step: 0}
   critic: {warmup: 12, epochs: 2}
 arms:
   ssma:

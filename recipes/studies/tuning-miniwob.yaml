@@ -6,7 +6,7 @@ overrides:
   budget: {iterations: 12, success: 0.7}
   eval: {episodes: 60, every: 3, tests: none}
   algorithm: {prm_weight: 0.2, residual: 0, scale_advantages: true, gamma: 0.95, replay: 144, replay_window: 20,
-              contested_only: false}
+              contested_only: false, mirror_step: 0}
   critic: {warmup: 12, epochs: 2}
 compare: {subject: ssma-1}
 arms:

@@ -75,7 +75,7 @@ class Caption:
 class Lesson:
     """What a demonstrator can teach about the current screen."""
 
-    moves: tuple[Move, ...]  # what it would do next, each as likely as the others
+    moves: tuple[Move, ...]  # what it would do next, each entry as likely as the others
     drills: tuple[Move, ...]  # how to reach each thing on the page, whatever the task
     captions: tuple[Caption, ...]  # what is drawn where
 

@@ -16,6 +16,8 @@ from rollout.model.weights import load_into
 from rollout.types import Group
 
 HEAD_FILE, NEIGHBOUR_FILE = "head.safetensors", "neighbour_head.safetensors"
+# A new head's spread and bias. The actor learns from a critic's noise too, so that starts quiet, and amid the returns.
+_CRITIC_START, _LOGIT_START = (0.05, 0.4), (0.5, 0.0)
 
 
 class Scorer(nn.Module):
@@ -37,10 +39,11 @@ class Scorer(nn.Module):
         self.action_only = False  # whether a candidate's thought is hidden
         self.network = Network(backbone, tuning, rank, seed, saved)
         self.head = nn.Linear(self.network.decoder.config.hidden_size, 1, device=self.network.device)
-        self.head.requires_grad_(tuning != "frozen").bias.data.zero_()
+        spread, centre = _CRITIC_START if role == "critic" else _LOGIT_START
+        self.head.requires_grad_(tuning != "frozen").bias.data.fill_(centre)
         # Not zeros: such a head first aligns with the mean output, and then teaches the body to flatten all else.
         noise = torch.randn(self.head.weight.shape, generator=torch.Generator().manual_seed(seed))
-        self.head.weight.data.copy_(0.5 * noise)
+        self.head.weight.data.copy_(spread * noise)
         if saved:
             load_into(self.head, saved / HEAD_FILE)
         self.neighbour_head = NeighbourHead(self.head.in_features, seed).to(self.network.device) if neighbours else None
