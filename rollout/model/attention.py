@@ -11,7 +11,8 @@ from rollout.model.flex import BlockAttention, kernel_works
 from rollout.model.packing import Layout
 
 BAND = 256  # tail slots. A tail no longer than this has nothing worth skipping
-SHORT = 512  # keys, up to which all of a row's scores are cheap to hold
+SHORT = 512  # keys, up to which all of a tail's scores are cheap to hold
+SHORT_HEAD = 128  # the same for a head, which has a query for every key
 
 TailAttention = Callable[[Tensor, Tensor, Tensor, float], Tensor]  # the tail's queries, all keys, all values, scale
 
@@ -63,7 +64,7 @@ class BandAttention:
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float) -> Tensor:
-    if query.is_cpu and query.dtype == torch.bfloat16 and key.shape[2] <= SHORT:
+    if query.is_cpu and query.dtype == torch.bfloat16 and key.shape[2] <= (SHORT_HEAD if mask is None else SHORT):
         mask = query.new_full([query.shape[2]] * 2, -torch.inf).triu(1) if mask is None else mask
         return _by_products(query, key, value, mask, scale)
     groups = query.shape[1] // key.shape[1]
