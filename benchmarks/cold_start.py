@@ -30,7 +30,7 @@ def measure(recipe: str, seed: int, steps: int, episodes: int) -> dict[str, Any]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--recipes", nargs="+", default=["demo", "demo-ppo"])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[601, 602, 603, 604, 605])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[631, 632, 633, 634, 635])
     parser.add_argument("--save", action="store_true", help="write results/cold-start.json")
     arguments, steps, episodes = parser.parse_args(), 600, 110
     start = api.evaluate("demo", {"eval.episodes": episodes})["success"]

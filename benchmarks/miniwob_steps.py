@@ -48,8 +48,8 @@ def gains(starts: list[dict[str, Any]], runs: dict[int, dict[str, Any]]) -> dict
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="*", default=[801, 802, 803], help="of SSMA")
-    parser.add_argument("--ppo-seeds", type=int, nargs="*", default=[801, 802, 803])
+    parser.add_argument("--seeds", type=int, nargs="*", default=[811, 812, 813], help="of SSMA")
+    parser.add_argument("--ppo-seeds", type=int, nargs="*", default=[811, 812, 813])
     parser.add_argument("--save", action="store_true", help="write results/miniwob-steps.json")
     arguments = parser.parse_args()
     if not (START / "test-greedy.json").exists():

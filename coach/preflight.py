@@ -69,6 +69,8 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ra
         choose_device(recipe.model.device)
     with problems.noted():
         model = _check_model(recipe, run, stage, ranks)
+    if recipe.mirror_step and recipe.actor.model_dump(include={"clip", "dual_clip"}, exclude_defaults=True):
+        log.warning("Warning: mirror descent ignores actor.clip and dual_clip. They need algorithm.mirror_step=0.")
     with problems.noted():
         check_cluster(recipe)
     if recipe.sglang.used:
@@ -81,9 +83,9 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ra
             state, *_ = _in_each_stage(recipe, _check_steps)
         else:
             state = _check_play(recipe, elements, strict, problems, ranks)
-    if model:
+    if base := model or (not problems and _base_of_start(run.model(recipe))):
         with problems.noted():
-            check_sight(model, load_format(recipe.format.name, recipe.format.args).messages(state or trial_state()))
+            check_sight(base, load_format(recipe.format.name, recipe.format.args).messages(state or trial_state()))
     with problems.noted():
         try_grounders(recipe.grounder, state or trial_state())
     if isinstance(recipe.algorithm, Custom):
@@ -93,7 +95,7 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ra
     if recipe.is_rl:
         try_plugins(plugins, state, problems)
     if strict and not model and not problems:
-        log.warning("There is no estimate of memory and disk, since the run would build %s itself.", recipe.model.name)
+        log.warning("There is no estimate of memory and disk, since %s", _origin_of_start(recipe.model.name))
     if strict and model:
         with problems.noted():
             table, misfits = describe_needs(recipe, model, run.folder, state.screen.size if state else None)
@@ -235,6 +237,20 @@ def _check_model(recipe: Recipe, run: Run, stage: int, ranks: Ranks) -> str | No
     if recipe.uses_learned_prm and not has_prm:
         raise InputError(missing_prm(recipe.model.name))
     return model
+
+
+def _base_of_start(name: str) -> str | None:
+    """The existing model that a chain of recipes begins with."""
+    while name.endswith(SUFFIXES):
+        name = load_recipe(name).model.name
+    return None if name in UNTRAINED or find_checkpoint(Path(name)) else name
+
+
+def _origin_of_start(name: str) -> str:
+    if not name.endswith(SUFFIXES):
+        return f"the run would build {name} itself."
+    base = load_recipe(name).model.name
+    return f"the run first trains its start from {base}, in its folder start/. For that part, dry-run {name}"
 
 
 def _leaves_prm(recipe: Recipe) -> bool:

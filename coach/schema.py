@@ -345,7 +345,7 @@ class Learning(Section):
 
 class Actor(Learning):
     clip: float = Field(0.2, gt=0, description="PPO's clip on each token's ratio. Mirror descent has none.")
-    dual_clip: float = Field(3.0, gt=1, description="The largest ratio that counts under a negative advantage.")
+    dual_clip: float = Field(3.0, gt=1, description="With that clip, the largest ratio under a negative advantage.")
     kl: float = Field(0, ge=0, description="Weight of the pull towards the starting policy.")
     kl_form: Annotated[Literal["k3", "k2"], AnyCase] = Field(
         "k3", description="`k3` mostly keeps old actions alive. `k2` also holds back ones that were rare."

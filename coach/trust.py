@@ -48,7 +48,8 @@ class Trust:
             self._warned = True
             log.warning(
                 "The PRM rejects many actions of episodes that succeed, so it keeps %.0f%% of its weight (prm/trust). "
-                "If it is meant to, set algorithm.prm_trust=false.",
+                "Check it with coach.check_prm: one that reads elements gets none without needs_elements = True. "
+                "If it is meant to reject them, set algorithm.prm_trust=false.",
                 100 * self.value,
             )
         return {"prm/objection_ratio": ratio, "prm/trust": self.value}

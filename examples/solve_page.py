@@ -1,4 +1,4 @@
-"""Solves a MiniWoB++ page with an exported adapter, in plain transformers and PEFT.
+"""Solves a MiniWoB++ page with an export, merged or not, in plain transformers and PEFT.
 
 python examples/solve_page.py EXPORT [TASK] [SEED]
 """
@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 from peft import AutoPeftModelForCausalLM
-from transformers import AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from rollout import Candidate, Finish, Screen, State, Task
 from rollout.actions import device_calls
@@ -18,7 +18,8 @@ from rollout.formats.elements import Elements
 
 
 def main(folder: str, template: str = "login-user", seed: str = "0") -> bool:
-    model, tokenizer = AutoPeftModelForCausalLM.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
+    loader = AutoPeftModelForCausalLM if Path(folder, "adapter_config.json").exists() else AutoModelForCausalLM
+    model, tokenizer = loader.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
     settings = json.loads(Path(folder, "coach.json").read_text())
     format = Elements(**settings["format"]["args"])
 

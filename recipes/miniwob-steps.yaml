@@ -9,7 +9,7 @@ model:
   threads: 1
 device: {count: 10}
 collection: {episodes: 20, max_tokens: 18}
-algorithm: {name: ssma, candidates: 4}
+algorithm: {name: ssma, candidates: 4}  # half the default, to save time on a CPU
 actor: {lr: 2e-4, lr_warmup: null, lr_decay: null, batch: 8}
 critic: {lr: 3e-4}
 budget: {iterations: 14}

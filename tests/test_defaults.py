@@ -12,7 +12,9 @@ from coach import api
 from coach.agent import build_agent
 from coach.cli import main
 from coach.comparison.records import read_records
+from coach.preflight import preflight
 from coach.recipe import SHIPPED, load_recipe, stage_recipe
+from coach.runs import Run
 from coach.schema import SSMA, Recipe
 from coach.settings import dotted
 from coach.studies.plan import plan_study
@@ -56,6 +58,13 @@ def test_the_residual_is_on_wherever_it_can_be(choice):
     assert load_recipe("demo", choice).algorithm.residual_weight == 0
     with pytest.raises(InputError, match=r"Set algorithm\.residual=0"):
         load_recipe("demo", [*choice, "algorithm.residual=1"])
+
+
+def test_a_clip_that_mirror_descent_would_ignore_gets_a_warning(caplog):
+    for more, warned in (([], True), (["algorithm.mirror_step=0"], False)):
+        caplog.clear()
+        preflight(load_recipe("demo", ["actor.clip=0.3", "device.count=1", *more]), Run(Path("runs/unused")))
+        assert ("ignores actor.clip" in caplog.text) == warned
 
 
 def test_a_fresh_critic_is_that_of_a_model_without_one(tmp_path):

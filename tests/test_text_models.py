@@ -111,6 +111,14 @@ def test_a_text_model_under_a_format_with_screenshots_is_refused_before_anything
     assert not (tmp_path / "run").exists()
 
 
+def test_so_is_one_whose_start_is_still_to_be_trained(tiny, tmp_path):
+    start = tmp_path / "start.yaml"
+    start.write_text(f"model.name: {tiny['llama']}\nformat.name: elements\nalgorithm.name: sft\ndevice.count: 1")
+    with pytest.raises(InputError, match=r"reads only text.*format\.name=elements"):
+        train(tmp_path / "run", f"model.name={start}", "prm.name=none")
+    assert not (tmp_path / "run").exists()
+
+
 def test_a_sliding_window_and_a_missing_chat_template_are_refused(make_agent, tiny, tmp_path):
     hf.Qwen2Config(use_sliding_window=True, sliding_window=8, max_window_layers=0).save_pretrained(tmp_path / "window")
     with pytest.raises(InputError, match="sliding window"):
