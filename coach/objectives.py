@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import huber_loss
 
 _LOG_RATIO_LIMIT = 20.0  # keeps exp() finite
-_MIRROR_LIMIT = 1.5  # so one lucky episode makes a rare reply at most 4.5 times as likely
+_MIRROR_LIMIT = 1.5  # of a reply's tilt, so that one lucky episode cannot settle a screen
 
 
 def candidate_scores(

@@ -129,9 +129,8 @@ def actor_loss(
     metrics = {"entropy": (scores.entropy * weights).sum().item()}
     if mirror_step:
         sizes = [len(item.replies) for item in items]
-        targets = torch.cat(
-            list(map(partial(mirror_targets, step=mirror_step), advantages.split(sizes), shares.split(sizes)))
-        )
+        screens = zip(advantages.split(sizes), shares.split(sizes), strict=True)
+        targets = torch.cat([mirror_targets(*screen, mirror_step) for screen in screens])
         log_ratios = ((scores.log_probs - old) * importance).sum(dim=1)
         loss = (mirror_loss(log_ratios, targets, mirror_step) * shares).sum()
     else:

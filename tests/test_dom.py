@@ -62,7 +62,7 @@ def test_the_demonstrator_guesses_and_repeats_no_step(browser):
     typing = [Type(text, at=field) for field in (first, second) for text in (name, password)]
     assert Counter(move.action for move in browser.lesson(True).moves) == dict.fromkeys([*typing, Tap(*button)], 4)
     browser.step(Tap(*first)), browser.step(Type(name))
-    assert {move.action for move in browser.lesson(True).moves} == {*typing[2:], Tap(*button)}
+    assert Counter(move.action for move in browser.lesson(True).moves) == dict.fromkeys([*typing[2:], Tap(*button)], 4)
 
 
 def test_the_demonstrator_leans_to_whole_words_of_the_instruction():

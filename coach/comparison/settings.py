@@ -39,7 +39,8 @@ def flatten_recipe(recipe: Any) -> Settings:
     name = str(recipe["algorithm"].get("name", "ssma"))
     section = ALGORITHM_SECTIONS.get(str(algorithm_kind({"name": name})))
     defaults["algorithm"] = (section.model_construct().model_dump() if section else {}) | {"name": name}
-    settings = dotted(defaults) | dotted(recipe) | implied_by_version(dotted(recipe))
+    stored = dotted(recipe)
+    settings = dotted(defaults) | stored | implied_by_version(stored)
     if not isinstance(settings["seed"], int):
         raise ValueError("seed is not a whole number")
     if not isinstance(settings.get("budget.success"), int | float | None):
