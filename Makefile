@@ -19,21 +19,21 @@ reference: .venv/installed
 	$(BIN)/python docs/reference.py > docs/reference.md
 
 warm-start: .venv/installed
-	$(BIN)/python -m coach.train recipes/warm-start.yaml --out runs/warm-start
+	$(BIN)/python -m coach.train recipes/tiny-models/warm-start.yaml --out runs/warm-start
 	$(BIN)/python -m coach.export runs/warm-start runs/tiny_phone --scorers
 	rm -rf rollout/model/tiny_phone
 	mv runs/tiny_phone rollout/model/tiny_phone
 
 held-out-starts: .venv/installed
-	$(BIN)/python -m coach.train recipes/pointer.yaml --out runs/pointer
+	$(BIN)/python -m coach.train recipes/tiny-models/pointer.yaml --out runs/pointer
 	rm -rf rollout/model/tiny_pointer
 	$(BIN)/python -m coach.export runs/pointer rollout/model/tiny_pointer
-	$(BIN)/python -m coach.train recipes/five-apps.yaml --out runs/five-apps
+	$(BIN)/python -m coach.train recipes/tiny-models/five-apps.yaml --out runs/five-apps
 	rm -rf rollout/model/tiny_five_apps
 	$(BIN)/python -m coach.export runs/five-apps rollout/model/tiny_five_apps --scorers
 
 planner-start: .venv/installed
-	$(BIN)/python -m coach.train recipes/planner-start.yaml --out runs/planner-start
+	$(BIN)/python -m coach.train recipes/tiny-models/planner-start.yaml --out runs/planner-start
 	rm -rf rollout/model/tiny_planner
 	$(BIN)/python -m coach.export runs/planner-start rollout/model/tiny_planner --scorers
 

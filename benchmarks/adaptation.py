@@ -15,7 +15,7 @@ from typing import Any
 
 from report import report
 
-from coach.splits.holding import NEW_APP, OLD_APPS
+from coach.tasks.holding import NEW_APP, OLD_APPS
 
 APPS = ("music", "school")
 

@@ -17,7 +17,7 @@ from typing import Any
 from report import STAND_INS, report
 from stand_ins.workers import Worker
 
-from coach.recipe import SHIPPED, load_recipe
+from coach.recipe.loading import SHIPPED, load_recipe
 from rollout import Episode, Finish
 from rollout.store import EpisodeStore
 from rollout.worker.client import RemoteDevice

@@ -19,7 +19,7 @@ from report import report
 
 from rollout import Action, Candidate, Home, Observation, Outcome, Screen, State, Task, Template
 from rollout.devices.phone import Phone
-from rollout.png import open_png
+from rollout.io.png import open_png
 from rollout.pool import Job, Limits, Pool, Turn
 from rollout.seeds import derive_seed
 
@@ -50,29 +50,19 @@ class SlowPhone(Phone):
 
 
 def measure_speed(episodes: int, seed: int) -> dict[str, Any]:
-    from coach.agent import build_policy  # here, so that the memory's process has no torch
-    from coach.recipe import load_recipe
-    from coach.samplers import start_samplers
-    from coach.tasks import TaskSet
+    from coach.agent.building import build_policy  # here, so that the memory's process has no torch
+    from coach.recipe.loading import load_recipe
+    from coach.tasks.taskset import TaskSet
 
-    def run(
-        devices: int, count: int, lockstep: bool, processes: int = 0, at_once: int | None = None
-    ) -> dict[str, float]:
+    def run(devices: int, count: int, lockstep: bool, at_once: int | None = None) -> dict[str, float]:
         """Training keeps the queue full, so the clock stops as the last episode starts, except in waves."""
-        recipe = load_recipe(
-            "phone", ["actor.tuning=lora", "collection.mode=async", f"collection.sampler_processes={processes}"]
-        )
+        recipe = load_recipe("phone", ["actor.tuning=lora", "collection.mode=async"])
         tasks, n = TaskSet(recipe.tasks, Phone().templates()), recipe.algorithm.candidates
         waits: list[tuple[float, float, bool]] = []
         builders = {str(number): lambda: SlowPhone(waits) for number in range(devices)}
-        with Pool(builders, Limits(), lockstep, max(1, processes)) as pool, start_samplers(recipe, MODEL) as samplers:
-            policy = build_policy(recipe, MODEL, recipe.actor.tuning)
-            if samplers:
-                samplers.publish(policy)
-            sampler = samplers or policy.sampling_copy()
-            first = Phone().observe()
-            for _ in range(max(1, processes)):  # waits for each to load
-                sampler.sample([State(first.instruction, Screen.of(first.screenshot))], n, [0])
+        with Pool(builders, Limits(), lockstep) as pool:
+            sampler, first = build_policy(recipe, MODEL, recipe.actor.tuning).sampling_copy(), Phone().observe()
+            sampler.sample([State(first.instruction, Screen.of(first.screenshot))], n, [0])  # the first is slower
 
             def act(turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
                 return sampler.sample([turn.state for turn in turns], n, [turn.seed for turn in turns])
@@ -97,8 +87,7 @@ def measure_speed(episodes: int, seed: int) -> dict[str, Any]:
         }
 
     modes = {
-        "async": run(DEVICES, episodes, False, processes=2),
-        "async_in_one_process": run(DEVICES, episodes // 2, False),
+        "async": run(DEVICES, episodes, False),
         "sequential": run(1, episodes // 20, False),
         "lockstep_refilled": run(DEVICES, episodes // 8, True),
         "lockstep_in_waves": run(DEVICES, episodes // 5, True, at_once=DEVICES),  # no step waits for a reset

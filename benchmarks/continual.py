@@ -9,7 +9,7 @@ from typing import Any
 
 from report import report
 
-from coach.continual.record import MEASURES
+from coach.storage.continual import MEASURES
 
 
 def in_points(figure: dict[str, Any]) -> float:

@@ -13,7 +13,7 @@ from typing import Any
 
 from report import report
 
-from coach.recipe import load_recipe
+from coach.recipe.loading import load_recipe
 
 
 def describe_run(folder: Path) -> dict[str, Any]:

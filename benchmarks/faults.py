@@ -20,8 +20,8 @@ from report import STAND_INS, report
 from stand_ins.unreliable import FAULTS, read_ledger
 from stand_ins.workers import MARK, Worker, left_behind, restarting
 
-from coach.recipe import load_recipe
-from coach.tasks import TaskSet
+from coach.recipe.loading import load_recipe
+from coach.tasks.taskset import TaskSet
 from rollout import Task
 from rollout.devices.phone import Phone
 from rollout.store import EpisodeStore

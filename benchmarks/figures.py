@@ -9,9 +9,9 @@ import matplotlib.pyplot as plt
 import torch
 from report import RESULTS
 
-from coach.exporting import open_checkpoint
-from coach.objectives import candidate_scores, leave_one_out
-from coach.rewards import build_rewards
+from coach.agent.rewards import build_rewards
+from coach.algorithms.objectives import candidate_scores, leave_one_out
+from coach.storage.exporting import open_checkpoint
 from prm.learned import LearnedPRM
 from rollout import Screen, State, Tap, Task
 from rollout.devices.phone import Phone

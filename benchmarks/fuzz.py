@@ -23,8 +23,8 @@ from report import report
 with atheris.instrument_imports(include=["coach", "prm", "rollout"]):
     from parsers import PARSERS
 
-    from coach.recipe import dump_recipe, load_recipe
-    from rollout.store import write_text
+    from coach.recipe.loading import dump_recipe, load_recipe
+    from rollout.io.files import write_text
 
 SLOW_SECONDS, MEMORY_MB = 60, 2048  # one input that takes more is a fault. The time is generous, for a busy machine
 _WORD = re.compile(rb"""([\s:;,=()\[\]{}"\0]+)""")  # what stands between two

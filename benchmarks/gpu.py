@@ -20,6 +20,8 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from coach.algorithms.base import build_algorithm
+
 sys.path.append(str(Path(__file__).resolve().parents[1]))  # a rented GPU machine may have only the checkout
 
 import torch
@@ -27,13 +29,12 @@ import transformers as hf
 from PIL import Image
 from report import report
 
-from coach.agent import Agent, build_agent
-from coach.algorithms import build_algorithm
-from coach.cluster.sharing import SharedRewards
-from coach.recipe import load_recipe
-from coach.replay import Replay
-from coach.rewards import build_rewards
-from coach.schema import Recipe
+from coach.agent.agent import Agent
+from coach.agent.building import build_agent
+from coach.agent.rewards import build_rewards
+from coach.config.schema import Recipe
+from coach.distributed.sharing import SharedRewards
+from coach.recipe.loading import load_recipe
 from coach.sizing.advice import overridden
 from coach.sizing.memory import estimate_memory
 from coach.sizing.shape import Shape, read_shape
@@ -44,7 +45,6 @@ from prm.learned import LearnedPRM
 from rollout import Candidate, Episode, InputError, Outcome, Screen, State, Step, Tap, Task
 from rollout.formats import load_format
 from rollout.model.untrained import build_untrained
-from rollout.store import EpisodeStore
 
 SCREEN = (1080, 2400)
 H100_TFLOPS = 989  # dense bfloat16, SXM
@@ -175,7 +175,7 @@ def play(agent: Agent, recipe: Recipe, iteration: int) -> list[Episode]:
         with agent.stopwatch.phase("vision"):
             agent.backbone.features([state.screen for state in states])
         with agent.stopwatch.phase("sampling"):
-            drawn = agent.sampler.sample(states, recipe.algorithm.candidates, seeds)
+            drawn = agent.policy.sample(states, recipe.algorithm.candidates, seeds)
         for steps, state, candidates in zip(played, states, drawn, strict=True):
             steps.append(Step(state, tuple(map(made_valid, candidates, range(len(candidates))))))
     return [
@@ -256,9 +256,9 @@ def iterate(recipe: Recipe, folder: Path, shape: Shape) -> dict[str, Any]:
     agent.stopwatch, agent.backbone.stop_tokens = watch, {-1}
     for role, learner in agent.learners.items():
         learner.fit = watch.timing(f"{role}_update", learner.fit)
-    rewards = SharedRewards(build_rewards(recipe, [], LearnedPRM(agent.scorers["prm"])), agent.sharing)
+    rewards = SharedRewards(build_rewards(recipe, [], LearnedPRM(agent.scorers["prm"])), agent.sharing, Stopwatch())
     rewards.score = watch.timing("prm_scoring", rewards.score)
-    algorithm = build_algorithm(recipe, agent, agent.snapshot(), rewards, Replay(EpisodeStore(folder), 0, bool), {})
+    algorithm = build_algorithm(recipe, agent, agent.snapshot(), rewards)
     for iteration in range(1, recipe.budget.iterations + 1):
         episodes = play(agent, recipe, iteration)
         with watch.phase("log_probabilities"):  # the old and the reference policy's: all that the inner phases leave

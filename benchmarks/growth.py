@@ -55,8 +55,8 @@ class Iteration:
 
 def train(overrides: Sequence[str], folder: Path, pipe: Connection) -> None:
     """Reports each iteration, with its logs and checkpoint, and waits to be told whether to stop."""
-    from coach.launch import train_run  # torch is for the children alone
-    from coach.recipe import load_recipe
+    from coach.recipe.loading import load_recipe
+    from coach.training.launch import train_run  # torch is for the children alone
 
     read, clocks, stop = 0, (0.0, 0.0), False
 

@@ -12,10 +12,10 @@ import numpy as np
 from report import report
 
 from prm import JudgeError, StepJudge, TerminalJudge
-from prm.llm.meter import METER
 from prm.quality import agreement
 from rollout import Candidate, Finish, Screen, State, Task
 from rollout.devices.phone import Phone
+from rollout.llm.meter import metering
 
 Question = tuple[Callable[[], str], bool]  # asks for a verdict, and the truth
 
@@ -44,18 +44,18 @@ def questions(count: int, step: StepJudge, terminal: TerminalJudge) -> tuple[lis
 
 
 def measure(asked: list[Question]) -> dict[str, Any]:
-    METER.reset()
     started, answers, failures = time.perf_counter(), [], Counter[str]()
-    for ask, truth in asked:
-        try:
-            answers.append((ask(), truth))
-        except JudgeError as error:
-            failures[str(error)[:60]] += 1
+    with metering() as meter:
+        for ask, truth in asked:
+            try:
+                answers.append((ask(), truth))
+            except JudgeError as error:
+                failures[str(error)[:60]] += 1
     approved = np.array([float(verdict in ("success", "blocked_complete")) for verdict, _ in answers])
     return (agreement(approved, np.array([truth for _, truth in answers])) if answers else {}) | {
         "verdicts": Counter(verdict for verdict, _ in answers),
         "failures": failures,
-        "usage": METER.read(),
+        "usage": meter.read(),
         "seconds_each": round((time.perf_counter() - started) / len(asked), 1),
     }
 

@@ -24,11 +24,11 @@ from stand_ins import forking
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from coach.api import read_episodes, read_metrics
-from coach.checkpoints import read_progress
-from coach.provenance import read_provenance
-from coach.recipe import load_recipe
-from coach.runs import METRICS_FILE, Run, list_checkpoints
-from coach.scores import read_scores
+from coach.recipe.loading import load_recipe
+from coach.storage.checkpoints import read_progress
+from coach.storage.provenance import read_provenance
+from coach.storage.runs import METRICS_FILE, Run, list_checkpoints
+from coach.storage.scores import read_scores
 from rollout.types import Screen
 
 SETTINGS = (
@@ -69,7 +69,7 @@ class Trial:
         for episode in read_episodes(run.folder) if run.episodes.folder.exists() else ():
             assert all(Screen.of(step.state.screenshot) == step.state.screen for step in episode.steps)
         for batch in run.episodes.batches():
-            read_scores(run.episodes, batch)
+            read_scores(run.episodes, batch)[0]
         earlier, self.rows = self.rows, read_metrics(run.folder) if (run.folder / METRICS_FILE).exists() else []
         saved = int(latest.name) if (latest := run.latest()) else -1
         return sum(row not in self.rows for row in earlier) + sum(row["iteration"] > saved for row in self.rows)

@@ -13,7 +13,7 @@ from typing import Any
 from report import report
 
 from coach import api
-from coach.recipe import load_recipe
+from coach.recipe.loading import load_recipe
 
 START, EPISODES = Path("runs/miniwob-steps-start"), 100
 

@@ -7,7 +7,7 @@ from statistics import median
 
 from report import report
 
-from critic.neighbours import Hashes, find_neighbours
+from critic.neighbours import Neighbourhood, find_neighbours
 from rollout import Screen, Task
 from rollout.devices.phone import Phone
 
@@ -28,7 +28,7 @@ def search_seconds(group: int) -> float:
 def hash_milliseconds(width: int, height: int) -> float:
     phone = Phone(width, height)
     screens = {Screen.of(phone.reset(Task("shop.buy", seed)).screenshot) for seed in range(21)}
-    hashes = Hashes()
+    hashes = Neighbourhood(embed=list).hash
     hashes(screens.pop())  # its first call imports SciPy
     started = time.perf_counter()
     for screen in screens:

@@ -1,25 +1,22 @@
 """Our own iteration on a workload: the sampler, then the algorithm's update, as the trainer calls them."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from workload import LEARNING_RATE, RANK, TEMPERATURE, Clock, Work, Workload, reward
 
-from coach.agent import build_agent
-from coach.algorithms import build_algorithm
-from coach.recipe import load_recipe
-from coach.replay import Replay
+from coach.agent.building import build_agent
+from coach.algorithms.base import build_algorithm
+from coach.distributed.sharing import SharedRewards
+from coach.recipe.loading import load_recipe
 from prm.calling import Caller
 from prm.learned import LearnedPRM
-from prm.scoring import Part, Rewards
+from prm.scoring import PRMPart, Rewards
 from rollout import Back, Candidate, Episode, Outcome, State, Step, Task
 from rollout.formats import Message
 from rollout.formats.compact import Compact
 from rollout.model.scorer import Scorer
-from rollout.store import EpisodeStore
 from rollout.types import Group
 
 MICRO_TOKENS = 4096
@@ -57,9 +54,9 @@ class Iteration:
         backbone.stop_tokens = {-1}  # every reply runs to its full length
         # A model that comes without a PRM gets an untrained one, which costs the same.
         prm = LearnedPRM(Scorer(backbone, "prm", "lora", RANK).requires_grad_(False)) if full else FreeRewards()
-        self.rewards = Rewards([Part(Caller(prm), on_backbone=full)])
-        no_replay = Replay(EpisodeStore(Path(tempfile.gettempdir())), 0, bool)
-        self.algorithm = build_algorithm(recipe, self.agent, self.agent.snapshot(), self.rewards, no_replay, {})
+        self.rewards = Rewards([PRMPart(Caller(prm), on_backbone=full)])
+        shared = SharedRewards(self.rewards, self.agent.sharing, self.agent.stopwatch)
+        self.algorithm = build_algorithm(recipe, self.agent, self.agent.snapshot(), shared)
 
     def __call__(self, states: Sequence[State], number: int) -> list[Step]:
         timed, n = self.agent.stopwatch.phase, self.workload.n

@@ -11,10 +11,11 @@ from report import report
 from safetensors.torch import save
 from torch import nn
 
-from coach.ranks import ALONE
-from coach.recipe import load_recipe
-from coach.runs import Run
-from coach.session import open_session
+from coach.distributed.ranks import ALONE
+from coach.recipe.loading import load_recipe
+from coach.storage.runs import Run
+from coach.training.session import open_session
+from rollout.llm.meter import Meter
 
 
 def digest(module: nn.Module) -> str:
@@ -38,11 +39,11 @@ def main() -> None:
     recipe = load_recipe("phone-planner", [f"seed={arguments.seed}"])
     with (
         tempfile.TemporaryDirectory() as folder,
-        open_session(recipe, Run(Path(folder)), recipe.model.name, [], ALONE) as session,
+        open_session(recipe, Run(Path(folder)), recipe.model.name, [], ALONE, Meter()) as session,
     ):
         models = {"planner": session.agent.policy, "grounder": session.agent.grounding.grounders["tap"].network}
         digests = {name: [digest(model)] for name, model in models.items()}
-        summary = session.trainer().train(lambda: False)
+        summary = session.train(lambda: False)
         for name, model in models.items():
             digests[name].append(digest(model))
     before, after = {decoding: describe(test) for decoding, test in summary["start"].items()}, describe(summary["end"])

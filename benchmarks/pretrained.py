@@ -13,8 +13,8 @@ from peft import PeftModel
 from report import report
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-from coach.exporting import export_run, open_checkpoint
-from coach.runs import Run
+from coach.storage.exporting import export_run, open_checkpoint
+from coach.storage.runs import Run
 from rollout import Step
 
 

@@ -65,7 +65,7 @@ def run_stage(python: Path, overrides: str, kill_after: int | None, run: Path) -
             seen |= set(family := trainer.children(recursive=True))
             hosts |= {each.laddr.ip for each in psutil.net_connections("tcp") if each.status == psutil.CONN_LISTEN}
             if kill_after and not kills and len(read_rows(run)) >= kill_after:
-                # The keeper is the trainer's child, and the server is the keeper's.
+                # The guard is the trainer's child, and the server is the guard's.
                 (server,) = (p for p in family if str(program) in p.cmdline() and p.ppid() != trainer.pid)
                 server.kill()
                 kills += 1

@@ -11,8 +11,8 @@ from pathlib import Path
 from report import report
 from stand_ins.adbd import PhoneBehindAdb, adb_server, daemon, write_phone_tasks
 
-from coach.recipe import load_recipe
-from coach.tasks import TaskSet
+from coach.recipe.loading import load_recipe
+from coach.tasks.taskset import TaskSet
 from rollout.devices.phone import Phone
 
 SIZE, POPUPS, DEVICES = (360, 840), 0.1, 4

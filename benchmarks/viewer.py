@@ -21,8 +21,9 @@ from PIL import Image, ImageDraw, ImageFont
 from playwright.sync_api import Browser, sync_playwright
 from report import report
 
-from coach.scores import score_step, write_scores
-from coach.viewer.command import DEFAULT_LIMIT
+from coach.algorithms.scores import score_step
+from coach.commands.view import DEFAULT_LIMIT
+from coach.storage.scores import write_scores
 from rollout.actions import Action, Back, LongPress, Swipe, Tap, Type
 from rollout.devices.chromium import BROWSERS
 from rollout.store import EpisodeStore

@@ -8,16 +8,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from coach import runs
-from coach.cluster.machine import is_rank
-from coach.origins import device_of, find_origin, trained_origin
-from coach.precheck import precheck
-from coach.recipe import load_recipe
-from coach.runs import Run
-from coach.stopping import stop_requests
+from coach.checks.precheck import precheck
+from coach.distributed.machine import is_rank
+from coach.distributed.stopping import stop_requests
+from coach.recipe.loading import load_recipe
+from coach.storage import runs
+from coach.storage.origins import device_of, find_origin, trained_origin
+from coach.storage.runs import Run
 from rollout.devices.base import MAX_INSTRUCTION
 from rollout.errors import InputError
-from rollout.paths import typed_path
+from rollout.io.paths import typed_path
+from rollout.llm.meter import metering
 from rollout.types import Episode
 
 __all__ = ["evaluate", "export", "play", "read_episodes", "read_metrics", "train"]
@@ -35,7 +36,7 @@ def train(recipe: str | Path, overrides: Overrides = (), *, out: str | Path | No
             "cluster: a function cannot start ranks. Use python -m coach.train, or run this under torchrun."
         )
     precheck(loaded, Run(folder))
-    from coach.launch import train_run
+    from coach.training.launch import train_run
 
     with stop_requests() as requests:
         summary = train_run(loaded, folder, lambda: bool(requests))
@@ -62,7 +63,7 @@ def evaluate(
             "Testing the last stage that has begun, %s. Every stage's tests are in continual.json.", origin.run.folder
         )
     precheck(origin.recipe)
-    from coach.targets import evaluate_origin
+    from coach.commands.evaluate import evaluate_origin
 
     return evaluate_origin(origin, split)
 
@@ -88,15 +89,16 @@ def play(
     if Run(typed_path(out)).recipe_file.exists():
         raise InputError(f"--out {out}: is a training run, which this episode is no part of. Choose another folder.")
     precheck(origin.recipe, tasks=False)
-    from coach.playing import play_once
+    from coach.commands.play import play_once
 
-    return play_once(origin, instruction, task, seed, Run(typed_path(out)))
+    with metering(*origin.recipe.budget.judge_caps):
+        return play_once(origin, instruction, task, seed, Run(typed_path(out)))
 
 
 def export(run: str | Path, folder: str | Path, *, merge: bool = False, scorers: bool = False) -> None:
     """Writes a folder for transformers or PEFT."""
     trained_origin(typed_path(run))
-    from coach.exporting import export_run
+    from coach.storage.exporting import export_run
 
     export_run(typed_path(run), typed_path(folder), merge, scorers)
 

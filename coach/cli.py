@@ -12,25 +12,23 @@ import threading
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
+from typing import NoReturn
 
 from coach import api
-from coach.adapting import adapting_recipe
-from coach.cluster.machine import check_machine, is_rank, run_ranks
-from coach.comparison import command as compare
-from coach.continual.record import describe_matrices, read_matrices
-from coach.labelling import check_command, label_command
-from coach.precheck import precheck
-from coach.recipe import dump_recipe, load_recipe
-from coach.reporting import describe_evaluation, describe_play, describe_summary, play_report
-from coach.runs import Run
-from coach.schema import Recipe
-from coach.stopping import stop_requests
-from coach.studies import command as study
-from coach.viewer import command as view
-from prm import JudgeError
-from rollout.documents import plain_key
-from rollout.errors import DeviceFault, InputError
-from rollout.paths import typed_path
+from coach.checks.precheck import precheck
+from coach.commands import check_prm, compare, label, study, view
+from coach.commands.adapt import adapting_recipe
+from coach.config.schema import Recipe
+from coach.distributed.machine import check_machine, is_rank, run_ranks
+from coach.distributed.stopping import stop_requests
+from coach.evaluation.reporting import describe_evaluation, describe_play, describe_summary, play_report
+from coach.recipe.loading import dump_recipe, load_recipe
+from coach.storage.continual import describe_matrices, read_matrices
+from coach.storage.runs import Run
+from rollout.errors import DeviceFault, InputError, JudgeError
+from rollout.io.documents import plain_key
+from rollout.io.paths import typed_path
+from rollout.llm.meter import metering
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +59,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return INTERRUPTED
 
 
+def run_module(command: str) -> NoReturn:
+    sys.exit(main([command, *sys.argv[1:]]))
+
+
 def _train(arguments: argparse.Namespace) -> int:
     recipe = load_recipe(arguments.recipe, arguments.overrides)
     return _train_recipe(recipe, arguments.out or Path("runs", Path(arguments.recipe).stem), arguments)
@@ -77,12 +79,13 @@ def _train_recipe(recipe: Recipe, out: Path, arguments: argparse.Namespace) -> i
     if speaks:
         log.info("Checking the model and the devices.")
 
-    from coach.launch import train_run
-    from coach.preflight import preflight
+    from coach.checks.preflight import preflight
+    from coach.training.launch import train_run
 
     if arguments.dry_run:
         recipe = Run(out).continuing(recipe, announce=True)
-        preflight(recipe, Run(out), strict=True)
+        with metering(*recipe.budget.judge_caps):
+            preflight(recipe, Run(out), strict=True)
         print(dump_recipe(recipe), end="")
         log.info("Everything is in place. The run would go to %s.", out)
         return 0
@@ -124,16 +127,16 @@ def _play(arguments: argparse.Namespace) -> int:
 
 
 def _transfer(arguments: argparse.Namespace) -> int:
-    from coach.carrying import describe_carry_over, measure_carry_over
+    from coach.commands.transfer import describe_transfer, measure_transfer
 
     with redirect_stdout(sys.stderr):
-        report = measure_carry_over(arguments.run, arguments.to, arguments.overrides)
-    print(json.dumps(report) if arguments.json else "\n".join(describe_carry_over(report)))
+        report = measure_transfer(arguments.run, arguments.to, arguments.overrides)
+    print(json.dumps(report) if arguments.json else "\n".join(describe_transfer(report)))
     return 0
 
 
 def _check(arguments: argparse.Namespace) -> int:
-    from coach.checking import check_devices, describe_checks
+    from coach.checks.devices import check_devices, describe_checks
 
     with redirect_stdout(sys.stderr):
         report = check_devices(load_recipe(arguments.recipe, arguments.overrides), max(0, arguments.templates))
@@ -219,8 +222,8 @@ def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
         ("study", study, "train several recipes on several seeds, and compare them"),
         ("compare", compare, "compare runs by success per device step"),
         ("view", view, "browse a run's episodes and their scored candidates"),
-        ("label", label_command, "make a label set from runs, demonstrations or your own file"),
-        ("check_prm", check_command, "score a PRM against a label set"),
+        ("label", label, "make a label set from runs, demonstrations or your own file"),
+        ("check_prm", check_prm, "score a PRM against a label set"),
     ):
         command = commands.add_parser(name, help=purpose)
         module.add_arguments(command)

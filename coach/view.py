@@ -1,8 +1,6 @@
 """python -m coach.view"""
 
-import sys
-
-from coach.cli import main
+from coach.cli import run_module
 
 if __name__ == "__main__":
-    sys.exit(main(["view", *sys.argv[1:]]))
+    run_module("view")

@@ -1,1 +1,1 @@
-"""What the Q-critic learns: its targets and its loss."""
+"""The critic: its model, the targets that it learns, its update and its diagnostics."""

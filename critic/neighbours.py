@@ -1,13 +1,16 @@
 """For each step, the most alike screen among the other episodes of its task."""
 
-from collections import OrderedDict, defaultdict
-from collections.abc import Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
+from cachetools import LRUCache
 from imagehash import phash
 from numpy.typing import NDArray
+from torch import Tensor
 
-from rollout.types import Screen
+from critic.neighbour_head import Neighbour, WithNeighbour
+from rollout.types import Episode, Group, Metrics, Screen
 
 BITS = 64
 REMEMBERED = 100_000  # screens
@@ -15,18 +18,38 @@ REMEMBERED = 100_000  # screens
 _COMPARISONS = 2**17  # at once, which stay in the processor's cache
 
 
-class Hashes:
-    """Decoding a screenshot costs far more than the search, so each is hashed once."""
+class Neighbourhood:
+    def __init__(self, embed: Callable[[Sequence[Group]], list[Tensor]]) -> None:
+        self._embed = embed
+        self._hashes: LRUCache[str, int] = LRUCache(REMEMBERED)
 
-    def __init__(self) -> None:
-        self._known: OrderedDict[str, int] = OrderedDict()
+    def hash(self, screen: Screen) -> int:
+        """Decoding a screenshot costs far more than the search, so each is hashed once."""
+        if screen.digest not in self._hashes:
+            self._hashes[screen.digest] = int(str(phash(screen.image())), 16)
+        return self._hashes[screen.digest]
 
-    def __call__(self, screen: Screen) -> int:
-        if screen.digest not in self._known:
-            self._known[screen.digest] = int(str(phash(screen.image())), 16)
-            if len(self._known) > REMEMBERED:
-                self._known.popitem(last=False)
-        return self._known[screen.digest]
+    def find(
+        self, episodes: Sequence[Episode], shown: Sequence[Group], returns: Tensor
+    ) -> tuple[list[Neighbour | None], Metrics]:
+        """For each of the S steps, `shown` has K candidates to embed and `returns` is what they led to, [S, K]."""
+        hashes = [[self.hash(step.state.screen) for step in episode.steps] for episode in episodes]
+        rows, distances = find_neighbours([episode.task for episode in episodes], hashes)
+        wanted = sorted(set(rows.tolist()) - {-1})
+        embeddings = dict(zip(wanted, self._embed([shown[row] for row in wanted]), strict=True))
+        neighbours = [
+            Neighbour(embeddings[row], returns[row], distance / BITS) if row >= 0 else None
+            for row, distance in zip(rows.tolist(), distances.tolist(), strict=True)
+        ]
+        metrics = {"critic/with_neighbour": float((rows >= 0).mean())}
+        if wanted:
+            metrics["critic/neighbour_distance"] = float(distances[rows >= 0].mean())
+        return neighbours, metrics
+
+
+def beside(groups: Sequence[Group], neighbours: Sequence[Neighbour | None]) -> list[Group]:
+    pairs = zip(groups, neighbours, strict=True)
+    return [WithNeighbour(group.state, group.candidates, own) if own else group for group, own in pairs]
 
 
 def find_neighbours(tasks: Sequence[Hashable], hashes: Sequence[Sequence[int]]) -> tuple[NDArray, NDArray]:

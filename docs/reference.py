@@ -5,8 +5,10 @@ from collections.abc import Iterator
 
 from pydantic.fields import FieldInfo
 
-from coach.schema import ALGORITHM_SECTIONS, RESUMABLE, Recipe, Section
-from coach.settings import under
+from coach.algorithms.registry import ALGORITHMS, RecipeSchema
+from coach.config.fields import Section
+from coach.config.keys import under
+from coach.config.schema import RESUMABLE
 
 HEAD = """# Recipe reference
 
@@ -42,19 +44,19 @@ def table(name: str, section: type[Section], without: tuple[str, ...] = ()) -> I
 
 
 def page() -> Iterator[str]:
-    plain = {name: field for name, field in Recipe.model_fields.items() if not isinstance(field.default, Section)}
+    plain = {name: field for name, field in RecipeSchema.model_fields.items() if not isinstance(field.default, Section)}
     yield from (HEAD, COLUMNS, "| `extends` | | | A recipe to build on: a file or a shipped name. |")
     yield from (row(name, field) for name, field in plain.items())
-    for name, field in Recipe.model_fields.items():
+    for name, field in RecipeSchema.model_fields.items():
         if name not in plain:
             yield f"\n## [`{name}`]({PAGES[name]}.md)\n" if name in PAGES else f"\n## `{name}`\n"
             if name != "algorithm":
                 yield from table(name, type(field.default))
                 continue
             yield f"`algorithm.name` chooses among these. The default is `{field.default.name}`."
-            for kind, section in ALGORITHM_SECTIONS.items():
-                yield f"\n### `{kind}`\n\n{section.model_fields['name'].description}\n"
-                yield from table(name, section, without=("name",))
+            for kind, entry in ALGORITHMS.items():
+                yield f"\n### `{kind}`\n\n{entry.summary}\n"
+                yield from table(name, entry.config, without=("name",))
 
 
 if __name__ == "__main__":

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from prm.protocol import BadReply, JudgeError, read_list, read_reward, read_rewards
+from prm.protocol import BadReply, read_list, read_reward, read_rewards
 from rollout.elements import needs_elements
+from rollout.errors import JudgeError
 from rollout.plugins import locate
 from rollout.types import Group, Transition
 

@@ -10,10 +10,10 @@ from typing import Any
 from rollout.actions import action_from_json, action_to_json
 from rollout.elements import elements_from_json, elements_to_json
 from rollout.errors import InputError
-from rollout.paths import typed_path
-from rollout.store import replacing, write_text
-from rollout.types import Candidate, Screen, State, Step
-from rollout.versions import read_versioned
+from rollout.io.files import replacing, write_text
+from rollout.io.paths import typed_path
+from rollout.io.versions import read_versioned
+from rollout.types import Candidate, Screen, State, Step, next_state
 
 LABELS_VERSION = 2  # version 1 lacks elements
 MANIFEST, INDEX, SCREENS = "manifest.json", "labels.jsonl", "screens"
@@ -84,13 +84,7 @@ class LabelSet:
             record = json.loads(line)
             for step in record["steps"]:
                 screen = Screen(step["screen"], tuple(step["size"]), _screen_file(self.folder, step["screen"]))
-                seen = (step["instruction"], screen)
-                elements = elements_from_json(step.get("elements", ()))
-                state = (
-                    steps[-1].state.after(steps[-1].chosen, *seen, elements)
-                    if steps
-                    else State(*seen, elements=elements)
-                )
+                state = next_state(steps, step["instruction"], screen, elements_from_json(step.get("elements", ())))
                 labels = [Label(_candidate(each), float(each["label"]), each["source"]) for each in step["labels"]]
                 steps.append(LabelledStep(state, _candidate(step["chosen"]), tuple(labels)))
             return LabelledEpisode(record["name"], record["task"], record["template"], tuple(steps), record["split"])

@@ -9,7 +9,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from prm.labels import GOOD
 from rollout.model.scorer import Scorer
-from rollout.types import Candidate, Group, State
+from rollout.types import Candidate, Group, LabelledGroup, Metrics, State
 
 
 class LearnedPRM:
@@ -26,6 +26,14 @@ class LearnedPRM:
 def label_loss(logits: Tensor, labels: Tensor) -> Tensor:
     """Cross-entropy against labels in [0, 1]. [C], [C] -> [C]."""
     return binary_cross_entropy_with_logits(logits, labels, reduction="none")
+
+
+def prm_loss(prm: Scorer, groups: Sequence[LabelledGroup], good_share: float | None = None) -> tuple[Tensor, Metrics]:
+    """Summed over the candidates. Given the share of good labels, both kinds weigh the same."""
+    logits = prm(groups)
+    labels = logits.new_tensor([label for group in groups for label in group.labels])
+    weights = 1 if good_share is None else balancing_weights(labels, good_share)
+    return (weights * label_loss(logits, labels)).sum(), {}
 
 
 def balancing_weights(labels: Tensor, good_share: float) -> Tensor:

@@ -17,7 +17,7 @@ from rollout.types import Group, Transition
 
 ENTRY_POINTS = "coach.prms"
 # The learned PRM and a mix are put together by the trainer. They are listed so that a misspelling is caught.
-BUILT_IN = {"learned": "prm.learned:LearnedPRM", "llm": "prm.llm.judges:StepJudge", "mix": "prm.scoring:Rewards"}
+BUILT_IN = {"learned": "prm.learned:LearnedPRM", "llm": "prm.judges:StepJudge", "mix": "prm.scoring:Rewards"}
 _INPUTS = {"score_batch": 1, "score": 2, "review": 3}  # how many arguments each method takes
 
 

@@ -5,10 +5,7 @@ from numbers import Real
 from typing import Any, Protocol, runtime_checkable
 
 from rollout import Candidate, State
-
-
-class JudgeError(Exception):
-    """A PRM or judge could not give a verdict. What it was asked goes unscored: 0 would mean a bad action."""
+from rollout.errors import JudgeError
 
 
 @runtime_checkable

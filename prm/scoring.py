@@ -2,10 +2,12 @@
 
 import math
 import threading
-from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
+from typing import Protocol
+
+from cachetools import LRUCache
 
 from prm.calling import Caller, Failure, Reply
 from rollout.seeds import chance, derive_seed
@@ -34,7 +36,7 @@ class Tally:
         return max(scoring, self.failed_reviews / max(1, self.reviews))
 
 
-class Part:
+class PRMPart:
     """One PRM of a mix, and what it has said."""
 
     def __init__(self, caller: Caller, weight: float = 1, relative: bool = False, on_backbone: bool = False) -> None:
@@ -44,35 +46,35 @@ class Part:
         batch, so for a resumed run to match an unbroken one they are forgotten with each iteration.
         """
         self.caller, self.weight, self.relative, self.on_backbone = caller, weight, relative, on_backbone
-        self._answers: OrderedDict[int, _Answer] = OrderedDict()
+        self._answers: LRUCache[int, _Answer] = LRUCache(REMEMBERED)
 
     def ask(self, groups: Sequence[Group], tally: Tally) -> list[dict[str, _Answer]]:
         """For each group, the answer to each of its texts."""
         keyed = list(map(self._keyed, groups))
+        answers = self._known(key for candidates in keyed for key in candidates)
         questions: list[Group] = []
         places: dict[int, tuple[int, int]] = {}
         for group, candidates in zip(groups, keyed, strict=True):
-            new = {key: c for key, c in candidates.items() if key not in self._answers and key not in places}
+            new = {key: c for key, c in candidates.items() if key not in answers and key not in places}
             if new:
                 new = candidates if self.relative else new
                 places |= {key: (len(questions), index) for index, key in enumerate(new)}
                 questions.append(Group(group.state, tuple(new.values())))
         replies = self.caller.submit(questions)
         tally.sent += len(places)
-        self._answers |= {key: (replies[row], index) for key, (row, index) in places.items()}
-        answers = [{c.text: self._recall(key) for key, c in candidates.items()} for candidates in keyed]
-        self._forget_oldest()
-        return answers
+        answers |= {key: (replies[row], index) for key, (row, index) in places.items()}
+        self._answers.update(answers)
+        return [{c.text: answers[key] for key, c in candidates.items()} for candidates in keyed]
 
     def ask_reviews(self, moves: Sequence[Transition], tally: Tally) -> list[_Answer]:
         keys = list(map(_review_key, moves))
-        new = {key: move for key, move in zip(keys, moves, strict=True) if key not in self._answers}
+        answers = self._known(keys)
+        new = {key: move for key, move in zip(keys, moves, strict=True) if key not in answers}
         tally.sent += len(new)
         replies = self.caller.submit_reviews(list(new.values()))
-        self._answers |= {key: (reply, 0) for key, reply in zip(new, replies, strict=True)}
-        answers = list(map(self._recall, keys))
-        self._forget_oldest()
-        return answers
+        answers |= {key: (reply, 0) for key, reply in zip(new, replies, strict=True)}
+        self._answers.update(answers)
+        return [answers[key] for key in keys]
 
     def end_iteration(self) -> None:
         """What failed may be asked again."""
@@ -81,13 +83,8 @@ class Part:
             if self.on_backbone or (reply.done() and isinstance(reply.result(), Failure)):
                 del self._answers[key]
 
-    def _forget_oldest(self) -> None:
-        while len(self._answers) > REMEMBERED:
-            self._answers.popitem(last=False)
-
-    def _recall(self, key: int) -> _Answer:
-        self._answers.move_to_end(key)
-        return self._answers[key]
+    def _known(self, keys: Iterable[int]) -> dict[int, _Answer]:
+        return {key: self._answers[key] for key in keys if key in self._answers}
 
     def _keyed(self, group: Group) -> dict[int, Candidate]:
         distinct = {c.text: c for c in group.candidates if c.action}
@@ -111,10 +108,23 @@ def _can_review(move: Transition) -> bool:
     return bool(move.candidate.device_action and move.after)
 
 
+class RewardSource(Protocol):
+    """`Rewards`, or the trainer's wrapper that shares their work among ranks."""
+
+    scores: bool
+    reviews: bool
+
+    def score(self, groups: Sequence[Group]) -> list[list[float]]: ...
+
+    def review(self, moves: Sequence[Transition]) -> list[float]: ...
+
+    def end_iteration(self) -> Tally: ...
+
+
 class Rewards:
     """Scores and reviews are on scales of their own, so a mix has a mean for each."""
 
-    def __init__(self, parts: Sequence[Part], flip: float = 0, seed: int = 0) -> None:
+    def __init__(self, parts: Sequence[PRMPart], flip: float = 0, seed: int = 0) -> None:
         """`flip` is the share of verdicts to reverse, the same ones for a screen and an action every time."""
         self._parts, self._flip, self._seed = parts, flip, seed
         self._scorers = [part for part in parts if part.caller.scores]
@@ -169,7 +179,9 @@ class Rewards:
         with self._lock:
             return [part.ask_reviews(list(filter(_can_review, moves)), self._tally) for part in self._reviewers]
 
-    def _reward(self, parts: Sequence[Part], state: State, candidate: Candidate, answers: Sequence[_Answer]) -> float:
+    def _reward(
+        self, parts: Sequence[PRMPart], state: State, candidate: Candidate, answers: Sequence[_Answer]
+    ) -> float:
         self._tally.wanted += 1
         total = 0.0
         for part, (future, index) in zip(parts, answers, strict=True):

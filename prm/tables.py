@@ -7,7 +7,7 @@ from pathlib import Path
 from prm.labels import SPLITS, Label, LabelledEpisode, LabelledStep
 from rollout.data.rows import Row, read_rows
 from rollout.data.values import MAX_STEPS, read_action, read_screen
-from rollout.types import Candidate, State
+from rollout.types import Candidate, State, next_state
 
 MAX_ROWS = 20_000  # of one episode
 WORDS = {
@@ -47,8 +47,7 @@ def _steps(rows: list[Row], folder: Path, source: str) -> tuple[LabelledStep, ..
         with first.reading():
             if first.get("step") is not None and previous >= (previous := _number(first, "step")):
                 raise first.error("its step is out of order, or has a second screenshot", "Sort the rows by step")
-            seen = (str(first.need("instruction")), read_screen(first.need("image"), folder))
-        state = steps[-1].state.after(steps[-1].chosen, *seen) if steps else State(*seen)
+            state = next_state(steps, str(first.need("instruction")), read_screen(first.need("image"), folder))
         labels = [_label(row, state, source) for row in (first, *others)]
         ran = [label for row, label in zip((first, *others), labels, strict=True) if _is_executed(row)]
         steps.append(LabelledStep(state, (ran or labels)[0].candidate, tuple(labels)))

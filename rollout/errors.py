@@ -10,8 +10,23 @@ class InputError(Exception):
     """Bad input or a missing prerequisite. The message names the place, the cause and the fix."""
 
 
+class SettingError(InputError):
+    """Takes the key to blame and the problem. A caller that knows the setting by another key can name that one."""
+
+    def __str__(self) -> str:
+        return ": ".join(self.args)
+
+
 class DeviceFault(Exception):
     """The device failed. The policy is not to blame, so the episode has no outcome."""
+
+
+class ModelFault(DeviceFault):
+    """A judge, a grounder or the simulated user failed during an episode, which therefore has no outcome."""
+
+
+class JudgeError(Exception):
+    """A PRM or judge could not give a verdict. What it was asked goes unscored: 0 would mean a bad action."""
 
 
 class Problems(list[str]):

@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from rollout.errors import DeviceFault, InputError, describe, refusal, suggest
+from rollout.errors import DeviceFault, InputError, SettingError, describe, refusal, suggest
 from rollout.seeds import derive_seed
 
 
@@ -50,16 +50,18 @@ def resolve_plugin(key: str, name: str, built_in: Mapping[str, str]) -> tuple[st
     """The file or module, and the name in it. Nothing is imported."""
     source, _, attribute = built_in.get(name.lower(), name).rpartition(":")
     if not source:
-        raise InputError(
-            f'{key}: "{name}" is not built in. {suggest(name, built_in) + " " if built_in else ""}'
-            "Name your own as path/to/file.py:Class or package.module:Class."
+        raise SettingError(
+            key,
+            f'"{name}" is not built in. {suggest(name, built_in) + " " if built_in else ""}'
+            "Name your own as path/to/file.py:Class or package.module:Class.",
         )
     if source.endswith(".py") and not os.path.isfile(source):
-        raise InputError(f"{key}: there is no file {source}. A path is relative to the file that holds it.")
+        raise SettingError(key, f"there is no file {source}. A path is relative to the file that holds it.")
     if source == "__main__" and not hasattr(sys.modules[source], attribute):
-        raise InputError(
-            f"{key}: {attribute} is from the script or notebook that started the run, and this is another process. "
-            f"Use it from there, or put it in a file and name it as file.py:{attribute}."
+        raise SettingError(
+            key,
+            f"{attribute} is from the script or notebook that started the run, and this is another process. "
+            f"Use it from there, or put it in a file and name it as file.py:{attribute}.",
         )
     return source, attribute
 
@@ -70,10 +72,10 @@ def find_plugin(key: str, name: str, built_in: Mapping[str, str]) -> Any:
     try:
         module = _import_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
     except Exception as error:
-        raise InputError(f"{key}: cannot import {source}: {locate(error)}. Fix or install it.") from error
+        raise SettingError(key, f"cannot import {source}: {locate(error)}. Fix or install it.") from error
     if not callable(getattr(module, attribute, None)):
         classes = [key for key, value in vars(module).items() if callable(value)]
-        raise InputError(f'{key}: {source} has no class or function "{attribute}". {suggest(attribute, classes)}')
+        raise SettingError(key, f'{source} has no class or function "{attribute}". {suggest(attribute, classes)}')
     return getattr(module, attribute)
 
 

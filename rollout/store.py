@@ -1,13 +1,11 @@
 """Episodes on disk: one JSON Lines file per batch, and each distinct screenshot once as a PNG."""
 
 import json
-import os
 import re
 import shutil
 import threading
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,8 +14,9 @@ from pydantic import FiniteFloat, TypeAdapter
 
 from rollout.actions import action_from_json, action_to_json
 from rollout.elements import elements_from_json, elements_to_json
-from rollout.types import Candidate, Episode, Outcome, Screen, State, Step, Task
-from rollout.versions import check_version, reading
+from rollout.io.files import replacing, write_text
+from rollout.io.versions import check_version, reading
+from rollout.types import Candidate, Episode, Outcome, Screen, State, Step, Task, next_state
 
 EPISODE_VERSION = 2  # version 1 lacks elements, step rewards, info and the last screen
 DIGEST = re.compile(r"[0-9a-f]{32}")
@@ -26,22 +25,6 @@ _OUTCOME = TypeAdapter(Outcome)
 _REWARD, _INFO = TypeAdapter(FiniteFloat), TypeAdapter(dict[str, Any])
 _WRITING = threading.Lock()  # episodes that end together may share a screenshot
 _WRITER = f".{uuid.uuid4().hex[:8]}"  # and so may those of two ranks
-
-
-@contextmanager
-def replacing(path: Path, writer: str = "") -> Iterator[Path]:
-    """Yields a path to write. It takes the place of `path` once whole, so a kill leaves the old or the new."""
-    partial = path.with_name(f".{path.name}{writer}.partial")
-    try:
-        yield partial
-        os.replace(partial, path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as partial:
-        partial.write_text(text, encoding="utf-8")
 
 
 class EpisodeStore:
@@ -119,7 +102,7 @@ class EpisodeStore:
         outcome = record["outcome"] and _OUTCOME.validate_python(record["outcome"])
         return Episode(
             *(Task(**record["task"]), tuple(steps), record["end"], outcome, record["fault"]),
-            *(tuple(record.get("refusals", ())), record.get("device", ""), record.get("seconds", {})),
+            *(tuple(record["refusals"]), record["device"], record["seconds"]),
             last_state=self._state(record["last"], batch, steps) if record.get("last") else None,
             info=_INFO.validate_python(record.get("info", {})),
         )
@@ -128,10 +111,7 @@ class EpisodeStore:
         if not DIGEST.fullmatch(record["screen"]):  # a run may be a stranger's, so it names no paths
             raise ValueError(f"{record['screen']!r:.40} names no screenshot")
         screen = Screen(record["screen"], tuple(record["size"]), self._screens(batch) / f"{record['screen']}.png")
-        elements = elements_from_json(record.get("elements", ()))
-        if not before:
-            return State(record["instruction"], screen, elements=elements)
-        return before[-1].state.after(before[-1].chosen, record["instruction"], screen, elements)
+        return next_state(before, record["instruction"], screen, elements_from_json(record.get("elements", ())))
 
 
 def _states(episode: Episode) -> list[State]:
@@ -144,7 +124,7 @@ def _state_to_json(state: State) -> dict[str, Any]:
 
 
 def _candidate(record: dict[str, Any]) -> Candidate:
-    action, grounded = (record.get(key) and action_from_json(record[key]) for key in ("action", "grounded"))
+    action, grounded = (record[key] and action_from_json(record[key]) for key in ("action", "grounded"))
     return Candidate(
         record["text"], action, tuple(record["tokens"]), tuple(record["log_probs"]), record["policy_version"], grounded
     )

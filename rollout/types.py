@@ -13,7 +13,9 @@ from PIL import Image
 from rollout.actions import Action, AskUser, Intent, device_calls
 from rollout.elements import Box as Box
 from rollout.elements import Element
-from rollout.png import encode_png
+from rollout.io.png import encode_png
+
+Metrics = dict[str, float]
 
 _MAX_PLAIN_PIXELS = 2**16
 _STRIP = 32  # rows
@@ -148,6 +150,11 @@ class Group:
 
 
 @dataclass(frozen=True)
+class LabelledGroup(Group):
+    labels: tuple[float, ...]  # one per candidate, from 0, a bad action, to 1
+
+
+@dataclass(frozen=True)
 class Step(Group):
     executed: int = 0  # index of the candidate that the device ran
     reward: float = 0.0  # what the device gave for it. 0 if the reply never reached the device
@@ -170,6 +177,7 @@ class Episode:
     seconds: dict[str, float] = field(default_factory=dict, compare=False)  # by phase, such as "reset"
     last_state: State | None = field(default=None, compare=False)  # after the last action
     info: Mapping[str, Any] = field(default_factory=dict, compare=False)  # what the device said at the reset
+    model_fault: bool = field(default=False, compare=False)  # the fault was a ModelFault. It is not stored
 
     @property
     def success(self) -> bool:
@@ -192,6 +200,13 @@ class Transition:
     state: State
     candidate: Candidate
     after: State | None  # None for the last step of an episode that was stored without it
+
+
+def next_state(steps: Sequence[Any], instruction: str, screen: Screen, elements: Iterable[Element] = ()) -> State:
+    """What follows these steps, which each have a `state` and a `chosen`. After none, it is an episode's first."""
+    if not steps:
+        return State(instruction, screen, elements=tuple(elements))
+    return steps[-1].state.after(steps[-1].chosen, instruction, screen, elements)
 
 
 def transitions_of(episodes: Iterable[Episode]) -> list[Transition]:

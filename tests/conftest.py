@@ -7,10 +7,9 @@ from hypothesis import settings
 from stand_ins.adbd import adb_server
 from stand_ins.chat import chat_server
 
-from coach.agent import build_agent
-from coach.recipe import load_recipe
-from coach.starting import place_model
-from prm.llm.meter import METER
+from coach.agent.building import build_agent
+from coach.recipe.loading import load_recipe
+from coach.storage.starting import place_model
 from rollout.devices.phone import Phone
 from rollout.model.source import UNTRAINED
 
@@ -66,7 +65,5 @@ def chat(tmp_path, monkeypatch):
     """A judge's server, with an empty cache and no key or cap."""
     monkeypatch.setenv("COACH_JUDGE_CACHE", str(tmp_path / "judge-cache"))
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    METER.reset()
     with chat_server() as server:
         yield server
-    METER.reset()

@@ -1,16 +1,23 @@
 import json
+import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from coach.launch import train_run
-from coach.recipe import load_recipe
+import pytest
+
+from coach.recipe.loading import load_recipe
+from coach.training.launch import train_run
 from rollout import Candidate, Screen, State, Task
+from rollout.devices.chromium import BROWSERS
 from rollout.devices.phone import Phone
 from rollout.pool import Job, Limits, Pool
 
-LIGHT = str(Path(__file__).with_name("light-phone.yaml"))
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
+LIGHT = str(TESTS / "light-phone.yaml")
+needs_chromium = pytest.mark.skipif(not any(map(shutil.which, BROWSERS)), reason="Chromium is not on PATH")
 QUICK = (
     "budget.iterations=2",
     "collection.episodes=4",
@@ -52,7 +59,7 @@ def solving(turns):
 
 
 def benchmark(name, *arguments):
-    script = Path(__file__).parents[1] / "benchmarks" / f"{name}.py"
+    script = ROOT / "benchmarks" / f"{name}.py"
     printed = subprocess.check_output([sys.executable, script, *map(str, arguments)], text=True, timeout=600)
     return json.loads(printed.splitlines()[-1])
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from PIL import Image
 
-from rollout.png import encode_png
+from rollout.io.png import encode_png
 
 MB = 2**20
 TRAIN, STUDY = "-m coach.train in.yaml", "-m coach.study in.yaml"

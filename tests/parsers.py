@@ -14,10 +14,9 @@ from PIL import Image
 from stand_ins import androidcontrol
 from stand_ins.android import NOTES, Android
 
-from coach.recipe import SHIPPED, dump_recipe, load_recipe
+from coach.recipe.loading import SHIPPED, dump_recipe, load_recipe
 from coach.studies.plan import plan_study
 from prm import JudgeError
-from prm.llm.replies import read_completion, read_verdict
 from prm.tables import read_table
 from rollout import AskUser, Back, Candidate, Finish, InputError, Key, LongPress, Screen, State, Swipe, Tap, Type, Wait
 from rollout.actions import OpenApp, action_from_json, action_to_json
@@ -28,7 +27,8 @@ from rollout.devices.android.nodes import read_nodes
 from rollout.devices.android.taskfile import fill, fill_command, read_tasks
 from rollout.elements import Element, elements_from_json, elements_to_json
 from rollout.formats import load_format
-from rollout.worker.server import MALFORMED, Request
+from rollout.llm.replies import read_completion, read_verdict
+from rollout.worker.server import MALFORMED, WorkerRequest
 from rollout.worker.wire import METHODS
 
 TESTS = Path(__file__).parent
@@ -216,7 +216,7 @@ def judgement_samples(folder):
 
 
 def request(data, folder):
-    argument = Request.model_validate_json(data).argument
+    argument = WorkerRequest.model_validate_json(data).argument
     codec = METHODS["reset" if b"template" in data else "step"][0]
     assert codec.load(json.loads(json.dumps(codec.dump(loaded := codec.load(argument))))) == loaded
 

@@ -5,16 +5,17 @@ import importlib
 import inspect
 from typing import Literal, get_args, get_origin
 
+from coach.algorithms.registry import ALGORITHMS, CUSTOM, RecipeSchema
 from coach.cli import build_parsers
-from coach.comparison.options import Options as CompareOptions
+from coach.config.comparison import ComparisonOptions
+from coach.config.fields import Section
 from coach.grounding.routing import BUILT_IN as GROUNDERS
-from coach.recipe import SHIPPED
-from coach.schema import ALGORITHM_SECTIONS, Recipe, Section
+from coach.recipe.loading import SHIPPED, TINY_MODELS
 from coach.studies import resources, studyfile
-from prm.llm.endpoint import Options as JudgeOptions
 from prm.plugins import BUILT_IN as PRMS
 from rollout import devices, formats
 from rollout.devices.android import handset, taskfile
+from rollout.llm.endpoint import EndpointOptions
 from rollout.model import source
 from rollout.plugins import find_plugin
 from rollout.worker.__main__ import build_parser
@@ -72,10 +73,11 @@ def keys(prefix, model):
 
 
 def settings():
-    yield from keys("recipe ", Recipe)
-    for name, section in ALGORITHM_SECTIONS.items():
-        yield from keys(f"recipe {name} algorithm.", section)
-    yield from (f"recipe extends={path.stem}" for path in SHIPPED.glob("*.yaml"))
+    yield from keys("recipe ", RecipeSchema)
+    for name, entry in ALGORITHMS.items():
+        yield from keys(f"recipe {name} algorithm.", entry.config)
+        yield from [f"recipe {name} algorithm.name={name}"] * (name != CUSTOM)
+    yield from (f"recipe extends={path.stem}" for path in (*SHIPPED.glob("*.yaml"), *TINY_MODELS.glob("*.yaml")))
     yield from (f"recipe model.name={name}" for name in (*source.SHIPPED, *source.UNTRAINED))
     yield from (f"recipe prm.name={name}" for name in PRMS)
     for section, built_in in (("device", devices.BUILT_IN), ("format", formats.BUILT_IN), ("grounder", GROUNDERS)):
@@ -83,13 +85,13 @@ def settings():
             yield f"recipe {section}.name={name}"
             taken = inspect.signature(find_plugin("", name, built_in)).parameters.values()
             yield from (f"recipe {name} {section}.args.{each.name}" for each in taken if each.kind != each.VAR_KEYWORD)
-    yield from keys("recipe adb device.args.", handset.Options)
-    yield from keys("recipe llm args.", JudgeOptions)
+    yield from keys("recipe adb device.args.", handset.HandsetOptions)
+    yield from keys("recipe llm args.", EndpointOptions)
     for prefix, model in (("", taskfile.TaskFile), ("tasks.", taskfile.TaskEntry), ("tasks.check.", taskfile.Check)):
         yield from keys(f"task file {prefix}", model)
     yield from (f"study {key}" for key in studyfile.STUDY_KEYS)
     yield from (f"study {section}.{kind}" for section in ("resources", "per_run") for kind in resources.KINDS)
-    yield from keys("study compare.", CompareOptions)
+    yield from keys("study compare.", ComparisonOptions)
     yield from (f"worker {each.canonical}" for each in build_app(None, "").router.resources())
     yield from (f"worker method {name}" for name in METHODS)
 

@@ -19,7 +19,7 @@ from stand_ins.adbd import free_port
 from stand_ins.chat import verdict
 
 from coach.cli import build_parsers
-from coach.recipe import load_recipe
+from coach.recipe.loading import load_recipe
 from coach.studies.plan import plan_study
 from coach.studies.studyfile import find_study
 from prm.tables import read_table
@@ -71,7 +71,7 @@ def installed(tmp_path_factory):
         for name in ("PYTHONPATH", "HF_HUB_OFFLINE"):
             patch.setenv(name, env[name])
         patch.chdir(folder)
-        (folder / "where.py").write_text("import coach.launch\nprint(coach.launch.__file__)")
+        (folder / "where.py").write_text("import coach.training.launch\nprint(coach.training.launch.__file__)")
         assert forking.run(["where.py"], folder, folder / "log", env)[1].startswith(str(folder / "site"))
     assert subprocess.run(["coach", "--help"], env=env, cwd=folder, capture_output=True).returncode == 0
     return env

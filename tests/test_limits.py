@@ -7,8 +7,8 @@ from oversized import CASES
 from stand_ins.flooding import FLOODS, endless_server
 
 from coach.cli import build_parsers, main
+from coach.config.cluster import SGLangConfig
 from coach.sglang import client
-from coach.sglang.options import SGLang
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -29,7 +29,7 @@ def test_a_reply_or_request_past_a_limit_is_refused_by_that_limit(name):
 def test_an_endless_reply_from_sglang_is_refused():
     with (
         endless_server() as url,
-        closing(client.Client(url, client.Keys(), SGLang())) as own,
+        closing(client.Client(url, client.Keys(), SGLangConfig())) as own,
         pytest.raises(client.Refused, match="limit of 256 MB"),
     ):
         own.generate({})

@@ -1,15 +1,27 @@
-"""What an algorithm must provide."""
+"""What every algorithm is given, and what it gives back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
 
+import torch
 from torch import Tensor
 
-from coach.engine import Metrics
-from coach.scores import StepScores
+from coach.agent.agent import Agent
+from coach.algorithms.actor import update_actor
+from coach.algorithms.candidates import Replay
+from coach.algorithms.registry import algorithm_kind, locate_algorithm
+from coach.algorithms.scores import StepScores
+from coach.config.schema import AlgorithmConfig, Recipe
+from critic.update import Critic
+from prm.scoring import RewardSource
+from rollout.model.policy import Policy
+from rollout.plugins import find_plugin
 from rollout.pool import Turn
-from rollout.types import Candidate, Episode
+from rollout.seeds import derive_seed
+from rollout.types import Candidate, Group, Metrics
+
+Config = TypeVar("Config", bound=AlgorithmConfig)
 
 
 @dataclass(frozen=True)
@@ -19,13 +31,71 @@ class Update:
     fresh_candidates: int = 0  # how many were sampled outside collection
 
 
-class Algorithm(Protocol):
+@dataclass
+class Algorithm(Generic[Config]):
+    """Subclasses write `update`. This one plays episodes and learns nothing."""
+
+    config: Config
+    recipe: Recipe
+    agent: Agent
+    reference: Policy | None = None  # of the KL penalty
+    rewards: RewardSource | None = None
+    replay: Replay | None = None
+    memory: dict[str, Any] = field(default_factory=dict)  # checkpoints keep it
+
+    @classmethod
+    def check(cls, config: Config) -> None:
+        """Raises InputError, before anything is written, if it could not run."""
+
     def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
         """Candidates for each waiting screen. The first is executed."""
+        return self.sample(turns, self.config.needs.candidates)
 
-    def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
-        """Learns from the iteration's episodes, none of which is faulted."""
+    def update(self, batch: Any, iteration: int) -> Update:
+        """Learns from the iteration's episodes, none of which is faulted, or from the offline data that it needs."""
+        return Update({})
+
+    @property
+    def prm(self) -> RewardSource | None:
+        """If it scores candidates."""
+        return self.rewards if self.rewards and self.rewards.scores else None
+
+    @property
+    def reviewer(self) -> RewardSource | None:
+        """If the PRM reviews executed steps."""
+        return self.rewards if self.rewards and self.rewards.reviews else None
+
+    @property
+    def critic(self) -> Critic:
+        return self.agent.critic(self.recipe.critic.value_clip)
+
+    def seed(self, iteration: int) -> int:
+        return derive_seed(self.recipe.seed, iteration)
+
+    def warms_up(self, iteration: int) -> bool:
+        """Whether only the critic learns."""
+        return "critic" in self.agent.learners and iteration <= self.recipe.critic.warmup
+
+    def sample(self, turns: Sequence[Turn], n: int) -> list[tuple[Candidate, ...]]:
+        return self.agent.sampling.published.sample([turn.state for turn in turns], n, [turn.seed for turn in turns])
+
+    def update_actor(self, groups: Sequence[Group], advantages: Tensor, seed: int, mirror_step: float = 0) -> Metrics:
+        return update_actor(self.agent, self.reference, groups, advantages, self.recipe, seed, mirror_step)
+
+
+def build_algorithm(recipe: Recipe, agent: Agent, *parts: Any) -> Algorithm:
+    """`parts` are an Algorithm's further fields, from `reference` on."""
+    return algorithm_class(recipe.algorithm)(recipe.algorithm, recipe, agent, *parts)
+
+
+def algorithm_class(config: AlgorithmConfig) -> type[Algorithm]:
+    return find_plugin("algorithm.name", locate_algorithm(str(algorithm_kind(config))), {})
 
 
 def prm_metrics(rewards: Tensor) -> Metrics:
     return {"prm/mean": float(rewards.nanmean()), "prm/unscored": int(rewards.isnan().sum())}
+
+
+def valid_replies(groups: Sequence[Group]) -> Tensor:
+    """-> [B, N]."""
+    return torch.tensor([[candidate.action is not None for candidate in group.candidates] for group in groups])

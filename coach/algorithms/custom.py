@@ -4,27 +4,22 @@ import inspect
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from coach.agent import Agent
-from coach.algorithms.base import Update
-from coach.algorithms.drawing import Drawing
-from coach.algorithms.returns import realised_returns
-from coach.cluster.sharing import SharedRewards
-from coach.engine import Metrics
-from coach.ranks import REPORTED
-from coach.schema import Custom, Recipe
-from coach.scores import StepScores, score_step
-from coach.updates import update_actor, update_critic
+from coach.algorithms.base import Algorithm, Update, valid_replies
+from coach.algorithms.candidates import Drawing
+from coach.algorithms.config import CustomConfig
+from coach.algorithms.scores import StepScores, score_step
+from coach.distributed.ranks import REPORTED
+from critic.targets import realised_returns
 from rollout.errors import InputError
-from rollout.model.policy import Policy
 from rollout.plugins import find_plugin, locate
-from rollout.pool import Turn
 from rollout.seeds import derive_seed
-from rollout.types import Candidate, Episode, Group, State, steps_of
+from rollout.types import Candidate, Episode, Group, Metrics, State, steps_of, transitions_of
 
 PREFIX = "algorithm/"  # of the function's own metrics, so that none takes the place of a counter
 
@@ -36,17 +31,9 @@ class Toolkit:
     seed: int
     memory: dict[str, Any]  # lasts through iterations and resumes, so it holds only what JSON can
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        agent: Agent,
-        reference: Policy | None,
-        prm: SharedRewards | None,
-        memory: dict[str, Any],
-        iteration: int,
-    ) -> None:
-        self.iteration, self.seed, self.memory = iteration, derive_seed(recipe.seed, iteration), memory
-        self._recipe, self._agent, self._reference, self._prm = recipe, agent, reference, prm
+    def __init__(self, algorithm: Algorithm, iteration: int) -> None:
+        self.iteration, self.seed, self.memory = iteration, algorithm.seed(iteration), algorithm.memory
+        self._algorithm, self._agent, self._prm = algorithm, algorithm.agent, algorithm.rewards
         self._update, self._calls, self._fresh = Metrics(), 0, 0
         self._known: dict[tuple[str, State, tuple[Candidate, ...]], list[float]] = {}
         self._trained: dict[State, StepScores] = {}
@@ -75,8 +62,7 @@ class Toolkit:
         """The PRM's verdict on each of the episodes' S steps, from the screen that followed, or NaN. [S]."""
         if not (self._prm and self._prm.reviews):
             raise InputError("prm.name: the algorithm asks for reviews. Name a PRM that has review().")
-        with self._agent.stopwatch.phase("scoring"):
-            return torch.tensor(self._prm.review(episodes))
+        return torch.tensor(self._prm.review(transitions_of(episodes)))
 
     def returns(self, episodes: Sequence[Episode], gamma: float = 0.95) -> Tensor:
         """For each of the episodes' S steps, the discounted step rewards and outcome from there on. [S]."""
@@ -86,33 +72,30 @@ class Toolkit:
 
     def update_critic(self, groups: Sequence[Group], targets: Tensor) -> None:
         """Fits Q to the targets, [B, N]. A group with a NaN among them is left out."""
-        targets, agent = _one_each(groups, targets, "targets"), self._agent
+        targets = _one_each(groups, targets, "targets")
         if groups:
-            old_q, clip = self.q(groups), self._recipe.critic.value_clip
-            learner, critic = agent.learners["critic"], agent.scorers["critic"]
-            self._update |= update_critic(learner, critic, groups, targets, old_q, clip, self._next_seed())
+            old_q = self.q(groups)
+            self._update |= self._algorithm.critic.fit(groups, targets, old_q, self._next_seed())
 
     def update_actor(self, groups: Sequence[Group], advantages: Tensor) -> None:
         """PPO's clipped update, as the recipe's `actor` says. It does nothing while the critic warms up. [B, N]."""
         advantages = _one_each(groups, advantages, "advantages")
         if not advantages.isfinite().all():
             raise ValueError("an advantage is not finite; a reward is NaN where the PRM failed")
-        if not groups or ("critic" in self._agent.learners and self.iteration <= self._recipe.critic.warmup):
+        if not groups or self._algorithm.warms_up(self.iteration):
             return
-        valid = torch.tensor([[candidate.action is not None for candidate in group.candidates] for group in groups])
-        advantages = torch.where(valid, advantages, advantages.clamp(max=0))
+        advantages = torch.where(valid_replies(groups), advantages, advantages.clamp(max=0))
         for group, own in zip(groups, advantages.tolist(), strict=True):
             numbers = [
                 self._known.get((kind, group.state, group.candidates), [math.nan] * len(own)) for kind in ("q", "prm")
             ]
             self._trained.setdefault(group.state, score_step(group.candidates, numbers[0], numbers[1], own))
         self._update["actor/advantage"] = float(advantages.abs().mean())
-        self._update |= update_actor(self._agent, self._reference, groups, advantages, self._recipe, self._next_seed())
+        self._update |= self._algorithm.update_actor(groups, advantages, self._next_seed())
 
     def _score(self, kind: str, groups: Sequence[Group], work: Callable[[], list[list[float]]]) -> Tensor:
         shape = _shape(groups)
-        with self._agent.stopwatch.phase("scoring"):
-            values = work() if groups else []
+        values = work() if groups else []
         self._known |= {(kind, group.state, group.candidates): own for group, own in zip(groups, values, strict=True)}
         return torch.tensor(values).view(shape)
 
@@ -125,27 +108,19 @@ class Toolkit:
         return derive_seed(self.seed, self._calls)
 
 
-class CustomAlgorithm:
-    def __init__(
-        self,
-        recipe: Recipe,
-        options: Custom,
-        agent: Agent,
-        reference: Policy | None,
-        prm: SharedRewards | None,
-        memory: dict[str, Any],
-    ) -> None:
-        self.recipe, self.options, self.agent, self.prm, self.memory = recipe, options, agent, prm, memory
-        self.function, self.reference = load_algorithm(options), reference
+@dataclass
+class CustomAlgorithm(Algorithm[CustomConfig]):
+    @classmethod
+    def check(cls, config: CustomConfig) -> None:
+        load_function(config)
 
-    def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
-        states, seeds = [turn.state for turn in turns], [turn.seed for turn in turns]
-        return self.agent.sampler.sample(states, self.options.candidates, seeds)
+    def __post_init__(self) -> None:
+        self.function = load_function(self.config)  # now, so that a later edit of its file changes no run under way
 
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
-        toolkit = Toolkit(self.recipe, self.agent, self.reference, self.prm, self.memory, iteration)
+        toolkit = Toolkit(self, iteration)
         try:
-            own = self.function(episodes, toolkit, **self.options.args)
+            own = self.function(episodes, toolkit, **self.config.args)
         except REPORTED:
             raise
         except Exception as error:
@@ -170,16 +145,16 @@ class CustomAlgorithm:
             raise self._failure(f"gave {own!r:.80}; return a dict of numbers, or nothing") from error
 
     def _failure(self, what: str) -> InputError:
-        name = self.options.name.rpartition(":")[2]
+        name = self.config.name.rpartition(":")[2]
         return InputError(f"algorithm.name: {name} {what}. Correct it, and run the same command again.")
 
 
-def load_algorithm(options: Custom) -> Callable[..., Any]:
-    function = find_plugin("algorithm.name", options.name, {})
+def load_function(config: CustomConfig) -> Callable[..., Any]:
+    function = find_plugin("algorithm.name", config.name, {})
     if not inspect.isfunction(function):
-        raise InputError(f"algorithm.name: {options.name} is no function. Write one of (episodes, toolkit).")
+        raise InputError(f"algorithm.name: {config.name} is no function. Write one of (episodes, toolkit).")
     try:
-        inspect.signature(function).bind(None, None, **options.args)
+        inspect.signature(function).bind(None, None, **config.args)
     except TypeError as error:
         takes = ", ".join(inspect.signature(function).parameters)
         raise InputError(

@@ -2,37 +2,34 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 
 import torch
 from torch import Tensor
 
-from coach.agent import Agent
-from coach.algorithms.base import Update
-from coach.engine import Metrics
-from coach.schema import SFT, Recipe
+from coach.algorithms.base import Algorithm, Update
+from coach.algorithms.config import SFTConfig
 from rollout.actions import Tap
 from rollout.devices.base import Caption, Move
 from rollout.errors import InputError
 from rollout.model.families.base import Features
 from rollout.model.packing import Tokens
 from rollout.pool import Turn
-from rollout.seeds import derive_seed
-from rollout.types import Candidate, Episode, State
+from rollout.types import Candidate, Episode, Metrics, State
 
 
 @dataclass(frozen=True)
-class Target:
+class SFTTarget:
     tokens: Tokens
     weight: float
     given: int = 0  # leading tokens that are shown, not taught
 
 
 @dataclass(frozen=True)
-class Demonstration:
+class SFTItem:
     state: State
-    targets: tuple[Target, ...]
+    targets: tuple[SFTTarget, ...]
     captions: tuple[Caption, ...]
 
     @property
@@ -40,47 +37,47 @@ class Demonstration:
         return sum(len(target.tokens) for target in self.targets)
 
 
-class Imitation:
-    def __init__(self, recipe: Recipe, options: SFT, agent: Agent) -> None:
-        self.seed, self.options = recipe.seed, options
-        self.policy, self.backbone, self.learner = agent.policy, agent.backbone, agent.learners["actor"]
-        self.demonstrations: list[Demonstration] = []
+@dataclass
+class SFT(Algorithm[SFTConfig]):
+    demonstrations: list[SFTItem] = field(default_factory=list)  # of the iteration under way
 
     def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
         return [(self._demonstrate(turn),) for turn in turns]
 
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
-        demonstrations = [shown for own in self.learner.ranks.gather(self.demonstrations) for shown in own]
+        demonstrations = [shown for own in self.agent.ranks.gather(self.demonstrations) for shown in own]
         self.demonstrations = []
-        return Update(self.learner.fit(demonstrations, self._loss, derive_seed(self.seed, iteration)))
+        return Update(self.agent.learners["actor"].fit(demonstrations, self._loss, self.seed(iteration)))
 
     def _demonstrate(self, turn: Turn) -> Candidate:
         """Records what the screen teaches, and returns the move to play. A slip is played but never taught."""
         rng, state = Random(turn.seed), turn.state
-        lesson = turn.ask(lambda device: device.lesson(self.options.guess))
+        lesson = turn.ask(lambda device: device.lesson(self.config.guess))
         targets = [
-            Target(self._tokens(move, state), n / len(lesson.moves)) for move, n in Counter(lesson.moves).items()
+            SFTTarget(self._tokens(move, state), n / len(lesson.moves)) for move, n in Counter(lesson.moves).items()
         ]
         others = [drill for drill in lesson.drills if drill.thought not in {move.thought for move in lesson.moves}]
-        for drill in rng.sample(others, min(self.options.drills, len(others))):
-            given = len(self.backbone.tokenise(drill.thought))
-            targets.append(Target(self._tokens(drill, state), 1 / self.options.drills, given))
-        self.demonstrations.append(Demonstration(state, tuple(targets), lesson.captions))
-        move = rng.choice(others if others and rng.random() < self.options.slips else lesson.moves)
-        return self.backbone.write_reply(move, state)
+        for drill in rng.sample(others, min(self.config.drills, len(others))):
+            given = len(self.agent.backbone.tokenise(drill.thought))
+            targets.append(SFTTarget(self._tokens(drill, state), 1 / self.config.drills, given))
+        self.demonstrations.append(SFTItem(state, tuple(targets), lesson.captions))
+        move = rng.choice(others if others and rng.random() < self.config.slips else lesson.moves)
+        return self.agent.backbone.write_reply(move, state)
 
     def _tokens(self, move: Move, state: State) -> Tokens:
         try:
-            reply = self.backbone.write_reply(move, state)
+            reply = self.agent.backbone.write_reply(move, state)
         except ValueError as error:
             raise InputError(f"format.name: cannot say a demonstration's step: {error}. Use another format.") from error
-        self.backbone.check_spelling(reply, state)
+        self.agent.backbone.check_spelling(reply, state)
         return reply.tokens
 
-    def _loss(self, batch: Sequence[Demonstration]) -> tuple[Tensor, Metrics]:
-        features = self.backbone.features([shown.state.screen for shown in batch if self.options.caption_weight])
-        prompts = self.backbone.prompts([shown.state for shown in batch], features)
-        log_probs = self.policy(prompts, [[target.tokens for target in shown.targets] for shown in batch]).log_probs
+    def _loss(self, batch: Sequence[SFTItem]) -> tuple[Tensor, Metrics]:
+        features = self.agent.backbone.features([shown.state.screen for shown in batch if self.config.caption_weight])
+        prompts = self.agent.backbone.prompts([shown.state for shown in batch], features)
+        log_probs = self.agent.policy(
+            prompts, [[target.tokens for target in shown.targets] for shown in batch]
+        ).log_probs
         targets = [target for shown in batch for target in shown.targets]
         given, weight = (
             log_probs.new_tensor([getattr(t, name) for t in targets])[:, None] for name in ("given", "weight")
@@ -88,12 +85,12 @@ class Imitation:
         taught = torch.arange(log_probs.shape[1], device=log_probs.device) >= given
         losses = -(log_probs * taught * weight)
         loss, metrics = losses.sum(), {"drill_loss": (losses * (given > 0)).sum().item()}
-        if self.options.caption_weight:
+        if self.config.caption_weight:
             captions = self._caption_loss(batch, features)
-            loss, metrics["caption_loss"] = loss + self.options.caption_weight * captions, captions.item()
+            loss, metrics["caption_loss"] = loss + self.config.caption_weight * captions, captions.item()
         return loss, metrics
 
-    def _caption_loss(self, batch: Sequence[Demonstration], features: dict[str, Features]) -> Tensor:
+    def _caption_loss(self, batch: Sequence[SFTItem], features: dict[str, Features]) -> Tensor:
         """Each captioned image token must predict the tokens of the reply that taps it: its word and its place.
 
         From random weights, this is what lets the language model find a word on the screen in minutes.
@@ -109,7 +106,7 @@ class Imitation:
             )
             replies += [self._tokens(Move(c.word, Tap(c.x, c.y)), shown.state)[:-1] for c in shown.captions]
             weights += [1 / len(shown.captions) for _ in shown.captions]
-        log_probs = self.policy.network.logits(torch.cat(cells)).log_softmax(dim=1)
+        log_probs = self.agent.policy.network.logits(torch.cat(cells)).log_softmax(dim=1)
         owners = [index for index, reply in enumerate(replies) for _ in reply]
         shares = log_probs.new_tensor([weights[index] / len(replies[index]) for index in owners])
         return -(log_probs[owners, [token for reply in replies for token in reply]] * shares).sum()

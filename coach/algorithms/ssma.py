@@ -1,149 +1,148 @@
-"""SSMA: N candidates per screen, one executed, all of them learnt from."""
+"""SSMA: N candidates per screen, one executed, all of them learnt from. Shapes: B screens, N candidates."""
 
 import math
 from collections.abc import Sequence
-from random import Random
-from statistics import fmean
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from coach.agent import Agent
-from coach.algorithms.base import Update, prm_metrics
-from coach.algorithms.drawing import Drawing
-from coach.algorithms.hindsight import objections_to
-from coach.algorithms.neighbourhood import Neighbourhood, Neighbours
-from coach.algorithms.qfit import QFit
-from coach.algorithms.returns import has_step_rewards, return_range
-from coach.cluster.sharing import SharedRewards
-from coach.engine import Metrics
-from coach.objectives import add_residuals, candidate_scores, centre, leave_one_out, rank_invalid_last, scale_to_unit
-from coach.replay import Replay
-from coach.schema import SSMA, Recipe
-from coach.scores import score_step
-from coach.trust import Trust
-from coach.updates import update_actor
-from critic.diagnostics import spread_within
-from rollout.model.policy import Policy
+from coach.algorithms.base import Algorithm, Update, prm_metrics, valid_replies
+from coach.algorithms.candidates import Experience, Screens
+from coach.algorithms.config import SSMAConfig
+from coach.algorithms.objectives import (
+    add_residuals,
+    candidate_scores,
+    centre,
+    leave_one_out,
+    objections,
+    rank_invalid_last,
+    scale_to_unit,
+)
+from coach.algorithms.scores import score_step
+from critic.diagnostics import calibration_metrics, spread_metrics
+from critic.neighbours import Neighbourhood
+from critic.targets import has_step_rewards, paper_targets, realised_returns
+from critic.update import executed
+from prm.scoring import RewardSource
+from prm.trust import Trust
 from rollout.pool import Turn
 from rollout.seeds import derive_seed
-from rollout.types import Candidate, Episode, Group, steps_of
+from rollout.types import Candidate, Episode, Group, Metrics, steps_of, transitions_of
 
 
-class SingleStateMultipleActions:
-    def __init__(
-        self,
-        recipe: Recipe,
-        options: SSMA,
-        agent: Agent,
-        reference: Policy | None,
-        prm: SharedRewards | None,
-        replay: Replay,
-    ) -> None:
-        self.recipe, self.options, self.agent, self.replay = recipe, options, agent, replay
-        self.reviewer = prm if prm and prm.reviews and options.prm_weight else None
-        prm = prm if prm and prm.scores else None
-        self.prm = prm if options.prm_weight else None
-        self.critic = agent.scorers.get("critic")
-        self.fit_critic = QFit(options, recipe.critic.value_clip, agent, prm) if self.critic else None
-        self.trust = Trust(self.prm) if self.prm and self.critic and options.prm_trust else None
-        self.neighbourhood = Neighbourhood(agent) if options.neighbours else None
-        self.reference, self.timed = reference, agent.stopwatch.phase
-
+class SSMA(Algorithm[SSMAConfig]):
     def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
-        n = 1 if self.options.resample or self.options.settled else self.options.candidates
-        return self.agent.sampler.sample([turn.state for turn in turns], n, [turn.seed for turn in turns])
+        return self.sample(turns, 1 if self.config.resample or self.config.settled else self.config.candidates)
 
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
-        options, seed = self.options, derive_seed(self.recipe.seed, iteration)
-        draw = Drawing(self.agent, options.candidates, options.settled)  # at no cost in device steps
-        replayed = self.replay.sample(options.replay, iteration, seed)
-        new = draw.afresh(steps_of(episodes), seed) if options.resample else draw.top_up(steps_of(episodes), seed)
-        known = [*episodes, *self.replay.recent(iteration)]
-        neighbours = Neighbours(self.neighbourhood, known, options.gamma)
-        groups = neighbours.beside([*new, *draw.afresh(steps_of(replayed), seed + 1)], [*episodes, *replayed])
-        span = return_range(known, options.gamma)
-
-        metrics, surprises = dict(neighbours.metrics), torch.zeros(len(groups))
-        if self.fit_critic:
-            fitted, executed = self.fit_critic(episodes, replayed, groups, span, seed)
-            metrics |= fitted
-            surprises[: len(new)] = options.residual_weight * centre(executed)
-            if iteration <= self.recipe.critic.warmup:
-                return Update(metrics, fresh_candidates=draw.count)
-        if self.trust:
-            with self.timed("scoring"):
-                metrics |= self.trust.review([*episodes, *replayed])
-
-        first = self._improve(groups, [*episodes, *replayed], span[0], seed, surprises)
-        for number in range(1, options.rounds):
+        seed, recent = self.seed(iteration), self.replay.recent(iteration) if self.replay else []
+        experience = Experience(episodes, recent, self.config, self.agent, self.neighbourhood)
+        screens, new = experience.first_round(seed), len(steps_of(episodes))  # collect
+        metrics, residuals = self.fit(screens, new, seed)  # fit
+        if self.warms_up(iteration):
+            return Update(experience.metrics | metrics, fresh_candidates=experience.draw.count)
+        metrics |= self.trust.review(screens.episodes) if self.trust else {}
+        first = self.improve(screens, residuals, seed)
+        for number in range(1, self.config.rounds):
             seed = derive_seed(seed, "round", number)
-            again = Random(seed).sample(known, len(episodes))
-            self._improve(neighbours.beside(draw.afresh(steps_of(again), seed), again), again, span[0], seed)
-        return Update(metrics | first.metrics, first.scores[: len(new)], draw.count)
+            self.improve(experience.later_round(seed), None, seed)
+        return Update(experience.metrics | metrics | first.metrics, first.scores[:new], experience.draw.count)
 
-    def _improve(
-        self,
-        groups: Sequence[Group],
-        episodes: Sequence[Episode],
-        floor: float,
-        seed: int,
-        surprises: Tensor | None = None,
-    ) -> Update:
-        """Scores the candidates for the episodes' steps, compares them with each other, and updates the actor."""
-        options = self.options
-        skips = options.contested_only and options.candidates > 1
-        rows = [row for row, group in enumerate(groups) if not skips or _is_contested(group)]
-        if not rows:
+    def improve(self, screens: Screens, residuals: Tensor | None, seed: int) -> Update:
+        if not (rows := self.contested(screens.groups)):
             return Update({})
-        chosen = [groups[row] for row in rows]
-        q, rewards = self._judge(chosen)  # [B, N] each
-        valid = torch.tensor([[candidate.action is not None for candidate in group.candidates] for group in chosen])
-        weight = options.prm_weight * (self.trust.value if self.trust else 1)
-        scores = candidate_scores(q.nan_to_num(), rewards, valid, weight, options.invalid_score, floor)
-        if self.reviewer:
-            with self.timed("scoring"):
-                scores += options.prm_weight * objections_to(self.reviewer, episodes, groups)[rows]
-        if options.baseline == "screen":
+        groups = [screens.groups[row] for row in rows]
+        q, rewards, scores = self.score(screens, rows)  # score
+        advantages = self.compare(screens, rows, scores, rewards, residuals)  # compare
+        scaled = scale_to_unit(advantages) if self.config.scale_advantages else advantages
+        metrics = self.update_actor(groups, scaled, seed, self.config.mirror)  # update
+        return self._report(screens, rows, q, rewards, advantages, metrics)
+
+    def fit(self, screens: Screens, new: int, seed: int) -> tuple[Metrics, Tensor]:
+        """Also gives the residuals: for each of the `new` first steps, its return less its Q from before the fit."""
+        config, residuals = self.config, torch.zeros(len(screens.groups))
+        if not config.critic:
+            return {}, residuals
+        if config.returns == "paper":
+            metrics, q, returns = self.fit_as_in_the_paper(screens, seed)
+        else:
+            returns, lam = realised_returns(screens.episodes, config.gamma), config.trace
+            metrics, q = self.critic.fit_q(screens.episodes, screens.groups, screens.span, config.gamma, lam, seed)
+        residuals[:new] = config.residual_weight * centre((returns - q)[:new])
+        return metrics | calibration_metrics(q[:new], returns[:new]), residuals
+
+    def fit_as_in_the_paper(self, screens: Screens, seed: int) -> tuple[Metrics, Tensor, Tensor]:
+        """Q learns whole returns, with the PRM's verdicts in them. Also gives Q from before the fit, and those."""
+        groups, gamma = executed(screens.episodes, screens.groups), self.config.gamma
+        q, returns, metrics = torch.cat(self.critic.score(groups)), realised_returns(screens.episodes, gamma), {}
+        if self.prm:
+            rewards = torch.tensor(self.prm.score(groups))[:, 0]
+            returns = paper_targets(screens.episodes, rewards, gamma, self.config.process_weight)
+            metrics = prm_metrics(rewards)
+        return metrics | self.critic.fit(groups, returns, q, seed), q, returns
+
+    def contested(self, groups: Sequence[Group]) -> list[int]:
+        """The screens to learn from. One whose candidates are all the same reply has nothing to compare."""
+        skips = self.config.contested_only and self.config.candidates > 1
+        return [row for row, group in enumerate(groups) if not skips or len({c.tokens for c in group.candidates}) > 1]
+
+    def score(self, screens: Screens, rows: list[int]) -> tuple[Tensor, Tensor, Tensor]:
+        """Q and the PRM's reward, with NaN where there is none, and the score that they add up to. All [B, N]."""
+        config, groups = self.config, [screens.groups[row] for row in rows]
+        none = torch.full((len(groups), config.candidates), math.nan)
+        q = torch.stack(self.critic.score(groups)) if config.critic else none
+        rewards = torch.tensor(self.weighted_prm.score(groups)) if self.weighted_prm else none
+        weight, floor = config.prm_weight * (self.trust.value if self.trust else 1), screens.span[0]
+        scores = candidate_scores(q.nan_to_num(), rewards, valid_replies(groups), weight, config.invalid_score, floor)
+        if self.reviewer and config.prm_weight:
+            scores += config.prm_weight * _objections(self.reviewer, screens)[rows]
+        return q, rewards, scores
+
+    def compare(
+        self, screens: Screens, rows: list[int], scores: Tensor, rewards: Tensor, residuals: Tensor | None
+    ) -> Tensor:
+        """The advantages, [B, N]."""
+        if self.config.baseline == "screen":
             advantages = leave_one_out(scores)
         else:  # beside other screens, one that the PRM failed on would look like a bad one
-            failed = rewards.isnan().any(dim=1, keepdim=True) & bool(self.prm)
+            failed = rewards.isnan().any(dim=1, keepdim=True) & bool(self.weighted_prm)
             advantages = centre(scores.masked_fill(failed, math.nan))
-        if surprises is not None:
-            advantages = add_residuals(advantages, surprises[rows] * valid[:, 0])
-            if has_step_rewards(episodes):  # then a residual can be of any size, and an invalid reply gets none
-                advantages = rank_invalid_last(advantages, valid)
+        if residuals is None:
+            return advantages
+        valid = valid_replies(screens.groups)[rows]
+        advantages = add_residuals(advantages, residuals[rows] * valid[:, 0])
+        # With step rewards a residual can be of any size, and an invalid reply gets none.
+        return rank_invalid_last(advantages, valid) if has_step_rewards(screens.episodes) else advantages
 
-        metrics = {"actor/advantage": float(advantages.abs().mean()), "actor/screens": len(rows)}
-        metrics |= prm_metrics(rewards[valid]) if self.prm else {}
-        metrics |= _spreads(chosen, q) if self.critic else {}
+    @property
+    def weighted_prm(self) -> RewardSource | None:
+        return self.prm if self.config.prm_weight else None
+
+    @cached_property
+    def trust(self) -> Trust | None:
+        return Trust(self.weighted_prm) if self.weighted_prm and self.config.critic and self.config.prm_trust else None
+
+    @cached_property
+    def neighbourhood(self) -> Neighbourhood | None:
+        return Neighbourhood(self.critic.embed) if self.config.neighbours else None
+
+    def _report(
+        self, screens: Screens, rows: list[int], q: Tensor, rewards: Tensor, advantages: Tensor, metrics: Metrics
+    ) -> Update:
+        groups = [screens.groups[row] for row in rows]
+        metrics |= {"actor/advantage": float(advantages.abs().mean()), "actor/screens": len(rows)}
+        metrics |= prm_metrics(rewards[valid_replies(groups)]) if self.weighted_prm else {}
+        metrics |= spread_metrics(groups, q) if self.config.critic else {}
         numbers = dict(zip(rows, torch.stack([q, rewards, advantages], dim=1).tolist(), strict=True))
-        unscored = [[math.nan] * options.candidates] * 3
-        shown = [score_step(group.candidates, *numbers.get(row, unscored)) for row, group in enumerate(groups)]
-
-        if options.scale_advantages:
-            advantages = scale_to_unit(advantages)
-        return Update(metrics | update_actor(self.agent, self.reference, chosen, advantages, self.recipe, seed), shown)
-
-    def _judge(self, groups: Sequence[Group]) -> tuple[Tensor, Tensor]:
-        """Q and the PRM's reward, [B, N] each, with NaN where there is none."""
-        none = torch.full((len(groups), self.options.candidates), math.nan)
-        with self.timed("scoring"):
-            q = torch.stack(self.agent.score("critic", groups)) if self.critic else none
-            return q, torch.tensor(self.prm.score(groups)) if self.prm else none
+        unscored = [[math.nan] * self.config.candidates] * 3
+        shown = [score_step(group.candidates, *numbers.get(row, unscored)) for row, group in enumerate(screens.groups)]
+        return Update(metrics, shown)
 
 
-def _is_contested(group: Group) -> bool:
-    return len({candidate.tokens for candidate in group.candidates}) > 1
-
-
-def _spreads(groups: Sequence[Group], q: Tensor) -> Metrics:
-    """Equal actions have equal value, so a spread among them means that the critic is judging the thought."""
-    among_thoughts = []
-    for group, values in zip(groups, q.tolist(), strict=True):
-        replies = {c.text: (value, c.action) for c, value in zip(group.candidates, values, strict=True) if c.action}
-        among_thoughts += spread_within([v for v, _ in replies.values()], [action for _, action in replies.values()])
-    return {
-        "critic/q_spread": float(q.std(dim=1, correction=0).mean()),
-        "critic/thought_spread": fmean(among_thoughts) if among_thoughts else math.nan,
-    }
+def _objections(reviewer: RewardSource, screens: Screens) -> Tensor:
+    """A review counts against the candidates with the action that ran, which may have been drawn since. -> [B, N]."""
+    pairs = zip(steps_of(screens.episodes), screens.groups, strict=True)
+    ran = [[candidate.action == step.chosen.action for candidate in group.candidates] for step, group in pairs]
+    verdicts = torch.tensor(reviewer.review(transitions_of(screens.episodes)))
+    return objections(verdicts, torch.tensor(ran), valid_replies(screens.groups))

@@ -12,9 +12,9 @@ from coach.comparison.contest import Contest, fairness_warnings
 from coach.comparison.curves import average
 from coach.comparison.differences import revision_warnings, revisions, setting_differences
 from coach.comparison.estimates import Cost, Figure
-from coach.comparison.options import Options
 from coach.comparison.projection import Effort, break_even
-from coach.comparison.records import SUCCESS, Record, Result, Row, read_records, with_validations
+from coach.comparison.records import SUCCESS, Record, Row, SuccessRate, read_records, with_validations
+from coach.config.comparison import ComparisonOptions
 from coach.timing import DEVICE_PHASES, PHASES, shares
 
 COMPARISON_VERSION = 1
@@ -37,7 +37,7 @@ class Comparison:
     figures: Json
 
 
-def compare(paths: Sequence[Path], options: Options, command: str) -> Comparison:
+def compare(paths: Sequence[Path], options: ComparisonOptions, command: str) -> Comparison:
     records, warnings = read_records(paths)
     records = with_validations(records, paths, warnings)
     found, repeats = group_arms(records)
@@ -211,7 +211,7 @@ def _regimes(arm: Arm) -> Json:
     }
 
 
-def _pool(results: Sequence[Result]) -> Json | None:
+def _pool(results: Sequence[SuccessRate]) -> Json | None:
     if not (episodes := sum(result.episodes for result in results)):
         return None
     return {
@@ -229,7 +229,7 @@ def _audit(arm: Arm) -> Json:
     return audit
 
 
-def _caveats(arms: Sequence[Arm], options: Options) -> list[str]:
+def _caveats(arms: Sequence[Arm], options: ComparisonOptions) -> list[str]:
     caveats = []
     if options.label_steps and (unsure := [arm.name for arm in arms if arm.uses_labels is None]):
         caveats.append(f"No record says if the critic of {', '.join(unsure)} was pretrained, so no labels are charged.")

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from coach.algorithms.registry import BASELINES, DEFAULT
 from coach.comparison.estimates import Draws, resample
 from coach.comparison.records import Record
-from coach.comparison.settings import Settings, differing, identity, show
+from coach.comparison.settings import Settings, algorithm_of, differing, identity, show
 from rollout.errors import InputError, suggest
-
-BASELINES = ("ppo", "grpo")
 
 _SEED_SUFFIX = re.compile(r"[-_. ]?(seed|(?<![a-z])s)?[-_]?\d+$")
 
@@ -37,13 +36,12 @@ class Arm:
     @property
     def uses_labels(self) -> bool | None:
         """Whether it leans on pretraining labels that its own counter leaves out. None if no run says."""
-        if self.algorithm == "filtered":  # it gathers its labels itself
+        needs = algorithm_of(self.settings).needs
+        if not needs.online_rl:  # any labels that it uses, it gathers itself
             return False
         if "learned" in (self.settings["prm.name"], *(part["name"] for part in self.settings["prm.parts"])):
             return True
-        if not self.settings.get("algorithm.critic", self.algorithm in ("ppo", "dense-ppo", "gigppo")):
-            return False
-        if self.settings["model.fresh_critic"]:
+        if "critic" not in needs.trains or self.settings["model.fresh_critic"]:
             return False
         known = [run.came_with_critic for run in self.runs if run.came_with_critic is not None]
         return any(known) if known else None
@@ -82,7 +80,7 @@ def line_up(arms: Sequence[Arm], subject: str | None) -> Lineup:
     by_name = {arm.name: arm for arm in arms}
     if subject is not None and subject not in by_name:
         raise InputError(f'--subject: there is no arm "{subject}". {suggest(subject, by_name)}')
-    default = min(arms, key=lambda arm: (arm.algorithm != "ssma", arm.name != "ssma", arm.algorithm in BASELINES))
+    default = min(arms, key=lambda arm: (arm.algorithm != DEFAULT, arm.name != DEFAULT, arm.algorithm in BASELINES))
     chosen = default if subject is None else by_name[subject]
     rest = [arm for arm in arms if arm is not chosen]
     return Lineup(

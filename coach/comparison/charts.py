@@ -1,6 +1,5 @@
-"""What each chart shows. The page draws them as SVG, and the exports as CSV and PDF."""
+"""What each chart shows. `drawing` and `exports` turn them into SVG, PDF and CSV."""
 
-import math
 from dataclasses import dataclass
 
 from coach.comparison.analysis import AUDIT, Comparison
@@ -63,14 +62,6 @@ def build_charts(comparison: Comparison) -> list[Chart]:
     ]
     charts += [Chart(title, key, "device_steps", _series(arms, key, "device_steps")) for key, title in AUDIT.items()]
     return [chart for chart in charts if chart.series]
-
-
-def ticks(low: float, high: float, most: int = 6) -> list[float]:
-    """Round, evenly spaced numbers that cover `low` to `high`."""
-    high = high if high > low else low + 1
-    power = 10 ** math.floor(math.log10((high - low) / most))
-    step = next(power * factor for factor in (1, 2, 5, 10, 20) if (high - low) / (power * factor) <= most)
-    return [step * index for index in range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)]
 
 
 def _series(arms: list[Arm], metric: str, axis: str) -> list[Series]:

@@ -6,7 +6,7 @@ from typing import Any
 from coach.comparison.arms import Arm, Lineup
 from coach.comparison.estimates import Cost, Figure, figure, least, median, no_figure, rank, ratio, side_of_one
 from coach.comparison.settings import differing, evaluation_set, show
-from coach.grading import self_grading_warning
+from coach.config.rewards import self_grading_warning
 
 MIN_SEEDS = 3
 

@@ -1,19 +1,16 @@
 """The accuracy matrices of runs with stages, as a page, as CSV and as PDF."""
 
-import csv
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+
+from matplotlib.figure import Figure
 
 from coach.comparison.analysis import Json
-from coach.comparison.exports import as_text, pdf_of
+from coach.comparison.drawing import pdf_of
+from coach.comparison.exports import as_text, csv_of
 from coach.comparison.page import templates
 from coach.comparison.stages import tables
-from coach.continual.record import MEASURES
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from coach.storage.continual import MEASURES
 
 
 @dataclass(frozen=True)
@@ -47,25 +44,20 @@ def render_page(figures: Json) -> str:
 
 def render_csv(figures: Json) -> str:
     """Stage 0 is the start."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(("arm", "seed", "measure", "after_stage", "tested", "value"))
-    for each in heat_maps(figures):
-        for after, row in enumerate(each.matrix):
-            cells = zip(each.stages, row, strict=True)
-            writer.writerows(
-                (as_text(each.arm), each.seed, each.measure, after, as_text(s), f"{v:.6g}") for s, v in cells
-            )
-    return text.getvalue()
+    rows = [
+        (as_text(each.arm), each.seed, each.measure, after, as_text(stage), f"{value:.6g}")
+        for each in heat_maps(figures)
+        for after, row in enumerate(each.matrix)
+        for stage, value in zip(each.stages, row, strict=True)
+    ]
+    return csv_of([("arm", "seed", "measure", "after_stage", "tested", "value"), *rows])
 
 
 def render_pdf(figures: Json) -> bytes:
     return pdf_of(map(_draw, heat_maps(figures)))
 
 
-def _draw(heat: HeatMap) -> "Figure":
-    from matplotlib.figure import Figure
-
+def _draw(heat: HeatMap) -> Figure:
     figure = Figure(figsize=(7.5, 4.2), layout="constrained")
     axes = figure.subplots()
     axes.imshow(heat.matrix, cmap="Blues", vmin=0, vmax=1.6, aspect="auto")  # light enough for black figures

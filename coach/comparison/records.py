@@ -10,31 +10,31 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from coach.comparison.curves import Curve
-from coach.comparison.settings import Settings, flatten_recipe
-from coach.provenance import read_provenance
-from coach.runs import METRICS_FILE, METRICS_VERSION, RECIPE_FILE, SUMMARY_VERSION, Run
-from coach.schema import RECIPE_VERSION
-from rollout.documents import Document
+from coach.comparison.settings import Settings, algorithm_of, flatten_recipe
+from coach.config.schema import RECIPE_VERSION
+from coach.storage.provenance import read_provenance
+from coach.storage.runs import METRICS_FILE, METRICS_VERSION, RECIPE_FILE, SUMMARY_VERSION, Run
 from rollout.errors import InputError
-from rollout.versions import check_version, read_versioned, reading
+from rollout.io.documents import Document
+from rollout.io.versions import check_version, read_versioned, reading
 
 SUCCESS = "eval/success"
 
 Row = dict[str, float]
 
 
-class Result(BaseModel):
+class SuccessRate(BaseModel):
     success: float | None = None
     episodes: int
     interval: list[float] | None = None
 
 
-class Test(Result):
-    templates: dict[str, Result] = {}
-    regimes: dict[str, Result] = {}
+class Test(SuccessRate):
+    templates: dict[str, SuccessRate] = {}
+    regimes: dict[str, SuccessRate] = {}
 
 
 class Summary(BaseModel):
@@ -97,7 +97,7 @@ def with_validations(records: Sequence[Record], paths: Sequence[Path], warnings:
         if not record.validations:
             off = not record.settings["eval.episodes"]
             fix = "Train it again with eval.episodes above 0" if off else "Let it train first"
-            if "algorithm.steps" in record.settings:
+            if algorithm_of(record.settings).needs.offline:
                 fix = "Offline runs are compared only if they have stages. coach.evaluate tests this one"
             if record.folder in paths or not usable:
                 raise InputError(f"{record.folder}: has no validations, so there is no curve to compare. {fix}.")
@@ -136,13 +136,11 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
 def _read_record(folder: Path, warnings: list[str]) -> Record:
     run = Run(folder)
     rows, provenance = _read_rows(folder / METRICS_FILE, warnings), read_provenance(run)
-    summary = _read_summary(run.summary_file)
+    with reading(file := run.summary_file, "Restore the file from a copy, or delete it"):
+        summary = Summary.model_validate(read_versioned(file, SUMMARY_VERSION) if file.exists() else {})
     if rows and summary.iteration is not None and summary.iteration < rows[-1].get("iteration", 0):
         summary = Summary(start=summary.start)  # the run was resumed since, so its test is of older weights
-    if provenance:
-        critic = provenance[0]["model"].get("critic")
-    else:
-        critic = (run.own_model / "critic").is_dir() if run.own_model.is_dir() else None
+    critic = provenance[0]["model"].get("critic") if provenance else None
     return Record(folder, _read_settings(run.recipe_file), rows, summary, provenance, critic)
 
 
@@ -153,16 +151,6 @@ def _read_settings(path: Path) -> Settings:
     recipe = root and document.value(root, typed=True)
     with reading(path):
         return check_version(flatten_recipe(recipe), RECIPE_VERSION, path)
-
-
-def _read_summary(path: Path) -> Summary:
-    if not path.exists():
-        return Summary()
-    try:
-        return Summary.model_validate(read_versioned(path, SUMMARY_VERSION))
-    except ValidationError as error:
-        key = ".".join(map(str, error.errors()[0]["loc"]))
-        raise InputError(f"{path}: {key} is damaged. Restore the file from a copy, or delete it.") from error
 
 
 def _read_rows(path: Path, warnings: list[str]) -> list[Row]:

@@ -9,9 +9,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from coach.grading import grader_settings
-from coach.schema import ALGORITHM_SECTIONS, RESUMABLE, Recipe, algorithm_kind, implied_by_version
-from coach.settings import dotted, under
+from coach.algorithms.registry import ALGORITHMS, DEFAULT, RecipeSchema, algorithm_kind
+from coach.config.keys import dotted, under
+from coach.config.rewards import grader_settings
+from coach.config.schema import RESUMABLE, AlgorithmConfig
+from coach.recipe.migrations import upgrade
 
 Settings = dict[str, Any]
 
@@ -34,18 +36,22 @@ def flatten_recipe(recipe: Any) -> Settings:
     """Dotted keys. One that the run predates takes its default, so that old and new seeds make one arm."""
     if not isinstance(recipe, dict) or not isinstance(recipe.get("algorithm"), dict):
         raise ValueError("it has no algorithm section")
-    defaults = {name: field.default for name, field in Recipe.model_fields.items()}
+    defaults = {name: field.default for name, field in RecipeSchema.model_fields.items()}
     defaults = {name: value.model_dump() if isinstance(value, BaseModel) else value for name, value in defaults.items()}
-    name = str(recipe["algorithm"].get("name", "ssma"))
-    section = ALGORITHM_SECTIONS.get(str(algorithm_kind({"name": name})))
-    defaults["algorithm"] = (section.model_construct().model_dump() if section else {}) | {"name": name}
-    stored = dotted(recipe)
-    settings = dotted(defaults) | stored | implied_by_version(stored)
+    name = str(recipe["algorithm"].get("name", DEFAULT))
+    defaults["algorithm"] = algorithm_of({"algorithm.name": name}).model_dump()
+    settings = dotted(defaults) | upgrade(dotted(recipe))
     if not isinstance(settings["seed"], int):
         raise ValueError("seed is not a whole number")
     if not isinstance(settings.get("budget.success"), int | float | None):
         raise ValueError("budget.success is not a number")
     return settings
+
+
+def algorithm_of(settings: Settings) -> AlgorithmConfig:
+    own = {key.partition(".")[2]: value for key, value in settings.items() if key.startswith("algorithm.")}
+    entry = ALGORITHMS.get(str(algorithm_kind(own)))
+    return (entry.config if entry else AlgorithmConfig).model_construct(**own)
 
 
 def identity(settings: Settings) -> Settings:

@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from coach import tables
 from coach.comparison.analysis import Json
 from coach.comparison.estimates import Figure
 
@@ -165,8 +166,8 @@ def cost_table(figures: Json) -> Table:
 def render_text(figures: Json) -> str:
     names = [arm["name"] for arm in figures["arms"]]
     blocks = [wrap(describe_target(figures), f"Brackets hold 95% intervals. {describe_ratios(figures)}")]
-    tables = [table(figures) for table in (steps_table, success_table, regime_table, cost_table)]
-    blocks += [columns(names, table) for table in tables if table.header]
+    filled = [table(figures) for table in (steps_table, success_table, regime_table, cost_table)]
+    blocks += [columns(names, table) for table in filled if table.header]
     lines = [verdict(figures)]
     if figures["baseline"]:
         lines = [
@@ -184,8 +185,7 @@ def _inline(cell: Cell) -> str:
 
 def columns(names: Sequence[str], table: Table) -> str:
     rows = [["Arm", *table.header], *([name, *map(_inline, row)] for name, row in zip(names, table.rows, strict=True))]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join(tables.table(rows, "left", indent=""))
 
 
 def wrap(*lines: str) -> str:

@@ -7,12 +7,12 @@ from typing import Annotated, Any
 import torch
 from pydantic import Field, validate_call
 
-from prm.llm.endpoint import Endpoint, image_part, read_options
 from rollout.actions import Action, Intent
 from rollout.elements import needs_elements
 from rollout.errors import InputError
 from rollout.formats import Format, Message, load_format
 from rollout.formats.pretrained import PretrainedFormat, fill
+from rollout.llm.endpoint import Endpoint, image_part, read_options
 from rollout.model.backbone import Backbone
 from rollout.model.loading import check_model, load_model
 from rollout.model.network import Network

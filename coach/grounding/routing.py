@@ -7,12 +7,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from coach.config.models import GrounderConfig
 from coach.grounding.grounders import LocalGrounder, Question
-from coach.grounding.options import Grounder
-from coach.judging import GROUNDER_FAILED
-from prm import JudgeError
 from rollout.actions import Action, Intent, LongPress, Tap
-from rollout.errors import DeviceFault, InputError
+from rollout.errors import DeviceFault, InputError, JudgeError, ModelFault, SettingError
 from rollout.formats.steps import TOUCHES, VERBS, literal_action
 from rollout.model.backbone import Backbone
 from rollout.plugins import build_plugin, locate
@@ -27,22 +25,25 @@ BUILT_IN = {
 Answer = Action | None | DeviceFault
 
 
-def open_grounders(section: Grounder) -> dict[str, Any]:
+def open_grounders(section: GrounderConfig) -> dict[str, Any]:
     """By verb. A local one is checked here, and not yet loaded."""
     grounders: dict[str, Any] = {}
     for key, route, verbs in section.served():
         try:
             grounder = build_plugin(key, route.name, route.args, BUILT_IN)
-        except InputError as error:
-            cause = str(error).replace("model.name:", "args.model:").replace("format.name:", "args.format:")
-            raise InputError(f"{key}.{cause}" if cause.startswith("args.") else cause) from error
+        except SettingError as error:
+            (blamed, problem), own = (
+                error.args,
+                {"model.name": f"{key}.args.model", "format.name": f"{key}.args.format"},
+            )
+            raise SettingError(own.get(blamed, blamed), problem) from error
         if not (isinstance(grounder, LocalGrounder) or callable(getattr(grounder, "ground", None))):
             raise InputError(f"{key}.name: {route.name} is not a grounder. Give it ground(screen, intent).")
         grounders |= dict.fromkeys(verbs, grounder)
     return grounders
 
 
-def try_grounders(section: Grounder, state: State) -> None:
+def try_grounders(section: GrounderConfig, state: State) -> None:
     for verb, grounder in open_grounders(section).items():
         if not isinstance(grounder, LocalGrounder):
             trial = Intent(verb, "down" if verb == "scroll" else "the first icon")
@@ -51,7 +52,7 @@ def try_grounders(section: Grounder, state: State) -> None:
 
 
 class Grounding:
-    def __init__(self, section: Grounder, beside: Backbone, micro_batch: int) -> None:
+    def __init__(self, section: GrounderConfig, beside: Backbone, micro_batch: int) -> None:
         self.section, self.beside, self.micro_batch = section, beside, micro_batch
         self.count = 0  # of steps that a grounder was asked about
         self._grounders: dict[str, Any] | None = None
@@ -136,10 +137,10 @@ def _ask(grounder: Any, question: Question) -> Answer:
     try:
         action = grounder.ground(*question)
     except Exception as error:
-        return DeviceFault(f"{GROUNDER_FAILED}: {error if isinstance(error, JudgeError) else locate(error)}")
+        return ModelFault(f"the grounder failed: {error if isinstance(error, JudgeError) else locate(error)}")
     if action is None or isinstance(action, Action):
         return action
-    return DeviceFault(f"{GROUNDER_FAILED}: it gave {action!r:.80}; return an action such as Tap(x, y), or None")
+    return ModelFault(f"the grounder failed: it gave {action!r:.80}; return an action such as Tap(x, y), or None")
 
 
 def _fitting(question: Question, answer: Answer) -> Answer:

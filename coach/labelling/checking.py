@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from coach.labelling.models import Models
-from prm import JudgeError
 from prm.labels import GOOD, Label, LabelledEpisode
 from prm.quality import agreement, calibration, ranking
-from rollout.errors import InputError
+from rollout.errors import InputError, JudgeError
 from rollout.types import Group, State, Transition
 
 AT_ONCE = 16  # episodes
@@ -43,9 +42,9 @@ def measure_prm(
         some = some if rewards.scores else list(map(_reviewable, some))
         total += sum(len(step.labels) for episode in some for step in episode.steps)
         if models.recipe.prm.has_learned:
-            from coach.restating import restate
+            from coach.datasets.reformatting import reformat
 
-            some = [restate(episode, models.agent.backbone) for episode in some]
+            some = [reformat(episode, models.agent.backbone) for episode in some]
         steps = [(episode, step) for episode in some for step in episode.steps if step.labels]
         started = time.perf_counter()
         if rewards.scores:

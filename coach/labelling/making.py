@@ -10,8 +10,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from coach.folders import sole_writer
-from coach.labelling.sources import Source
+from coach.labelling.sources import LabelSource
+from coach.storage.folders import sole_writer
 from prm.labels import MANIFEST, SPLITS, LabelledEpisode, LabelSet, LabelWriter
 from rollout.errors import InputError
 from rollout.seeds import chance
@@ -21,7 +21,9 @@ HELD_OUT = 0.1  # of tasks, for validation and for the test
 LOCK_FILE = ".labelling"
 
 
-def make_labels(source: Source, folder: Path, origin: Mapping[str, Any], split_by: str, split: str | None) -> LabelSet:
+def make_labels(
+    source: LabelSource, folder: Path, origin: Mapping[str, Any], split_by: str, split: str | None
+) -> LabelSet:
     """With `split`, every episode goes there."""
     if folder.is_dir() and (names := os.listdir(folder)) and not {MANIFEST, LOCK_FILE} & set(names):
         raise InputError(f"--out {folder}: holds files that are not a label set. Choose a new or empty folder.")

@@ -7,18 +7,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from coach.devices import format_needs_elements
-from coach.origins import Origin, find_origin
-from coach.recipe import load_recipe
-from coach.rewards import build_rewards, open_plugins
-from coach.runs import Run, iteration_of
-from prm.llm.meter import METER
+from coach.agent.rewards import build_rewards, open_plugins
+from coach.collection.devices import format_needs_elements
+from coach.recipe.loading import load_recipe
+from coach.storage.origins import Origin, find_origin
+from coach.storage.runs import Run, iteration_of
 from prm.scoring import Rewards
 from rollout.errors import InputError
+from rollout.llm.meter import metering
 from rollout.types import State
 
 if TYPE_CHECKING:
-    from coach.agent import Agent
+    from coach.agent.agent import Agent
 
 
 class Models(ExitStack):
@@ -30,28 +30,26 @@ class Models(ExitStack):
             find_origin(target, overrides) if target else Origin(load_recipe("phone", ["prm.name=none", *overrides]))
         )
         self.recipe = self.origin.recipe
-        if self.recipe.prm.name == "none" and "prm" in self.recipe.algorithm.trains:
+        if self.recipe.prm.name == "none" and "prm" in self.recipe.needs.trains:
             learned = self.recipe.prm.model_copy(update={"name": "learned"})
             self.recipe = self.recipe.model_copy(update={"prm": learned})
-        METER.reset(self.recipe.budget.judge_tokens, self.recipe.budget.judge_cost)
+        self.meter = self.enter_context(metering(*self.recipe.budget.judge_caps))
 
     @cached_property
     def agent(self) -> "Agent":
-        from coach.agent import build_agent
-        from coach.exporting import load_trained
-        from coach.starting import place_model
+        from coach.storage.exporting import load_trained
+        from coach.storage.starting import starting_agent
 
         if self.origin.run:
             return load_trained(self.origin)
         scratch = Run(Path(self.enter_context(tempfile.TemporaryDirectory())))
-        place_model(self.recipe, self.recipe.model.name, lambda: (), scratch.own_model)
-        return build_agent(self.recipe, scratch.model(self.recipe), policy_only=True)
+        return starting_agent(self.recipe, scratch, lambda: ())
 
     @cached_property
     def rewards(self) -> Rewards:
         learned = None
         if self.recipe.prm.has_learned:
-            from coach.agent import load_prm_scorer
+            from coach.agent.building import load_prm_scorer
             from prm.learned import LearnedPRM
 
             learned = LearnedPRM(self.agent.scorers.get("prm") or load_prm_scorer(self.recipe, self.agent.backbone))

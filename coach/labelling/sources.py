@@ -9,24 +9,22 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from coach.labelling.models import Models
-from coach.recipe import load_recipe
-from coach.runs import Run
-from prm import JudgeError
+from coach.recipe.loading import load_recipe
+from coach.storage.runs import Run
 from prm.labels import Label, LabelledEpisode, LabelledStep
-from prm.llm.meter import METER
 from prm.tables import read_table
 from rollout.actions import device_calls
 from rollout.data import Demonstration, matches, read_demonstrations
 from rollout.devices import ANDROID, load_device
 from rollout.devices.base import Labeller, approves
-from rollout.errors import InputError
+from rollout.errors import InputError, JudgeError
 from rollout.seeds import derive_seed
-from rollout.types import Candidate, Episode, Group, Screen, State, Step, steps_of, transitions_of
+from rollout.types import Candidate, Episode, Group, Screen, Step, next_state, steps_of, transitions_of
 
 Labelled = tuple[list[LabelledEpisode], int]  # one for each episode given, and how many actions were left out
 
 
-class Source(Protocol):
+class LabelSource(Protocol):
     def read(self) -> Iterator[Any]:
         """Episodes that each have a `name`, in the same order every time."""
 
@@ -125,7 +123,7 @@ class ByPRM(_Runs):
         )
         tally = rewards.end_iteration()
         if tally.unscored:
-            METER.check()  # what the cap refused must wait for a higher one
+            self.models.meter.check()  # what the cap refused must wait for a higher one
         if tally.unscored_share > section.max_unscored:
             raise JudgeError(f"the PRM failed on {tally.unscored_share:.0%} of the actions: {tally.cause}")
         left_out = 0
@@ -155,15 +153,16 @@ class ByDemonstration:
         return chain.from_iterable(read_demonstrations(file, self.images) for file in self.files)
 
     def label(self, episodes: Sequence[Demonstration]) -> Labelled:
-        from coach.restating import say
+        from coach.datasets.reformatting import write_candidate
 
         agent, labelled, left_out = self.models.agent, [], 0
         for episode in episodes:
             steps: list[LabelledStep] = []
             for shown in episode.steps:
-                seen = (shown.instruction, shown.screen)
-                state = steps[-1].state.after(steps[-1].chosen, *seen) if steps else State(*seen)
-                steps.append(LabelledStep(state, say(shown.action, shown.thought, state, agent.backbone), ()))
+                state = next_state(steps, shown.instruction, shown.screen)
+                steps.append(
+                    LabelledStep(state, write_candidate(shown.action, shown.thought, state, agent.backbone), ())
+                )
             wanted = [n for n, shown in enumerate(episode.steps) if self.only is None or shown.name in self.only]
             asked = [n for n in wanted if steps[n].chosen.action and steps[n].state.instruction]
             left_out += len(wanted) - len(asked)

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 import transformers as hf
 
-from coach.schema import Recipe
+from coach.config.cluster import ADMIN_KEY_VARIABLE
+from coach.config.schema import Recipe
 from coach.sglang.client import Client, Failed, Keys, Refused, Unreachable
-from coach.sglang.options import ADMIN_KEY_VARIABLE
 from coach.sglang.process import PRECISE_FLAG, find_program
 from coach.sglang.weights import NAME_PREFIX, Kind, check_adapter
 from rollout.errors import InputError, Problems
@@ -21,7 +21,7 @@ MODEL_TYPES = ("qwen2_vl", "qwen2_5_vl", "qwen3_vl")
 def check_sglang(recipe: Recipe, model: str | None) -> None:
     """Starts no server. `model` is None when the starting model does not exist yet."""
     options, problems = recipe.sglang, Problems()
-    tuning = recipe.actor.tuning if "actor" in recipe.algorithm.trains else "frozen"
+    tuning = recipe.actor.tuning if "actor" in recipe.needs.trains else "frozen"
     kind: Kind = "adapter" if tuning == "lora" else "full" if tuning == "full" else "base"
     model_type, rank = None, recipe.actor.rank if model else 0
     if model:

@@ -8,10 +8,10 @@ from typing import Any
 import urllib3
 from urllib3.exceptions import ConnectTimeoutError, HTTPError
 
-from coach.sglang.options import ADMIN_KEY_VARIABLE, KEY_VARIABLE, SGLang
+from coach.config.cluster import ADMIN_KEY_VARIABLE, KEY_VARIABLE, SGLangConfig
 from coach.sglang.weights import Weights
-from rollout.bodies import CHUNK, TooLarge, read_body
 from rollout.errors import InputError
+from rollout.io.bodies import CHUNK, TooLarge, read_body
 
 CONNECT_SECONDS = 5
 MAX_REPLY_BYTES = 256 * 2**20
@@ -48,7 +48,7 @@ class Keys:
 
 
 class Client:
-    def __init__(self, url: str, keys: Keys, options: SGLang) -> None:
+    def __init__(self, url: str, keys: Keys, options: SGLangConfig) -> None:
         self.url, self._keys, self._timeout = url.rstrip("/"), keys, options.timeout
         self._http = urllib3.PoolManager(maxsize=options.concurrency + 2, retries=False)
 

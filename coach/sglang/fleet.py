@@ -20,9 +20,9 @@ log = logging.getLogger(__name__)
 
 
 class Server:
-    def __init__(self, client: Client, obituary: Path | None = None) -> None:
-        """`obituary` is where the machine's head says why it has given up restarting this server."""
-        self.client, self.url, self.obituary = client, client.url, obituary
+    def __init__(self, client: Client, failure_file: Path | None = None) -> None:
+        """`failure_file` is where the machine's head says why it has given up restarting this server."""
+        self.client, self.url, self.failure_file = client, client.url, failure_file
         self.restarts = self.busy = 0
         self.problem, self.next_look = "", 0.0
         self._given, self._checked = "", False
@@ -73,8 +73,8 @@ class Server:
                 raise Failed(f"it aborted the request ({reason.get('message')})")
         return replies
 
-    def last_words(self) -> str:
-        return self.obituary.read_text() if self.obituary and self.obituary.exists() else ""
+    def failure(self) -> str:
+        return self.failure_file.read_text() if self.failure_file and self.failure_file.exists() else ""
 
     def _unload(self, weights: Weights, held: Sequence[str]) -> None:
         for name in held:
@@ -95,7 +95,7 @@ class Server:
             raise
 
 
-class Fleet:
+class ServerPool:
     def __init__(self, servers: Sequence[Server]) -> None:
         self.servers, self._lock = servers, threading.Lock()
 

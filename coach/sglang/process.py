@@ -4,22 +4,21 @@ import json
 import os
 import shutil
 import socket
-import subprocess
 import sys
 import tempfile
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
-from coach.sglang import keeper
+from coach.config.cluster import ADMIN_KEY_VARIABLE, SGLangConfig
+from coach.distributed.processes import GuardedProcess, usable_cores
 from coach.sglang.client import Client, ServerError
-from coach.sglang.options import ADMIN_KEY_VARIABLE, SGLang
 from coach.sglang.weights import PROJECTIONS, adapter_rank
 from rollout.errors import InputError
+from rollout.io.files import write_text
 from rollout.model.network import Network
-from rollout.store import write_text
 
 HOST = "127.0.0.1"
 PRECISE_FLAG = "--enable-precise-embedding-interpolation"
@@ -69,7 +68,7 @@ class ServerProcess:
             if self._closing.is_set() or not self._ready.is_set():
                 return
             if failures == MAX_FAILED_RESTARTS:
-                return write_text(obituary_of(self._log), self._ending())
+                return write_text(failure_file_of(self._log), self._ending())
 
     def _serve(self) -> bool:
         """One life of the server. Whether it became ready."""
@@ -77,17 +76,12 @@ class ServerProcess:
         with tempfile.TemporaryDirectory(prefix="coach-") as scratch, self._log.open("ab") as log:
             # By default its processes meet on a port that listens on every interface.
             meeting = {"SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE": f"file://{scratch}/meeting"}
-            with subprocess.Popen(
-                [sys.executable, "-I", keeper.__file__, *self._command],
-                stdin=subprocess.PIPE,  # leaving this block closes it, and waits
-                stdout=log,
-                stderr=log,
-                env=self._environment | meeting,
-                start_new_session=True,  # Ctrl-C is for the trainer, which still needs the server
-            ) as process:
-                while process.poll() is None and not self._closing.wait(POLL_SECONDS):
+            with closing(GuardedProcess(self._command, usable_cores(), self._environment | meeting, log)) as process:
+                while (status := process.poll()) is None and not self._closing.wait(POLL_SECONDS):
                     if not ready and (ready := self._client.ready()):
                         self._ready.set()
+            if status is not None:
+                log.write(f"The server ended with status {status}.\n".encode())
         return ready
 
     def _ending(self) -> str:
@@ -95,7 +89,7 @@ class ServerProcess:
         return "\n  ".join([f"the server ended as it started. The end of {self._log}:", *(s[:300] for s in lines)])
 
 
-def obituary_of(log: Path) -> Path:
+def failure_file_of(log: Path) -> Path:
     return log.with_suffix(".failed")
 
 
@@ -104,7 +98,7 @@ def free_ports(count: int) -> list[int]:
         return [stack.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(count)]
 
 
-def find_program(options: SGLang) -> str:
+def find_program(options: SGLangConfig) -> str:
     if not (program := shutil.which(os.path.expanduser(options.command[0]))):
         raise InputError(
             f"sglang.command: there is no program {options.command[0]}. Install SGLang in an environment of its own, "
@@ -113,7 +107,7 @@ def find_program(options: SGLang) -> str:
     return os.path.abspath(program)
 
 
-def server_command(options: SGLang, network: Network, port: int) -> list[str]:
+def server_command(options: SGLangConfig, network: Network, port: int) -> list[str]:
     backbone = network.backbone
     least, most = backbone.family.pixel_limits(backbone.processor)
     flags: dict[str, object] = {
@@ -140,7 +134,7 @@ def server_command(options: SGLang, network: Network, port: int) -> list[str]:
     return [find_program(options), *options.command[1:], *words, *options.args]
 
 
-def server_environment(options: SGLang, index: int, admin_key: str) -> dict[str, str]:
+def server_environment(options: SGLangConfig, index: int, admin_key: str) -> dict[str, str]:
     environment = {name: value for name, value in os.environ.items() if not name.startswith(_RANK_VARIABLES)}
     # SGLang builds kernels with tools from its own environment.
     environment["PATH"] = os.pathsep.join([os.path.dirname(find_program(options)), *os.get_exec_path()])

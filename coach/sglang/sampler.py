@@ -14,14 +14,13 @@ from typing import Any
 
 import torch
 
-from coach.ranks import Ranks
-from coach.runs import Run
-from coach.schema import Recipe
+from coach.config.cluster import SGLangConfig
+from coach.config.schema import Recipe
+from coach.distributed.ranks import Ranks
 from coach.sglang import prompts
 from coach.sglang.client import Client, Failed, Keys, Refused, ServerError, Unreachable
-from coach.sglang.fleet import Fleet, Gate, Server
-from coach.sglang.options import SGLang
-from coach.sglang.process import HOST, ServerProcess, free_ports, obituary_of, server_command, server_environment
+from coach.sglang.fleet import Gate, Server, ServerPool
+from coach.sglang.process import HOST, ServerProcess, failure_file_of, free_ports, server_command, server_environment
 from coach.sglang.prompts import Request
 from coach.sglang.weights import NAME_PREFIX, Weights, kind_of, write_weights
 from rollout.model.policy import Policy
@@ -35,12 +34,14 @@ log = logging.getLogger(__name__)
 
 
 class SGLangSampler:
-    def __init__(self, options: SGLang, servers: Sequence[Server], policy: Policy, ranks: Ranks, folder: Path) -> None:
+    def __init__(
+        self, options: SGLangConfig, servers: Sequence[Server], policy: Policy, ranks: Ranks, folder: Path
+    ) -> None:
         self.version = 0  # stamped on candidates
         self._options, self._policy, self._ranks = options, policy, ranks
-        self._fleet, self._gate, self._closed = Fleet(servers), Gate(), threading.Event()
+        self._fleet, self._gate, self._closed = ServerPool(servers), Gate(), threading.Event()
         self._requests = ThreadPoolExecutor(options.concurrency, "sglang")
-        self._in_charge = ranks.leads if options.addresses else ranks.local_rank == 0  # of loading and probing
+        self._in_charge = ranks.is_main if options.addresses else ranks.local_rank == 0  # of loading and probing
         # Servers see the run at one path, so the series is the run's own. A resumed run clears what it left there.
         series = f"{NAME_PREFIX}{derive_seed(str(folder)):016x}-"
         self._weights = Weights(kind_of(policy.network), series, "", folder)
@@ -60,7 +61,7 @@ class SGLangSampler:
             ranks.gather(None)
             ranks.each(lambda: _give_all(servers, new))
             self._weights, self.version = new, policy.version
-        if ranks.leads and old.label:
+        if ranks.is_main and old.label:
             shutil.rmtree(old.folder, ignore_errors=True)
         gaps = [gap for own in ranks.each(lambda: self._probe(policy, servers)) for gap in own]
         restarts = ranks.gather(sum(server.restarts for server in self._fleet.servers))
@@ -92,7 +93,7 @@ class SGLangSampler:
             if self._in_charge and self._options.addresses:
                 server.take_back(self._weights)
             server.client.close()
-        if self._ranks.leads:
+        if self._ranks.is_main:
             shutil.rmtree(self._weights.parent, ignore_errors=True)
 
     def _sample(self, state: State, n: int, seed: int) -> tuple[Candidate, ...]:
@@ -119,7 +120,7 @@ class SGLangSampler:
                         "See that server's log, or raise sglang.timeout if it is only slow"
                     ) from error
             except Unreachable as error:
-                if all(words := [each.last_words() for each in servers]):
+                if all(words := [each.failure() for each in servers]):
                     raise ServerError(f"SGLang cannot be restarted: {words[0]}\nMend that") from error
                 if time.monotonic() > deadline and all(each.problem for each in servers):
                     raise ServerError(
@@ -167,9 +168,9 @@ def _give_all(servers: Sequence[Server], weights: Weights) -> None:
 
 
 @contextmanager
-def open_sglang(recipe: Recipe, run: Run, policy: Policy, ranks: Ranks) -> Iterator[SGLangSampler]:
+def open_sglang(recipe: Recipe, run_folder: Path, policy: Policy, ranks: Ranks) -> Iterator[SGLangSampler]:
     """Attaches to the recipe's servers, or starts this machine's. All ranks must enter."""
-    options, folder = recipe.sglang, run.folder.resolve() / "sglang"
+    options, folder = recipe.sglang, run_folder.resolve() / "sglang"
 
     def clear() -> None:
         shutil.rmtree(folder / "weights", ignore_errors=True)  # left by a kill
@@ -185,7 +186,7 @@ def open_sglang(recipe: Recipe, run: Run, policy: Policy, ranks: Ranks) -> Itera
         yield stack.enter_context(closing(SGLangSampler(options, servers, policy, ranks, folder / "weights")))
 
 
-def _start_servers(options: SGLang, policy: Policy, ranks: Ranks, folder: Path, stack: ExitStack) -> list[Server]:
+def _start_servers(options: SGLangConfig, policy: Policy, ranks: Ranks, folder: Path, stack: ExitStack) -> list[Server]:
     heads = ranks.local_rank == 0
     plan = (ranks.machine, free_ports(options.local_servers), secrets.token_urlsafe()) if heads else None
     _, ports, key = next(plan for plan in ranks.gather(plan) if plan and plan[0] == ranks.machine)
@@ -196,7 +197,7 @@ def _start_servers(options: SGLang, policy: Policy, ranks: Ranks, folder: Path, 
         log.info("Starting SGLang. Its logs are in %s.", folder)
         processes = []
         for index, (client, port, file) in enumerate(zip(clients, ports, logs, strict=True)):
-            obituary_of(file).unlink(missing_ok=True)
+            failure_file_of(file).unlink(missing_ok=True)
             command, environment = (
                 server_command(options, policy.network, port),
                 server_environment(options, index, key),
@@ -206,4 +207,4 @@ def _start_servers(options: SGLang, policy: Policy, ranks: Ranks, folder: Path, 
             process.wait_until_ready(options.start_timeout)
 
     ranks.each(start if heads else lambda: None)
-    return [Server(client, obituary_of(file)) for client, file in zip(clients, logs, strict=True)]
+    return [Server(client, failure_file_of(file)) for client, file in zip(clients, logs, strict=True)]

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from coach.schema import Recipe
+from coach.config.schema import Recipe
 from coach.sizing.levers import Lever, Overrides
 
 Excess = Callable[[Recipe], float]  # bytes too many

@@ -2,7 +2,7 @@
 
 import math
 
-from coach.schema import OfflinePRM, Recipe
+from coach.config.schema import Recipe
 from coach.sizing.shape import Shape
 from coach.sizing.weights import FLOAT32, MOMENTS, trained_weights
 from coach.sizing.workload import Workload, most_screens
@@ -33,13 +33,8 @@ def _checkpoints(recipe: Recipe) -> int:
 
 
 def _episode_bytes(recipe: Recipe, work: Workload, screen: Size) -> float:
-    options, storage = recipe.algorithm, recipe.storage
-    window = recipe.replay_window
-    if (
-        isinstance(options, OfflinePRM)
-        or recipe.on_steps
-        or not (storage.episodes_gb or window or not recipe.collection.lockstep)
-    ):
+    storage, window = recipe.storage, recipe.needs.replay_window
+    if recipe.needs.offline or not (storage.episodes_gb or window or not recipe.collection.lockstep):
         return 0
     step = math.prod(screen) * PNG_BYTES_PER_PIXEL + work.candidates * work.reply * JSON_BYTES_PER_TOKEN
     iteration = most_screens(recipe, 1) * step

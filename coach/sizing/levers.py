@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from coach.schema import SFT, Recipe
+from coach.config.schema import Recipe
 from coach.sizing.shape import Shape
 from coach.sizing.workload import Workload
 
@@ -24,7 +24,6 @@ def memory_levers(recipe: Recipe, work: Workload) -> list[Lever]:
         _positions("model.micro_batch", _halves(model.micro_batch, 1)),
         _positions("model.vision_cache_mb", _halves(model.vision_cache_mb, 256)),
         _positions("model.gradient_checkpointing", [] if model.gradient_checkpointing else [True]),
-        _positions("collection.sampler_processes", [0] if recipe.collection.copies else []),
         [
             {"cluster.zero": zero, "cluster.offload": offload}
             for zero, offload in stages
@@ -47,7 +46,7 @@ def hardware_levers(recipe: Recipe) -> list[Lever]:
 
 
 def tuning_levers(recipe: Recipe) -> list[Lever]:
-    if isinstance(recipe.algorithm, SFT) and recipe.algorithm.train_vision:
+    if recipe.needs.trains_vision:
         return []
     sections = {"actor": recipe.actor, "critic": recipe.critic}
     return [[{f"{name}.tuning": "lora"}] for name, section in sections.items() if section.tuning == "full"][::-1]

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import torch
 
-from coach.folders import nearest_existing
-from coach.runs import Run
-from coach.schema import Recipe
+from coach.config.schema import Recipe
+from coach.storage.runs import Run
+from rollout.io.paths import nearest_existing
 
 GIB = 2**30  # what GPU makers call a gigabyte
 

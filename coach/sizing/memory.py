@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from coach.schema import Recipe
+from coach.config.needs import LabelledEpisodes
+from coach.config.schema import Recipe
 from coach.sizing import passes
 from coach.sizing.machine import GIB
 from coach.sizing.shape import Shape
@@ -25,7 +26,6 @@ class Memory:
     sampling: Rows
     overlaps: bool  # whether sampling runs during the update
     loading: float
-    processes: int
 
     @property
     def working(self) -> float:
@@ -38,7 +38,7 @@ class Memory:
 
     @property
     def peak(self) -> float:
-        return self.tensors * (1 + FRAGMENTATION) + self.processes * RUNTIME
+        return self.tensors * (1 + FRAGMENTATION) + RUNTIME
 
 
 def number_width(recipe: Recipe, on_gpu: bool) -> int:
@@ -47,7 +47,7 @@ def number_width(recipe: Recipe, on_gpu: bool) -> int:
 
 def estimate_memory(recipe: Recipe, shape: Shape, work: Workload, on_gpu: bool) -> Memory:
     width = number_width(recipe, on_gpu)
-    weights, copies = weight_bytes(recipe, shape, width), recipe.collection.copies
+    weights = weight_bytes(recipe, shape, width)
     cache = min(recipe.model.vision_cache_mb * 2**20, _screens_seen(recipe) * passes.feature_bytes(shape, work, width))
     update, sampling = _update(recipe, shape, work, width, on_gpu), _sampling(recipe, shape, work, width)
     if weights.stepping > sum(update.values()):  # by then the activations are gone
@@ -56,9 +56,7 @@ def estimate_memory(recipe: Recipe, shape: Shape, work: Workload, on_gpu: bool) 
     overlaps = samples_beside_update(recipe)
     if not overlaps:
         sampling["gathered weights"] = weights.gathered
-    sampling = {row: size * max(1, copies) for row, size in sampling.items()}
-    held = weights.held | {"vision cache": cache * (1 + copies)}
-    return Memory(held, update, sampling, overlaps, weights.loading, 1 + copies)
+    return Memory(weights.held | {"vision cache": cache}, update, sampling, overlaps, weights.loading)
 
 
 def server_bytes(recipe: Recipe, shape: Shape, work: Workload) -> float:
@@ -77,8 +75,10 @@ def _update(recipe: Recipe, shape: Shape, work: Workload, width: int, on_gpu: bo
     """Of the role whose pass is the largest."""
     checkpointing = recipe.model.recomputes(on_gpu)
     options: list[Rows] = [{}]
-    for role in recipe.algorithm.trains:
-        replies = 1 if role == "critic" and recipe.is_rl else work.candidates  # it learns from executed actions
+    for role in recipe.needs.trains:
+        replies = (
+            1 if role == "critic" and recipe.needs.online_rl else work.candidates
+        )  # it learns from executed actions
         share = math.ceil(settings(recipe, role).batch / count_ranks(recipe))
         screens = min(screens_per_pass(recipe, work.tokens(replies)), share)
         kept, backward = passes.training_bytes(shape, work, replies, width, checkpointing)
@@ -90,13 +90,13 @@ def _update(recipe: Recipe, shape: Shape, work: Workload, width: int, on_gpu: bo
 
 
 def _rounds_weights(recipe: Recipe, role: str, width: int) -> bool:
-    trained = role in recipe.algorithm.trains and settings(recipe, role).tuning == "full"
+    trained = role in recipe.needs.trains and settings(recipe, role).tuning == "full"
     return trained and width < FLOAT32 and not recipe.cluster.zero
 
 
 def _sampling(recipe: Recipe, shape: Shape, work: Workload, width: int) -> Rows:
     tower = passes.vision_bytes(shape, work, width)
-    if recipe.algorithm.name == "offline-prm" or (recipe.sglang.used and not recipe.eval.episodes):
+    if isinstance(recipe.needs.offline, LabelledEpisodes) or (recipe.sglang.used and not recipe.eval.episodes):
         return {"activations": tower}
     replies = max(1 if recipe.sglang.used else work.candidates, recipe.eval.best_of)  # evaluation samples here
     screens = screens_per_pass(recipe, work.tokens(replies))

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from coach.schema import Recipe
+from coach.config.schema import Recipe
 from coach.sizing import levers
 from coach.sizing.advice import as_arguments, find_fixes, overridden
+from coach.sizing.footprint import Footprint, estimate_footprint
 from coach.sizing.levers import Lever
 from coach.sizing.machine import Machine, find_machine
-from coach.sizing.needs import Needs, estimate_needs
 from coach.sizing.shape import Shape, read_shape
 from coach.sizing.table import amount, write_table
 from rollout.formats.frames import Size
@@ -22,7 +22,7 @@ _MEMORY = {
     "main": "each machine needs about {} of main memory and has {}",
 }
 
-Estimate = Callable[[Recipe], Needs]
+Estimate = Callable[[Recipe], Footprint]
 
 
 def describe_needs(recipe: Recipe, model: str, folder: Path, screen: Size | None) -> tuple[str, list[str]]:
@@ -33,29 +33,29 @@ def describe_needs(recipe: Recipe, model: str, folder: Path, screen: Size | None
 def describe(
     recipe: Recipe, shape: Shape, machine: Machine, folder: Path, screen: Size | None
 ) -> tuple[str, list[str]]:
-    estimate = partial(estimate_needs, shape=shape, screen=screen or USUAL_SCREEN, machine=machine)
-    needs, problems = estimate(recipe), []
-    short = {name: demand for name, demand in needs.demands.items() if demand.excess}
+    estimate = partial(estimate_footprint, shape=shape, screen=screen or USUAL_SCREEN, machine=machine)
+    footprint, problems = estimate(recipe), []
+    short = {name: demand for name, demand in footprint.demands.items() if demand.excess}
     causes = [
         text.format(amount(short[name].needed), amount(short[name].available or 0))
         for name, text in _MEMORY.items()
         if name in short
     ]
     if causes:
-        fixes = _fixes(recipe, estimate, list(_MEMORY), _memory_plans(recipe, shape, needs, machine.on_gpu))
+        fixes = _fixes(recipe, estimate, list(_MEMORY), _memory_plans(recipe, shape, footprint, machine.on_gpu))
         last_resort = f"Use a smaller model, or {'larger GPUs' if machine.on_gpu else 'a GPU'}."
         problems.append(_problem("memory", "; ".join(causes), fixes, last_resort))
     if disk := short.get("disk"):
         cause = f"the run may write {amount(disk.needed)}, and its disk has room for {amount(machine.disk)}"
         fixes = _fixes(recipe, estimate, ["disk"], _disk_plans(recipe))
         problems.append(_problem(f"--out {folder}", cause, fixes, "Free some space, or choose another disk."))
-    return write_table(needs, screen or USUAL_SCREEN, assumed=screen is None), problems
+    return write_table(footprint, screen or USUAL_SCREEN, assumed=screen is None), problems
 
 
-def _memory_plans(recipe: Recipe, shape: Shape, needs: Needs, on_gpu: bool) -> list[list[Lever]]:
+def _memory_plans(recipe: Recipe, shape: Shape, footprint: Footprint, on_gpu: bool) -> list[list[Lever]]:
     """Each plan gives up one kind of thing beside time, and the last gives up all."""
-    time, hardware = levers.memory_levers(recipe, needs.work), levers.hardware_levers(recipe) if on_gpu else []
-    tuning, inputs = levers.tuning_levers(recipe), levers.input_levers(recipe, shape, needs.work)
+    time, hardware = levers.memory_levers(recipe, footprint.work), levers.hardware_levers(recipe) if on_gpu else []
+    tuning, inputs = levers.tuning_levers(recipe), levers.input_levers(recipe, shape, footprint.work)
     # With offloading out of reach, a plan shows what else would do.
     *plain, zero = time
     resident = [*plain, [position for position in zero if position["cluster.offload"] == "none"]]

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from coach.sizing.footprint import Demand, Footprint
 from coach.sizing.machine import GIB
-from coach.sizing.needs import Demand, Needs
 from rollout.formats.frames import Size
 
 _NAMES = {"prm": "PRM"}
@@ -13,8 +13,8 @@ def amount(size: float) -> str:
     return f"{size / GIB:.1f} GiB" if size >= GIB else f"{max(1, round(size / 2**20))} MiB"
 
 
-def write_table(needs: Needs, screen: Size, assumed: bool) -> str:
-    work, memory, demands = needs.work, needs.memory, needs.demands
+def write_table(footprint: Footprint, screen: Size, assumed: bool) -> str:
+    work, memory, demands = footprint.work, footprint.memory, footprint.demands
     gpu = demands.get("gpu")
     phases = sum(memory.update.values()), sum(memory.sampling.values())
     # Of two phases that take turns, only the larger adds to the peak.
@@ -33,12 +33,12 @@ def write_table(needs: Needs, screen: Size, assumed: bool) -> str:
     ]
     if gpu:
         lines += _rows(
-            {f"SGLang's share, {needs.server_share:.0%}": (gpu.needed - memory.peak) * bool(needs.server_share)}
+            {f"SGLang's share, {footprint.server_share:.0%}": (gpu.needed - memory.peak) * bool(footprint.server_share)}
         )
     if "server" in demands:
         lines.append(_heading("Each SGLang GPU, at least", demands["server"]))
-    lines += [_heading("Main memory, each machine", demands["main"]), *_rows(needs.main)]
-    lines += [_heading("Disk", demands["disk"]), *_rows(needs.files)]
+    lines += [_heading("Main memory, each machine", demands["main"]), *_rows(footprint.main)]
+    lines += [_heading("Disk", demands["disk"]), *_rows(footprint.files)]
     if gpu and gpu.available is None:
         least = amount(max(gpu.needed, demands.get("server", gpu).needed))
         lines.append(

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from coach.cluster.zero import BUCKET
-from coach.schema import SFT, Learning, Recipe
+from coach.config.models import LearningConfig
+from coach.config.schema import Recipe
+from coach.distributed.zero import BUCKET
 from coach.sizing.shape import Shape
-from coach.steps.options import CGL
 
 FLOAT32 = 4
 MOMENTS = 2 * FLOAT32  # AdamW's
@@ -13,7 +13,7 @@ STAGE_3_GROUP = 10**9  # weights that DeepSpeed steps at once
 
 
 @dataclass(frozen=True)
-class Weights:
+class WeightBytes:
     held: dict[str, float]  # throughout, by the table's row
     gradients: float  # during an update
     stepping: float  # what an optimizer step adds to them
@@ -21,23 +21,23 @@ class Weights:
     loading: float  # every role whole and in float32, before ZeRO splits any
 
 
-def settings(recipe: Recipe, role: str) -> Learning:
+def settings(recipe: Recipe, role: str) -> LearningConfig:
     return recipe.actor if role == "actor" else recipe.critic
 
 
 def trained_weights(recipe: Recipe, shape: Shape) -> dict[str, int]:
     """By role."""
-    if isinstance(recipe.algorithm, SFT) and recipe.algorithm.train_vision:
+    if recipe.needs.trains_vision:
         return {"actor": shape.weights}
     return {
         role: shape.language
         if settings(recipe, role).tuning == "full"
         else shape.adapter * (shape.saved.get(role) or settings(recipe, role).rank)
-        for role in recipe.algorithm.trains
+        for role in recipe.needs.trains
     }
 
 
-def weight_bytes(recipe: Recipe, shape: Shape, width: int) -> Weights:
+def weight_bytes(recipe: Recipe, shape: Shape, width: int) -> WeightBytes:
     """`width` is the bytes of one number in the model's dtype."""
     cluster, trained = recipe.cluster, trained_weights(recipe, shape)
     ranks, total, largest = count_ranks(recipe), sum(trained.values()), max(trained.values(), default=0)
@@ -47,7 +47,7 @@ def weight_bytes(recipe: Recipe, shape: Shape, width: int) -> Weights:
     held = {
         "frozen weights": shape.weights * width,
         **{role: size + trained.get(role, 0) * resident for role, size in frozen.items()},
-        "reference copy": trained.get("actor", 0) * width * (recipe.is_rl or recipe.on_steps),
+        "reference copy": trained.get("actor", 0) * width * (recipe.needs.online_rl or recipe.on_steps),
         "sampler copy": _sampler_bytes(recipe, shape, trained.get("actor", 0), width),
         "optimizer": total * _optimizer_bytes(recipe, width) * stays,
     }
@@ -55,11 +55,11 @@ def weight_bytes(recipe: Recipe, shape: Shape, width: int) -> Weights:
     if cluster.zero >= 2:  # a tensor's gradient is whole until it has been sent
         in_flight = min(largest, BUCKET + shape.vocabulary * shape.hidden)
         gradients = (total / ranks * stays + in_flight) * own
-    if isinstance(recipe.algorithm, CGL):  # it holds two whole gradients, and one pass's on its way into them
-        gradients += largest * (2 * FLOAT32 + own)
+    if held_apart := recipe.needs.own_gradients:  # and one pass's, on its way into them
+        gradients += largest * (held_apart * FLOAT32 + own)
     stepped = min(largest / ranks, STAGE_3_GROUP if cluster.zero == 3 else largest)
     loading = held["frozen weights"] + sum(frozen.values()) + total * FLOAT32
-    return Weights(
+    return WeightBytes(
         held, gradients, stepped * FLOAT32 * bool(cluster.zero and stays), largest * own * (cluster.zero == 3), loading
     )
 
@@ -80,7 +80,7 @@ def count_ranks(recipe: Recipe) -> int:
 
 
 def samples_beside_update(recipe: Recipe) -> bool:
-    return not recipe.sglang.used and bool(recipe.collection.lead or recipe.collection.copies)
+    return not recipe.sglang.used and bool(recipe.collection.lead)
 
 
 def _optimizer_bytes(recipe: Recipe, width: int) -> float:
@@ -90,7 +90,7 @@ def _optimizer_bytes(recipe: Recipe, width: int) -> float:
 
 def _frozen_bytes(recipe: Recipe, shape: Shape, role: str, width: int) -> int:
     """What came with the model for a role, and is not trained."""
-    trains = role in recipe.algorithm.trains
+    trains = role in recipe.needs.trains
     if role not in shape.saved or not (trains or role == "actor" or (role == "prm" and recipe.uses_learned_prm)):
         return 0
     if rank := shape.saved[role]:
@@ -102,6 +102,4 @@ def _sampler_bytes(recipe: Recipe, shape: Shape, actor: int, width: int) -> int:
     if not samples_beside_update(recipe):
         return 0
     folded = shape.language * width if width == FLOAT32 and recipe.actor.tuning == "lora" else 0
-    if recipe.collection.copies:  # each process loads the whole model
-        return recipe.collection.copies * (shape.weights * width + actor * FLOAT32 + folded)
     return 2 * (folded or actor * width)  # the next copy is made while the last one is still sampling

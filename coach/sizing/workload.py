@@ -7,7 +7,8 @@ from functools import lru_cache
 
 from PIL import Image
 
-from coach.schema import Format, Recipe
+from coach.config.models import FormatConfig
+from coach.config.schema import Recipe
 from coach.sizing.shape import Shape
 from rollout.actions import Back
 from rollout.elements import Element
@@ -43,8 +44,7 @@ def largest_workload(recipe: Recipe, shape: Shape, screen: Size) -> Workload:
     reply, image = recipe.collection.max_tokens, shape.image_tokens(screen, recipe.model.max_pixels)
     steps = min(max(training_steps(recipe), recipe.tasks.max_steps or 0), LONGEST_HISTORY)
     screenshots, text = _last_prompt(recipe.format.model_dump_json(), screen, steps, reply)
-    candidates = getattr(recipe.algorithm, "group" if recipe.on_steps else "candidates", 1)
-    return Workload(screenshots, image, text + screenshots * image, candidates, reply)
+    return Workload(screenshots, image, text + screenshots * image, recipe.needs.candidates, reply)
 
 
 def training_steps(recipe: Recipe) -> int:
@@ -68,7 +68,7 @@ def screens_per_pass(recipe: Recipe, tokens: int) -> float:
 @lru_cache(maxsize=64)
 def _last_prompt(section: str, size: Size, steps: int, reply: int) -> tuple[int, int]:
     """The screenshots and the text tokens in the prompt of an episode's last step. A word counts as a token."""
-    options = Format.model_validate_json(section)
+    options = FormatConfig.model_validate_json(section)
     format = load_format(options.name, options.args)
     if isinstance(format, PretrainedFormat):
         format.fit(format.min_pixels, format.max_pixels, _count)

@@ -4,22 +4,19 @@ import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from coach.addresses import identity
-from coach.recipe import MAX_EXTENDS, SUFFIXES, find_recipe, load_recipe
-from coach.runs import Run
-from coach.schema import Recipe
-from coach.settings import Setting
+from coach.config.addresses import identity
+from coach.config.comparison import ComparisonOptions
+from coach.config.schema import Recipe
+from coach.recipe.loading import find_recipe, load_recipe, start_chain
+from coach.recipe.settings import Setting
+from coach.storage.runs import Run
 from coach.studies.resources import DEFAULT_DEVICE, KINDS, Need, Resources
 from coach.studies.studyfile import StudyFile, read_study
 from coach.studies.trials import Trial
-from coach.studies.values import read_need, read_options, read_resources, read_seeds
+from coach.studies.values import PerRunConfig, SeedsConfig, read_resources, read_section
 from rollout.devices import ANDROID
 from rollout.errors import InputError, Problems, suggest
-
-if TYPE_CHECKING:
-    from coach.comparison.options import Options
 
 MAX_RUNS = 1000
 
@@ -28,7 +25,7 @@ MAX_RUNS = 1000
 class Plan:
     trials: list[Trial]  # seed by seed, so that a partial study has every arm
     resources: Resources
-    options: "Options"
+    options: ComparisonOptions
 
 
 def plan_study(path: Path, typed: Sequence[str], out: Path, only: str | None = None) -> Plan:
@@ -41,7 +38,7 @@ def plan_study(path: Path, typed: Sequence[str], out: Path, only: str | None = N
     with problems.noted():
         resources = read_resources(study.settings())
     with problems.noted():
-        options = read_options(study.settings())
+        options = read_section(ComparisonOptions, study.settings(), "compare")
     for arm in _choose(study, only, problems):
         trials += _plan_arm(study, arm, resources, out, problems)
         if len(trials) > MAX_RUNS:
@@ -93,14 +90,14 @@ def _choose(study: StudyFile, only: str | None, problems: Problems) -> list[str]
 def _plan_arm(study: StudyFile, arm: str, resources: Resources | None, out: Path, problems: Problems) -> list[Trial]:
     settings, need, seeds = study.settings(arm), None, None
     with problems.noted():
-        seeds = read_seeds(settings["seeds",]) if ("seeds",) in settings else []
+        seeds = read_section(SeedsConfig, settings).seeds
     with problems.noted():
-        need = read_need(settings)
+        need = Need(**read_section(PerRunConfig, settings, "per_run").model_dump())
     try:
         recipe = _load(study, arm, resources.devices if resources and need and need.devices else ())
         if resources is None or need is None or seeds is None:
             return []
-        stages = _stages(recipe)
+        stages = start_chain(recipe)
     except InputError as error:
         problems += str(error).splitlines()  # by line, so that a mistake which all arms share is told once
         return []
@@ -126,14 +123,6 @@ def _load(study: StudyFile, arm: str, addresses: Sequence[str]) -> Recipe:
             [Setting(("device", "addresses"), list(addresses), settings["resources", "devices"].place, Path())]
         )
     return load_recipe(find_recipe(named.value, named.folder, f"{named.place}: "), layers)
-
-
-def _stages(recipe: Recipe) -> list[Recipe]:
-    """The recipe, and those that train its starting model. The trainer reports a circle among them."""
-    stages = [recipe]
-    while stages[-1].model.name.endswith(SUFFIXES) and len(stages) < MAX_EXTENDS:
-        stages.append(load_recipe(stages[-1].model.name))
-    return stages
 
 
 def _addresses(recipe: Recipe) -> list[str]:

@@ -1,9 +1,10 @@
 """Tells how a study is going: a line per event, and a status that a terminal redraws and a file gets now and then."""
 
-import shutil
 import sys
 import time
 from collections import Counter
+
+from tqdm import tqdm
 
 from coach.studies.forecast import Track, seconds_left
 from coach.studies.plan import Plan
@@ -13,12 +14,12 @@ from coach.studies.trials import Trial
 TERMINAL_SECONDS, FILE_SECONDS = 1, 60
 
 
-class Progress:
+class StudyProgress:
     def __init__(self, plan: Plan) -> None:
         self.tracks = {t: Track(t, "finished" if t.finished() else "waiting", t.position()) for t in plan.trials}
         self._resources = plan.resources
         self._began: dict[Trial, tuple[float, int]] = {}
-        self._terminal, self._drawn = sys.stderr.isatty(), 0
+        self.line = tqdm(bar_format="{desc}", disable=None, leave=False, dynamic_ncols=True)  # only on a terminal
         self._read_at = self._shown_at = time.monotonic()
 
     def having(self, state: str) -> list[Trial]:
@@ -43,22 +44,14 @@ class Progress:
         self._read_at = now
         for trial in self.having("running"):
             self._read(self.tracks[trial])
-        if self._terminal:
-            line = self.status()[: shutil.get_terminal_size().columns - 1]
-            print(f"\r{line:{self._drawn}}", end="", file=sys.stderr, flush=True)
-            self._drawn = len(line)
+        if not self.line.disable:
+            self.line.set_description_str(self.status())
         elif now - self._shown_at >= FILE_SECONDS:
             self._shown_at = now
             self.say(self.status())
 
     def say(self, text: str) -> None:
-        self.clear()
-        print(f"{time.strftime('%H:%M:%S')} {text}", file=sys.stderr, flush=True)
-
-    def clear(self) -> None:
-        if self._drawn:
-            print(f"\r{'':{self._drawn}}\r", end="", file=sys.stderr, flush=True)
-            self._drawn = 0
+        tqdm.write(f"{time.strftime('%H:%M:%S')} {text}", sys.stderr)
 
     def status(self) -> str:
         tracks = list(self.tracks.values())

@@ -1,11 +1,9 @@
 """Hands out cores, GPUs and devices so that no two runs hold the same one."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from coach.addresses import identity
-from coach.schema import is_worker
+from coach.config.addresses import identity, is_worker
 
 KINDS = ("cores", "gpus", "devices")
 DEFAULT_DEVICE = "the default adb device"  # which may turn out to be any serial
@@ -26,10 +24,6 @@ class Need:
     gpus: int = 0
     devices: int = 0
     named: tuple[str, ...] = ()  # devices that the recipe itself names, and no other will do
-
-
-def usable_cores() -> tuple[int, ...]:
-    return tuple(sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
 
 
 def allot(

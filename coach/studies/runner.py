@@ -9,11 +9,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from coach.folders import sole_writer
-from coach.runs import LOCK_FILE
-from coach.studies.children import Child
+from coach.distributed.stopping import handling_signals
+from coach.storage.folders import sole_writer
+from coach.storage.runs import LOCK_FILE
+from coach.studies.children import TrialProcess
 from coach.studies.plan import Plan
-from coach.studies.progress import Progress
+from coach.studies.progress import StudyProgress
 from coach.studies.resources import allot
 from coach.studies.trials import Trial
 from rollout.errors import InputError
@@ -24,7 +25,7 @@ DYING_SECONDS = 2  # for the trainers of a runner that has just been killed
 
 
 @dataclass
-class Result:
+class StudyResult:
     finished: list[Trial] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     signals: list[int] = field(default_factory=list)
@@ -43,23 +44,23 @@ def claim(out: Path) -> Iterator[None]:
         yield
 
 
-def run_queue(plan: Plan) -> Result:
-    progress, result = Progress(plan), Result()
-    children: list[Child] = []
+def run_queue(plan: Plan) -> StudyResult:
+    progress, result = StudyProgress(plan), StudyResult()
+    children: list[TrialProcess] = []
     if skipped := progress.having("finished"):
         progress.say(f"Skipping {len(skipped)} of {len(plan.trials)} runs, which are finished.")
-    with _noting_signals(result.signals):
+    with handling_signals(result.signals.append):  # which raises nothing, so no child is started and then lost
         try:
             _work(plan, progress, children, result)
         finally:
             for child in children:
                 child.close()
-            progress.clear()
+            progress.line.close()
     result.finished = progress.having("finished")
     return result
 
 
-def _work(plan: Plan, progress: Progress, children: list[Child], result: Result) -> None:
+def _work(plan: Plan, progress: StudyProgress, children: list[TrialProcess], result: StudyResult) -> None:
     stopping, changed = False, True
     while len(result.signals) < 2:
         if result.signals and not stopping:
@@ -70,7 +71,7 @@ def _work(plan: Plan, progress: Progress, children: list[Child], result: Result)
         if changed and not stopping:
             waiting, held = progress.having("waiting"), [(child.trial.need, child.share) for child in children]
             for index, share in allot([trial.need for trial in waiting], plan.resources, held):
-                children.append(Child(waiting[index], share))
+                children.append(TrialProcess(waiting[index], share))
                 progress.started(waiting[index], share)
         if not children:
             return
@@ -84,7 +85,7 @@ def _work(plan: Plan, progress: Progress, children: list[Child], result: Result)
         progress.tick()
 
 
-def _judge(child: Child, result: Result) -> str:
+def _judge(child: TrialProcess, result: StudyResult) -> str:
     trial, status = child.trial, child.poll()
     if status == 0 and trial.finished():
         return "finished"
@@ -93,15 +94,3 @@ def _judge(child: Child, result: Result) -> str:
     heading = f"{trial.name} failed with exit status {status}. The end of {trial.log_file}:"
     result.failures.append("\n    ".join([heading, *(child.last_lines() or ["(nothing)"])]))
     return "failed"
-
-
-@contextmanager
-def _noting_signals(signals: list[int]) -> Iterator[None]:
-    """The handlers raise nothing, so no child is ever started and then lost sight of."""
-    numbers = (signal.SIGINT, signal.SIGTERM)
-    previous = {number: signal.signal(number, lambda got, _: signals.append(got)) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

@@ -8,14 +8,15 @@ from pathlib import Path
 
 import yaml
 
-from coach.recipe import SHIPPED, SUFFIXES
-from coach.schema import Recipe
-from coach.settings import Key, Reader, Setting, extend_key, read_override, refuse_repeats
-from coach.studies.resources import KINDS
-from rollout.documents import plain_key
+from coach.config.keys import KeyPath
+from coach.config.schema import Recipe
+from coach.recipe.loading import SHIPPED
+from coach.recipe.normalising import SUFFIXES
+from coach.recipe.settings import Reader, Setting, extend_key, read_override, refuse_repeats
 from rollout.errors import InputError, Problems, suggest
-from rollout.paths import typed_path
-from rollout.versions import check_typed_version
+from rollout.io.documents import plain_key
+from rollout.io.paths import typed_path
+from rollout.io.versions import check_typed_version
 
 VERSION = 1
 MAX_ARMS = 100
@@ -28,27 +29,27 @@ _RESERVED = re.compile(r"comparison\..*|(con|prn|aux|nul|com[0-9]|lpt[0-9])(\..*
 
 
 @dataclass(frozen=True)
-class Layer:
+class StudyLayer:
     """What the study, one arm or the command line says."""
 
     place: str
-    settings: dict[Key, Setting] = field(default_factory=dict)
+    settings: dict[KeyPath, Setting] = field(default_factory=dict)
     overrides: list[Setting] = field(default_factory=list)  # of the recipe
 
 
 @dataclass(frozen=True)
 class StudyFile:
-    common: Layer
-    arms: dict[str, Layer]
-    typed: Layer
+    common: StudyLayer
+    arms: dict[str, StudyLayer]
+    typed: StudyLayer
 
-    def layers(self, arm: str | None = None) -> list[Layer]:
+    def layers(self, arm: str | None = None) -> list[StudyLayer]:
         """The weakest first."""
         return [self.common, *([self.arms[arm]] if arm else []), self.typed]
 
-    def settings(self, arm: str | None = None) -> dict[Key, Setting]:
+    def settings(self, arm: str | None = None) -> dict[KeyPath, Setting]:
         """null restores a key's or a section's default, as in a recipe."""
-        merged: dict[Key, Setting] = {}
+        merged: dict[KeyPath, Setting] = {}
         for setting in (setting for layer in self.layers(arm) for setting in layer.settings.values()):
             merged = {key: each for key, each in merged.items() if key[: len(setting.key)] != setting.key}
             if setting.value is not None:
@@ -89,7 +90,7 @@ class _StudyReader(Reader):
     def __init__(self, path: Path, problems: Problems) -> None:
         super().__init__(str(path), path.parent, numbered=True)
         self.problems = problems
-        self.arms: dict[str, Layer] = {}
+        self.arms: dict[str, StudyLayer] = {}
 
     def check_version(self, root: yaml.MappingNode) -> None:
         """Comes first, since another version's keys would only give misleading errors."""
@@ -97,7 +98,7 @@ class _StudyReader(Reader):
             if plain_key(name.value) == "version":
                 check_typed_version(self.value(node, typed=False), VERSION, self.place(name.start_mark.line + 1))
 
-    def layer(self, node: yaml.Node, line: int, known: Sequence[str]) -> Layer:
+    def layer(self, node: yaml.Node, line: int, known: Sequence[str]) -> StudyLayer:
         settings: list[Setting] = []
         overrides: list[Setting] = []
         for name, child, at in self._lines(node, line, "{overrides: {algorithm.candidates: 1}}"):
@@ -148,8 +149,8 @@ class _StudyReader(Reader):
             raise InputError(f'{self.place(line)}: expected "key: value" pairs. Write it like {example}.')
 
 
-def _read_typed(texts: Sequence[str], problems: Problems) -> Layer:
-    latest: dict[Key, Setting] = {}
+def _read_typed(texts: Sequence[str], problems: Problems) -> StudyLayer:
+    latest: dict[KeyPath, Setting] = {}
     for text in texts:
         with problems.noted():
             latest |= {setting.key: setting for setting in read_override(text)}
@@ -158,8 +159,8 @@ def _read_typed(texts: Sequence[str], problems: Problems) -> Layer:
     return _checked_layer("command line", settings, overrides, problems)
 
 
-def _checked_layer(place: str, settings: list[Setting], overrides: list[Setting], problems: Problems) -> Layer:
-    layer = Layer(place)
+def _checked_layer(place: str, settings: list[Setting], overrides: list[Setting], problems: Problems) -> StudyLayer:
+    layer = StudyLayer(place)
     for setting in settings:
         with problems.noted():
             _check_key(setting)
@@ -180,11 +181,9 @@ def _check_key(setting: Setting) -> None:
     if head in _SECTIONS and not rest and setting.value is not None:
         example = "target" if head == "compare" else "cores"
         raise InputError(f'{setting.place}: "{head}" is a section. Set one of its keys, such as {head}.{example}.')
-    if head in ("resources", "per_run") and rest and ".".join(rest) not in KINDS:
-        raise InputError(f'{setting.place}: unknown key "{".".join(setting.key)}". {suggest(rest[0], KINDS)}')
 
 
-def _likely_key(key: Key, known: Sequence[str]) -> str:
+def _likely_key(key: KeyPath, known: Sequence[str]) -> str:
     if key[0] == "extends":
         return 'Is this a recipe? A study names its recipe with "recipe", and lists "arms".'
     if key[0] in Recipe.model_fields and key[0] not in ("seed", "version"):

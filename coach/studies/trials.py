@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from coach.continual.options import stage_order
-from coach.runs import METRICS_FILE, SUMMARY_VERSION, Run
-from coach.schema import Recipe
+from coach.config.schema import Recipe
+from coach.recipe.stages import stage_order
+from coach.storage.runs import METRICS_FILE, SUMMARY_VERSION, Run
 from coach.studies.resources import Need
-from rollout.versions import read_versioned
+from rollout.io.versions import read_versioned
 
 TAIL_BYTES = 256 * 1024
 

@@ -1,132 +1,119 @@
-"""Turns a study's settings into seeds, resources, needs and the comparison's options."""
+"""A study's seeds, resources, needs and the comparison's options, from its settings."""
 
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import takewhile
-from typing import TYPE_CHECKING
+from typing import Annotated, Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Discriminator, Field, Tag, ValidationError
 
-from coach.addresses import identity
-from coach.settings import Key, Setting
-from coach.studies.resources import KINDS, Need, Resources, usable_cores
+from coach.config.addresses import identity
+from coach.config.fields import Section
+from coach.config.keys import KeyPath
+from coach.distributed.processes import usable_cores
+from coach.recipe.settings import Setting
+from coach.studies.resources import Resources
 from rollout.errors import InputError, refusal, suggest
-
-if TYPE_CHECKING:
-    from coach.comparison.options import Options
 
 MAX_GPUS = 1024
 
-Settings = Mapping[Key, Setting]
+Settings = Mapping[KeyPath, Setting]
+Model = TypeVar("Model", bound=BaseModel)
 
 
-def read_seeds(setting: Setting) -> list[int]:
-    if not (seeds := _numbers(setting, "[1, 2, 3]")):
-        raise InputError(f"{setting.place}: seeds is empty. Write it like [1, 2, 3].")
-    return seeds
+def _words(value: Any) -> list[str]:
+    return [
+        word for item in (value if isinstance(value, list) else [value]) for word in re.findall(r"[^,;\s]+", str(item))
+    ]
 
 
-def read_resources(settings: Settings) -> Resources:
-    cores, gpus, devices = (settings.get(("resources", kind)) for kind in KINDS)
-    return Resources(
-        _cores(cores) if cores else usable_cores(), _gpus(gpus) if gpus else (), _devices(devices) if devices else ()
-    )
+def _distinct(items: list[Any]) -> list[Any]:
+    if twins := [item for item, count in Counter(identity(str(item)) for item in items).items() if count > 1]:
+        raise ValueError(f"lists {twins[0]} twice. Keep one.")
+    return items
 
 
-def read_need(settings: Settings) -> Need:
-    counts = []
-    for kind in KINDS:
-        least = getattr(Need, kind)
-        setting = settings.get(("per_run", kind))
-        count = _count(setting) if setting else least
-        if count is None or count < least:
-            assert setting
-            raise InputError(f"{setting.place}: per_run.{kind} is {setting.value!r:.60}. Give a count from {least}.")
-        counts.append(count)
-    cores, gpus, devices = counts
-    return Need(cores, gpus, devices)
+def _addresses(words: list[str]) -> list[str]:
+    if len(words) == 1 and re.fullmatch(r"[0-9]{1,3}", words[0]) and words != ["0"]:
+        raise ValueError("takes addresses. Write it like [http://127.0.0.1:7100].")
+    if any("@" in word for word in words):  # said here, since later messages quote addresses
+        raise ValueError("has an address that holds a password, which the runs would store. Remove it.")
+    return [] if words == ["0"] else _distinct(words)
 
 
-def read_options(settings: Settings) -> "Options":
-    from coach.comparison.options import Options
+Whole = Annotated[int, Field(ge=0, lt=10**18)]
+Ids = Annotated[list[Whole], BeforeValidator(_words), AfterValidator(_distinct)]
+CountOrIds = Annotated[
+    Annotated[Whole, Tag("count")] | Annotated[Ids, Tag("ids")],
+    Discriminator(lambda value: "ids" if isinstance(value, list) or len(_words(value)) != 1 else "count"),
+]
 
-    given = {".".join(key[1:]): setting for key, setting in settings.items() if key[0] == "compare"}
+
+class SeedsConfig(Section):
+    seeds: Ids = Field([], min_length=1, examples=["[1, 2, 3]"])
+
+
+class ResourcesConfig(Section):
+    cores: CountOrIds | None = Field(None, examples=["2, or as ids: [0, 1]"])
+    gpus: CountOrIds = Field(0, examples=["2, or as ids: [0, 1]"])
+    devices: Annotated[list[str], BeforeValidator(_words), AfterValidator(_addresses)] = Field([])
+
+
+class PerRunConfig(Section):
+    cores: Whole = Field(1, ge=1)
+    gpus: Whole = 0
+    devices: Whole = 0
+
+
+def read_section(model: type[Model], settings: Settings, *section: str) -> Model:
+    """With no `section`, the model's keys stand at the top."""
+    names = section or tuple(model.model_fields)
+    given = {".".join(key[len(section) :]): setting for key, setting in settings.items() if key[0] in names}
     try:
-        return Options.model_validate({name: setting.value for name, setting in given.items()})
+        return model.model_validate({name: setting.value for name, setting in given.items()})
     except ValidationError as error:
         lines = []
         for problem in error.errors():
             name = str(problem["loc"][0]) if problem["loc"] else next(iter(given))
-            unknown = f'unknown key "compare.{name}". {suggest(name, Options.model_fields)}'
-            cause = unknown if problem["type"] == "extra_forbidden" else refusal(("compare", name), problem)
-            lines.append(f"{given[name].place}: {cause}")
+            lines.append(f"{given[name].place}: {_cause(model, (*section, name), problem)}")
         raise InputError("\n".join(lines)) from error
 
 
-def _cores(setting: Setting) -> tuple[int, ...]:
-    usable, count = usable_cores(), _count(setting)
-    cores = usable[:count] if count is not None else tuple(_numbers(setting, "2, or as ids: [0, 1]"))
-    if not cores or len(cores) < (count or 0) or not set(cores) <= set(usable):
+def read_resources(settings: Settings) -> Resources:
+    wanted = read_section(ResourcesConfig, settings, "resources")
+    cores = usable_cores() if wanted.cores is None else _cores(wanted.cores, settings["resources", "cores"].place)
+    gpus = _gpus(wanted.gpus, settings["resources", "gpus"].place) if wanted.gpus else ()
+    return Resources(cores, gpus, tuple(wanted.devices))
+
+
+def _cause(model: type[BaseModel], key: KeyPath, problem: Any) -> str:
+    if key[-1] not in model.model_fields:
+        return f'unknown key "{".".join(key)}". {suggest(key[-1], model.model_fields)}'
+    if problem["type"] == "value_error":
+        return f"{'.'.join(key)} {problem['ctx']['error']}"
+    return refusal(key, problem) + "".join(f" Write it like {x}." for x in model.model_fields[key[-1]].examples or ())
+
+
+def _cores(wanted: int | list[int], place: str) -> tuple[int, ...]:
+    usable = usable_cores()
+    cores, count = (usable[:wanted], wanted) if isinstance(wanted, int) else (tuple(wanted), len(wanted))
+    if not 0 < len(cores) == count or not set(cores) <= set(usable):
         raise InputError(
-            f"{setting.place}: resources.cores is {', '.join(_words(setting)):.60}, and this process may use "
+            f"{place}: resources.cores is {wanted!s:.60}, and this process may use "
             f"{len(usable)}, with ids {list(usable)}. Give a count from 1 to {len(usable)}, or some of those ids."
         )
     return cores
 
 
-def _gpus(setting: Setting) -> tuple[str, ...]:
-    count = _count(setting)
-    ids = range(count) if count is not None else _numbers(setting, "2, or as ids: [0, 1]")
+def _gpus(wanted: int | list[int], place: str) -> tuple[str, ...]:
+    ids = range(wanted) if isinstance(wanted, int) else wanted
     # A cluster grants GPUs through this variable, and a child's own value for it would reach past the grant.
     granted = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = list(map(str, range(MAX_GPUS))) if granted is None else re.findall(r"[^,\s]+", granted)
     names = list(takewhile(lambda name: name != "-1", dict.fromkeys(names)))  # CUDA reads no further than a -1
     if any(number >= len(names) for number in ids):
         limit = f"the limit is {MAX_GPUS}" if granted is None else f'CUDA_VISIBLE_DEVICES="{granted}" has {len(names)}'
-        raise InputError(f"{setting.place}: resources.gpus asks for more than there are: {limit}. Ids count from 0.")
+        raise InputError(f"{place}: resources.gpus asks for more than there are: {limit}. Ids count from 0.")
     return tuple(names[number] for number in ids)
-
-
-def _devices(setting: Setting) -> tuple[str, ...]:
-    addresses = _words(setting)
-    if addresses == ["0"]:
-        return ()
-    if len(addresses) == 1 and re.fullmatch(r"[0-9]{1,3}", addresses[0]):
-        raise InputError(f"{setting.place}: resources.devices takes addresses. Write it like [http://127.0.0.1:7100].")
-    if any("@" in address for address in addresses):  # said here, since later messages quote addresses
-        raise InputError(f"{setting.place}: an address holds a password, which the runs would store. Remove it.")
-    _refuse_twins(setting, map(identity, addresses))
-    return tuple(addresses)
-
-
-def _words(setting: Setting) -> list[str]:
-    items = setting.value if isinstance(setting.value, list) else [setting.value]
-    return [word for item in items for word in re.findall(r"[^,;\s]+", str(item))]
-
-
-def _count(setting: Setting) -> int | None:
-    """A bare number is a count, and a list holds ids."""
-    return _whole(str(setting.value).strip())
-
-
-def _whole(word: str) -> int | None:
-    found = re.fullmatch(r"\+?([0-9]{1,18})(\.0+)?", word)
-    return int(found[1]) if found else None
-
-
-def _numbers(setting: Setting, example: str) -> list[int]:
-    numbers = []
-    for word in _words(setting):
-        if (number := _whole(word)) is None:
-            name = ".".join(setting.key)
-            raise InputError(f"{setting.place}: {name} holds {word!r:.40}. Give whole numbers from 0, like {example}.")
-        numbers.append(number)
-    _refuse_twins(setting, numbers)
-    return numbers
-
-
-def _refuse_twins(setting: Setting, items: Iterable[object]) -> None:
-    if twins := [item for item, count in Counter(items).items() if count > 1]:
-        raise InputError(f"{setting.place}: {'.'.join(setting.key)} lists {twins[0]} twice. Keep one.")

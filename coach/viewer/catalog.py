@@ -7,11 +7,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from coach.runs import RECIPE_FILE, Run
-from coach.scores import SCORES_FILE, StepScores, read_reviews, read_scores
+from coach.algorithms.scores import StepScores
+from coach.storage.runs import RECIPE_FILE, Run
+from coach.storage.scores import SCORES_FILE, read_scores
 from coach.viewer.details import describe_episode
 from coach.viewer.filters import Filters
-from coach.viewer.rows import Row, read_row
+from coach.viewer.rows import EpisodeRow, read_row
 from rollout.errors import InputError, describe, suggest
 from rollout.store import DIGEST
 from rollout.types import Episode
@@ -62,7 +63,7 @@ class Catalog:
         """Changes when an iteration is played again after a resume, or its scores arrive."""
         return "/".join(map(_stamp, (self.store.index(iteration), self.store.beside(iteration, SCORES_FILE))))
 
-    def rows(self, iteration: int) -> list[Row]:
+    def rows(self, iteration: int) -> list[EpisodeRow]:
         rows, path = [], self.store.index(iteration)
         with self._reading(iteration, path):
             lines = path.read_bytes().splitlines()
@@ -71,7 +72,7 @@ class Catalog:
                 rows.append(read_row(text, iteration, line, path))
         return rows
 
-    def select(self, filters: Filters) -> Iterator[Row]:
+    def select(self, filters: Filters) -> Iterator[EpisodeRow]:
         """The matching episodes, newest iteration first. Raises if there are none."""
         kept, tasks, found = self.iterations(), set(), False
         for iteration in filter(filters.has_iteration, kept):
@@ -103,25 +104,17 @@ class Catalog:
     def screenshot(self, iteration: int, digest: str) -> bytes:
         """Neither a made-up digest nor a link reaches a file outside the run's episodes."""
         path = self.store.beside(iteration, f"{digest}.png")
-        if not DIGEST.fullmatch(digest) or not Path(os.path.realpath(path)).is_relative_to(self._root()):
+        if not DIGEST.fullmatch(digest) or not Path(os.path.realpath(path)).is_relative_to(self.store.folder.resolve()):
             raise Gone(f"{path}: is not one of the run's screenshots. Restore the run from a copy.")
         with self._reading(iteration, path):
             return path.read_bytes()
-
-    def _root(self) -> Path:
-        return self.store.folder.resolve()
 
     def _read_iteration(
         self, iteration: int, stamp: str
     ) -> tuple[list[Episode], dict[int, list[StepScores]], dict[int, list[float | None]]]:
         """`stamp` is only the cache's key."""
         with self._reading(iteration, self.store.index(iteration)):
-            episodes = self.store.read(iteration)
-        with self._reading(iteration, self.store.beside(iteration, SCORES_FILE)):
-            scores = read_scores(self.store, iteration)
-            for scored in (scored for steps in scores.values() for step in steps for scored in step):
-                _check_numbers(scored.count, scored.q, scored.prm, scored.advantage)
-            return episodes, scores, read_reviews(self.store, iteration)
+            return self.store.read(iteration), *read_scores(self.store, iteration)
 
     @contextmanager
     def _reading(self, iteration: int, place: object) -> Iterator[None]:
@@ -148,9 +141,3 @@ def _stamp(path: Path) -> str:
     except OSError:
         return ""
     return f"{status.st_mtime_ns:x}-{status.st_size:x}"
-
-
-def _check_numbers(*numbers: object) -> None:
-    for number in numbers:
-        if number is not None and not isinstance(number, int | float):
-            raise TypeError(f"{number!r:.40} is not a number")

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from coach.scores import Scored, StepScores
+from coach.algorithms.scores import Scored, StepScores
 from coach.viewer.rows import verdict
 from rollout.actions import action_to_json
 from rollout.types import Episode, Step

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rollout.io.versions import check_version
 from rollout.store import EPISODE_VERSION
 from rollout.types import Outcome
-from rollout.versions import check_version
 
 # A quote inside a JSON string is escaped, so no reply or instruction can imitate these.
 _STEPS, _STEP_END = b', "steps": [{"instruction": ', b'], "executed": '
@@ -16,7 +16,7 @@ _HEAD = {"version", "task", "end", "outcome"}
 
 
 @dataclass(frozen=True)
-class Row:
+class EpisodeRow:
     iteration: int
     line: int  # in its iteration's file, from 0
     task: str
@@ -26,12 +26,12 @@ class Row:
     side_effects: int
 
 
-def read_row(text: bytes, iteration: int, line: int, path: Path) -> Row:
+def read_row(text: bytes, iteration: int, line: int, path: Path) -> EpisodeRow:
     record, instruction, steps = _skim(text) or _parse(text, path)
     check_version(record, EPISODE_VERSION, path)
     outcome = Outcome(record["outcome"]["score"], record["outcome"]["side_effects"]) if record["outcome"] else None
     side_effects = len(outcome.side_effects) if outcome else 0
-    return Row(
+    return EpisodeRow(
         iteration,
         line,
         str(record["task"]["template"]),

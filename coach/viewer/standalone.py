@@ -13,9 +13,9 @@ from tqdm import tqdm
 from coach.viewer.catalog import Catalog
 from coach.viewer.filters import Filters
 from coach.viewer.page import render_page
-from coach.viewer.rows import Row
+from coach.viewer.rows import EpisodeRow
 from rollout.errors import InputError
-from rollout.store import replacing
+from rollout.io.files import replacing
 
 MAX_SIDE = 1000  # pixels: about what a laptop shows, and a phone's text is still legible
 
@@ -56,7 +56,7 @@ def _left_out(matching: int, filters: Filters, limit: int) -> str:
     return " ".join(notes)
 
 
-def _blocks(catalog: Catalog, rows: Sequence[Row]) -> Iterator[tuple[str, Any]]:
+def _blocks(catalog: Catalog, rows: Sequence[EpisodeRow]) -> Iterator[tuple[str, Any]]:
     """In the list's order, so that the first episode can be shown while the browser reads the rest."""
     written: set[str] = set()
     for row in tqdm(rows, unit="episode", delay=2, leave=False, disable=None):

@@ -13,11 +13,11 @@ from unicodedata import normalize
 from rollout.actions import Action
 from rollout.data.rows import Row, read_rows
 from rollout.data.values import MAX_STEPS, Size, build_action, read_action, read_box, read_screen
-from rollout.documents import plain_key
-from rollout.elements import Element
+from rollout.elements import Box, Element
 from rollout.errors import InputError
-from rollout.paths import typed_path
-from rollout.types import Box, Screen
+from rollout.io.documents import plain_key
+from rollout.io.paths import typed_path
+from rollout.types import Screen
 
 MAX_INDEX_BYTES = 64 * 2**20
 

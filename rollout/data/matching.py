@@ -4,7 +4,7 @@ import math
 from collections import Counter
 
 from rollout.actions import Action, AskUser, Finish, LongPress, OpenApp, Swipe, Tap, Type, Wait, revealed_side
-from rollout.types import Box
+from rollout.elements import Box
 
 FULL_REWARD = 2
 NEAR = 0.14  # of the screen's width

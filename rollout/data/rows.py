@@ -12,8 +12,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any, TextIO
 
-from rollout.documents import plain_key
 from rollout.errors import InputError
+from rollout.io.documents import plain_key
 
 MAX_ROW_BYTES = 128 * 2**20  # an episode with its screenshots
 MAX_ROW_VALUES = 2_000_000

@@ -13,10 +13,11 @@ from pydantic import ValidationError
 
 from rollout import actions
 from rollout.actions import DIRECTIONS, KEYS, Action, action_from_json, scroll
-from rollout.documents import plain_key
+from rollout.elements import Box
 from rollout.errors import DeviceFault
-from rollout.png import MAX_BYTES, MAX_PIXELS, check_size, open_png
-from rollout.types import Box, Screen
+from rollout.io.documents import plain_key
+from rollout.io.png import MAX_BYTES, MAX_PIXELS, check_size, open_png
+from rollout.types import Screen
 
 MAX_STEPS = 1000  # of an episode
 

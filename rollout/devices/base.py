@@ -11,11 +11,11 @@ from PIL import Image
 from pydantic import ValidationError
 
 from rollout.actions import Action, Finish, device_calls
-from rollout.elements import Element, elements_from_json
+from rollout.elements import Box, Element, elements_from_json
 from rollout.errors import DeviceFault, InputError
+from rollout.io.png import check_size
 from rollout.plugins import locate
-from rollout.png import check_size
-from rollout.types import Box, Observation, Outcome, Task, Template
+from rollout.types import Observation, Outcome, Task, Template
 
 MAX_INSTRUCTION = 20_000  # characters
 MAX_INFO = 1_000_000  # characters of JSON

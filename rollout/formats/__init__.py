@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rollout.errors import InputError
+from rollout.errors import InputError, SettingError
 from rollout.formats.base import Format, Message
 from rollout.plugins import build_plugin
 
@@ -26,7 +26,7 @@ PLANNERS = ("planner", "compact-planner")
 def load_format(name: str, args: Mapping[str, Any]) -> Format:
     loaded = build_plugin("format", name, args, BUILT_IN)
     if not isinstance(loaded, Format):
-        raise InputError(f"format.name: {name} is not a format. Give it messages, parse and write methods.")
+        raise SettingError("format.name", f"{name} is not a format. Give it messages, parse and write methods.")
     return loaded
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rollout.png import MAX_ASPECT
+from rollout.io.png import MAX_ASPECT
 
 Size = tuple[int, int]
 

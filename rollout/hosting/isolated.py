@@ -7,9 +7,9 @@ from typing import Any
 
 from rollout.devices import Device, load_device
 from rollout.devices.base import check_observation
-from rollout.hosting.process import Child
+from rollout.hosting.process import ChildProcess
 from rollout.hosting.proxy import Proxy
-from rollout.png import encode_png, open_png
+from rollout.io.png import encode_png, open_png
 from rollout.types import Observation
 
 OPTIONAL = ("lesson", "vocabulary", "approves", "inspect", "scripts", "show_elements")
@@ -18,7 +18,7 @@ OPTIONAL = ("lesson", "vocabulary", "approves", "inspect", "scripts", "show_elem
 class IsolatedDevice(Proxy):
     def __init__(self, name: str, args: Mapping[str, Any]) -> None:
         """Returns at once, so that a start which hangs can be abandoned too."""
-        self._child = Child("device", partial(load_device, name, dict(args)))
+        self._child = ChildProcess("device", partial(load_device, name, dict(args)))
 
     def close(self) -> None:
         try:

@@ -23,7 +23,7 @@ def kill_group(pid: int) -> None:
             os.killpg(pid, signal.SIGKILL)
 
 
-class Child:
+class ChildProcess:
     """Pickles pass only between this object and its own child, over the child's standard streams."""
 
     def __init__(self, what: str, build: Callable[[], object]) -> None:

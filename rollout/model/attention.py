@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from rollout.model.flex import BlockAttention, kernel_works
-from rollout.model.packing import Layout
+from rollout.model.packing import TailLayout
 
 BAND = 256  # tail slots. A tail no longer than this has nothing worth skipping
 SHORT = 512  # keys, up to which all of a tail's scores are cheap to hold
@@ -23,7 +23,7 @@ def head_attention(query: Tensor, key: Tensor, value: Tensor, scale: float) -> T
     return _attend(query, key[:, :, :slots], value[:, :, :slots], None, scale)
 
 
-def tail_attention(layout: Layout, config: Any, dtype: torch.dtype, device: torch.device) -> TailAttention:
+def tail_attention(layout: TailLayout, config: Any, dtype: torch.dtype, device: torch.device) -> TailAttention:
     """Made once for all the layers of a pass. `config` is the language model's."""
     if device.type == "cuda" and layout.first.shape[1] > BAND:
         heads = config.num_attention_heads
@@ -39,7 +39,7 @@ class BandAttention:
     So neither the masks nor the work grow with the square of N.
     """
 
-    def __init__(self, layout: Layout, dtype: torch.dtype, device: torch.device) -> None:
+    def __init__(self, layout: TailLayout, dtype: torch.dtype, device: torch.device) -> None:
         self.prompt, tail, on_device = layout.head + 1, layout.first.shape[1], layout.to(device)
         self.size = max(BAND, layout.head // 4)  # each band copies the prompt's keys
         self.bands: list[tuple[slice, Tensor]] = []

@@ -23,7 +23,7 @@ from rollout.model.families.base import Features
 from rollout.model.families.text import BLIND
 from rollout.model.packing import Prompt, Tokens
 from rollout.model.prefixes import Prefixes
-from rollout.model.source import Source
+from rollout.model.source import ModelSource
 from rollout.types import Candidate, Screen, State
 
 
@@ -33,7 +33,7 @@ class Backbone:
         model: Any,
         processor: Any,
         format: Format,
-        source: Source,
+        source: ModelSource,
         max_pixels: int | None = None,
         gradient_checkpointing: bool = False,
         cache_megabytes: int = 512,

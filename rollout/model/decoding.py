@@ -12,11 +12,11 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from rollout.model.forward import Cache
 from rollout.model.layers import Layer, Norm, rotation
-from rollout.model.packing import Layout
+from rollout.model.packing import TailLayout
 
 
 class ReplyDecoder:
-    def __init__(self, decoder: Any, cache: Cache, layout: Layout, starts: Tensor, n: int, steps: int) -> None:
+    def __init__(self, decoder: Any, cache: Cache, layout: TailLayout, starts: Tensor, n: int, steps: int) -> None:
         """`cache` holds the prompts, and is emptied. Replies take positions from `starts` [B]."""
         screens, heads, self.filled, width = cache[0][0].shape
         device, self.dtype = cache[0][0].device, cache[0][0].dtype

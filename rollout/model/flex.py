@@ -11,7 +11,7 @@ from torch.fx.experimental import _config as shape_config
 from torch.nn.attention.flex_attention import BlockMask, flex_attention
 from torch.nn.functional import pad
 
-from rollout.model.packing import Layout
+from rollout.model.packing import TailLayout
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ BLOCK = 128
 class BlockAttention:
     """Queries and keys are padded to whole blocks, so that one compiled kernel serves every length."""
 
-    def __init__(self, layout: Layout, kernel: Callable[..., Any] | None = None) -> None:
+    def __init__(self, layout: TailLayout, kernel: Callable[..., Any] | None = None) -> None:
         self.mask, self.kernel = block_mask(layout), kernel or _compiled()
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
@@ -32,7 +32,7 @@ class BlockAttention:
             return self.kernel(*padded, block_mask=self.mask, scale=scale, enable_gqa=True)[:, :, :slots]
 
 
-def block_mask(layout: Layout) -> BlockMask:
+def block_mask(layout: TailLayout) -> BlockMask:
     """Worked out from where each reply starts, so no dense mask is ever made."""
     (screens, tail), device = layout.first.shape, layout.first.device
     slots = torch.arange(_whole_blocks(tail), device=device)
@@ -58,7 +58,7 @@ def kernel_works(heads: int, key_heads: int, width: int, dtype: torch.dtype, dev
     try:
         with torch.inference_mode(False), torch.enable_grad():
             tail = torch.arange(3 * BLOCK, device=device)[None]
-            attend = BlockAttention(Layout(2 * BLOCK, tail.new_tensor([2 * BLOCK]), tail))
+            attend = BlockAttention(TailLayout(2 * BLOCK, tail.new_tensor([2 * BLOCK]), tail))
             query, key, value = (
                 torch.zeros(1, count, blocks * BLOCK, width, dtype=dtype, device=device, requires_grad=True)
                 for count, blocks in ((heads, 3), (key_heads, 5), (key_heads, 5))

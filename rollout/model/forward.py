@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from einops import rearrange
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
@@ -31,7 +32,9 @@ def run_decoder(
     hidden = decoder.get_input_embeddings()(inputs.ids.flatten().to(device)).to(dtype)
     if seen:
         hidden = hidden.index_copy(0, images, seen[0])
-    positions = inputs.positions.to(device).permute(1, 2, 0)[..., family.frequency_axes(decoder.rotary_emb)]
+    positions = rearrange(inputs.positions.to(device), "axis b t -> b t axis")[
+        ..., family.frequency_axes(decoder.rotary_emb)
+    ]
     turn = rotation(decoder.rotary_emb, positions, dtype)
     attend = tail_attention(inputs.layout, decoder.config, dtype, device)
     for depth, module in enumerate(decoder.layers, start=1):

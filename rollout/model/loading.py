@@ -12,11 +12,11 @@ import torch
 import transformers as hf
 from safetensors import SafetensorError
 
-from rollout.errors import InputError
+from rollout.errors import InputError, SettingError
 from rollout.formats import Message
 from rollout.model.families import FAMILIES
 from rollout.model.families.text import BLIND
-from rollout.model.source import SHIPPED, UNTRAINED, Source, find_source
+from rollout.model.source import SHIPPED, UNTRAINED, ModelSource, find_source
 from rollout.model.weights import load_base
 from rollout.types import Screen
 
@@ -27,7 +27,7 @@ hf.logging.disable_progress_bar()
 logging.getLogger("DeepSpeed").addFilter(lambda record: "Setting accelerator to CPU" not in record.getMessage())
 
 
-def check_model(name: str) -> Source:
+def check_model(name: str) -> ModelSource:
     """Reads the model's configuration, not its weights."""
     source = find_source(name)
     try:
@@ -35,9 +35,11 @@ def check_model(name: str) -> Source:
     except (OSError, ValueError) as error:
         raise _unloadable(name, error) from error
     if (model_type := config.model_type) not in FAMILIES:
-        raise InputError(f'model.name: {name} is of type "{model_type}". Use one of type {", ".join(FAMILIES)}.')
+        raise SettingError("model.name", f'{name} is of type "{model_type}". Use one of type {", ".join(FAMILIES)}.')
     if "sliding_attention" in (getattr(config.get_text_config(), "layer_types", None) or ()):
-        raise InputError(f"model.name: {name} attends through a sliding window, which cannot be trained. Use another.")
+        raise SettingError(
+            "model.name", f"{name} attends through a sliding window, which cannot be trained. Use another."
+        )
     return source
 
 
@@ -45,7 +47,7 @@ def check_sight(name: str, chat: Sequence[Message]) -> None:
     """Refuses a text-only model for a prompt with a screenshot."""
     family = FAMILIES[_read_config(find_source(name).base).model_type]
     if not family.sees and any(isinstance(part, Screen) for message in chat for part in message.parts):
-        raise InputError(f"model.name: {BLIND}")
+        raise SettingError("model.name", BLIND)
 
 
 def choose_device(name: str) -> torch.device:
@@ -57,7 +59,7 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
-def load_model(name: str, device: torch.device, dtype: torch.dtype) -> tuple[Any, Any, Source]:
+def load_model(name: str, device: torch.device, dtype: torch.dtype) -> tuple[Any, Any, ModelSource]:
     source = check_model(name)
     try:
         model = load_base(source.base, dtype)
@@ -66,7 +68,7 @@ def load_model(name: str, device: torch.device, dtype: torch.dtype) -> tuple[Any
     except (OSError, ValueError, SafetensorError) as error:
         raise _unloadable(name, error) from error
     if not processor.chat_template:
-        raise InputError(f"model.name: {name} has no chat template. Use its instruction-tuned version.")
+        raise SettingError("model.name", f"{name} has no chat template. Use its instruction-tuned version.")
     return model.to(device), processor, source
 
 
@@ -97,8 +99,9 @@ def _unloadable(name: str, error: Exception) -> InputError:
         f"a folder, a run, a recipe, or one of {', '.join([*SHIPPED, *UNTRAINED])}",
     )
     if os.path.isdir(name):
-        return InputError(f"model.name: cannot load {name}: {cause} Name a Hugging Face model, {others}.")
-    return InputError(
-        f"model.name: cannot load {name}: there is no such folder, and as a Hugging Face name it gave: {cause}\n"
-        f"  Download it with: hf download {shlex.quote(name)}\n  or name {others}."
+        return SettingError("model.name", f"cannot load {name}: {cause} Name a Hugging Face model, {others}.")
+    return SettingError(
+        "model.name",
+        f"cannot load {name}: there is no such folder, and as a Hugging Face name it gave: {cause}\n"
+        f"  Download it with: hf download {shlex.quote(name)}\n  or name {others}.",
     )

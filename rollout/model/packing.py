@@ -39,7 +39,7 @@ class Prompt:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TailLayout:
     """What each tail slot attends to. The head is plainly causal."""
 
     head: int  # P
@@ -52,8 +52,8 @@ class Layout:
         prompt = (keys < self.lengths[:, None]) | (in_tail == 0)
         return prompt[:, None] | ((in_tail >= self.first[:, slots, None]) & (in_tail <= slots[:, None]))
 
-    def to(self, device: torch.device) -> "Layout":
-        return Layout(self.head, self.lengths.to(device), self.first.to(device))
+    def to(self, device: torch.device) -> "TailLayout":
+        return TailLayout(self.head, self.lengths.to(device), self.first.to(device))
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Inputs:
     positions: Tensor  # [axes, B, P + R]
     is_image: Tensor  # [B, P + R]
     embeddings: Tensor | None  # [levels, image tokens in the batch, hidden]
-    layout: Layout
+    layout: TailLayout
     prompts: Sequence[Prompt]
     tails: Tensor  # [B], their lengths without padding
 
@@ -122,7 +122,7 @@ def _join(prompts: Sequence[Prompt], ids: Tensor, offsets: Tensor, fed: Sequence
         row([prompt.positions.T for prompt in prompts], positions).permute(2, 0, 1),
         row([prompt.is_image for prompt in prompts], torch.zeros_like(ids, dtype=torch.bool)),
         torch.cat(images, dim=1) if images else None,
-        Layout(int(lengths.max()), lengths, first),
+        TailLayout(int(lengths.max()), lengths, first),
         prompts,
         torch.tensor(fed) + 1,
     )

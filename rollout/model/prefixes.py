@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from einops import rearrange
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
@@ -24,10 +25,11 @@ class Prefixes:
     def __call__(self, prompts: Sequence[Prompt]) -> Cache:
         """Each layer's keys and values for the heads of these prompts, padded as in a packed row."""
         padded = pad_sequence(list(map(self._read, prompts)), batch_first=True)
-        return [(keys, values) for keys, values in padded.permute(2, 3, 0, 4, 1, 5)]
+        return [
+            (keys, values) for keys, values in rearrange(padded, "b slot layer kv head d -> layer kv b head slot d")
+        ]
 
     def _read(self, prompt: Prompt) -> Tensor:
-        """-> [head slots, layers, 2, heads, width]."""
         if (known := self.cache.get(prompt.key)) is not None:
             return known
         layers: Cache = []
@@ -35,7 +37,8 @@ class Prefixes:
         with torch.no_grad():
             decoder, inputs = self.model.get_submodule(self.family.decoder), prompt_inputs([prompt])
             run_decoder(decoder, self.family, inputs, self.model.dtype, self.model.device, False, layers)
-        read = torch.stack([torch.cat(pair) for pair in layers]).permute(3, 0, 1, 2, 4)[:-1].contiguous()
+        stacked = torch.stack([torch.cat(pair) for pair in layers])
+        read = rearrange(stacked, "layer kv head slot d -> slot layer kv head d")[:-1].contiguous()
         self.cache.put(prompt.key, read)
         return read
 

@@ -9,18 +9,17 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from rollout.model.backbone import Backbone
-from rollout.model.neighbour_head import NeighbourHead, neighbour_inputs
 from rollout.model.network import Network, Tuning
 from rollout.model.packing import Tokens, pack
 from rollout.model.weights import load_into
 from rollout.types import Group
 
-HEAD_FILE, NEIGHBOUR_FILE = "head.safetensors", "neighbour_head.safetensors"
-# A new head's spread and bias. The actor learns from a critic's noise too, so that starts quiet, and amid the returns.
-_CRITIC_START, _LOGIT_START = (0.05, 0.4), (0.5, 0.0)
+HEAD_FILE = "head.safetensors"
 
 
 class Scorer(nn.Module):
+    head_start = (0.5, 0.0)  # the spread of a new head's weights, and its bias
+
     def __init__(
         self,
         backbone: Backbone,
@@ -30,33 +29,25 @@ class Scorer(nn.Module):
         seed: int = 0,
         micro_batch: int = 32,
         fresh: bool = False,
-        neighbours: bool = False,
     ) -> None:
         """Unless `fresh`, it starts from the weights that came with the model for this role, if any did."""
         super().__init__()
-        saved = None if fresh else backbone.source.saved.get(role)
+        self.saved = saved = None if fresh else backbone.source.saved.get(role)
         self.backbone, self.micro_batch = backbone, micro_batch
-        self.action_only = False  # whether a candidate's thought is hidden
         self.network = Network(backbone, tuning, rank, seed, saved)
         self.head = nn.Linear(self.network.decoder.config.hidden_size, 1, device=self.network.device)
-        spread, centre = _CRITIC_START if role == "critic" else _LOGIT_START
+        spread, centre = self.head_start
         self.head.requires_grad_(tuning != "frozen").bias.data.fill_(centre)
         # Not zeros: such a head first aligns with the mean output, and then teaches the body to flatten all else.
         noise = torch.randn(self.head.weight.shape, generator=torch.Generator().manual_seed(seed))
         self.head.weight.data.copy_(spread * noise)
         if saved:
             load_into(self.head, saved / HEAD_FILE)
-        self.neighbour_head = NeighbourHead(self.head.in_features, seed).to(self.network.device) if neighbours else None
-        if self.neighbour_head and saved and (saved / NEIGHBOUR_FILE).exists():
-            load_into(self.neighbour_head, saved / NEIGHBOUR_FILE)
 
     def forward(self, groups: Sequence[Group]) -> Tensor:
         """One value per candidate of each group, in order. -> [candidates]."""
         hidden, index = self._distinct(groups)
-        values = linear(hidden, self.head.weight.float(), self.head.bias.float())[:, 0]  # DeepSpeed casts the head
-        if self.neighbour_head:
-            firsts = [index.index(slot) for slot in range(len(hidden))]
-            values = self.neighbour_head(values, hidden, neighbour_inputs(groups, hidden.shape[1])[firsts])
+        values = self._values(groups, hidden, index)
         return values.index_select(0, torch.tensor(index, device=values.device))
 
     def score(self, groups: Sequence[Group]) -> list[Tensor]:
@@ -69,8 +60,9 @@ class Scorer(nn.Module):
 
     def save_head(self, folder: Path) -> None:
         save_model(self.head, str(folder / HEAD_FILE))
-        if self.neighbour_head:
-            save_model(self.neighbour_head, str(folder / NEIGHBOUR_FILE))
+
+    def _values(self, groups: Sequence[Group], hidden: Tensor, index: list[int]) -> Tensor:
+        return linear(hidden, self.head.weight.float(), self.head.bias.float())[:, 0]  # DeepSpeed casts the head
 
     def _embed(self, groups: Sequence[Group]) -> Tensor:
         hidden, index = self._distinct(groups)
@@ -105,9 +97,4 @@ class Scorer(nn.Module):
         return [values[row] for row in range(len(groups))]
 
     def _replies(self, group: Group) -> list[Tokens]:
-        return [
-            self.backbone.bare_tokens(candidate.action, group.state)
-            if self.action_only and candidate.action
-            else self.backbone.reply_tokens(candidate)
-            for candidate in group.candidates
-        ]
+        return list(map(self.backbone.reply_tokens, group.candidates))

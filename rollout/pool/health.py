@@ -10,7 +10,7 @@ MAX_DOUBLINGS = 3
 @dataclass
 class Health:
     faults: int = 0
-    cause: str = ""
+    cause: Exception | str = ""
     strikes: int = 0
     failed_trials: int = 0
 
@@ -25,7 +25,7 @@ class Health:
     def wait(self, first: float) -> float:
         return first * 2 ** min(self.failed_trials, MAX_DOUBLINGS)
 
-    def failed(self, cause: str, strikes: int = 1) -> None:
+    def failed(self, cause: Exception | str, strikes: int = 1) -> None:
         self.failed_trials += self.quarantined
         self.faults, self.cause, self.strikes = self.faults + 1, cause, self.strikes + strikes
 

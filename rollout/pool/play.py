@@ -12,8 +12,8 @@ from typing import Any, Literal, TypeVar
 from rollout.actions import Action, AskUser, Finish, device_calls
 from rollout.devices.base import FREE_PLAY, Device, check_observation, check_outcome
 from rollout.elements import Element
-from rollout.errors import DeviceFault, InputError
-from rollout.pool.seat import Seat
+from rollout.errors import DeviceFault, InputError, ModelFault
+from rollout.pool.handle import DeviceHandle
 from rollout.seeds import derive_seed
 from rollout.types import Candidate, Episode, Observation, Outcome, Screen, State, Step, Task
 from rollout.users import User, exchange, scripted_user
@@ -73,7 +73,7 @@ class _Seen:
 
 
 async def play(
-    seat: Seat, job: Job, choose: Callable[[Turn], Awaitable[Choice]], user: User = scripted_user
+    handle: DeviceHandle, job: Job, choose: Callable[[Turn], Awaitable[Choice]], user: User = scripted_user
 ) -> Episode:
     """A device that fails ends the episode as faulted, with no outcome."""
     steps: list[Step] = []
@@ -88,10 +88,10 @@ async def play(
             seconds[phase] += time.perf_counter() - started
 
     end: Literal["finished", "out_of_steps", "faulted"] = "out_of_steps"
-    outcome, fault, state = None, "", None
+    outcome, fault, state, model_fault = None, "", None, False
     info: Mapping[str, Any] = {}
     try:
-        seen = await timed("reset", seat.call("reset", lambda device: _see(device.reset(job.task), seat)))
+        seen = await timed("reset", handle.call("reset", lambda device: _see(device.reset(job.task), handle)))
         info = seen.info
         typed = "" if _words(job.instruction) == _words(seen.instruction) else job.instruction
         if typed and job.task.template != FREE_PLAY:
@@ -99,14 +99,14 @@ async def play(
         state = State(typed or seen.instruction, seen.screen, elements=seen.elements)
         unsaid, dialogue = "" if typed else seen.unsaid, ""
         if fork := job.fork:
-            await timed("reset", seat.call("reset", lambda device: device.restore(fork.snapshot)))
+            await timed("reset", handle.call("reset", lambda device: device.restore(fork.snapshot)))
             state, dialogue = fork.state, fork.state.instruction[len(seen.instruction) :]
             seen = replace(seen, screen=state.screen, elements=state.elements)
         while len(state.history) < job.max_steps and end != "finished":
             if fork and not steps:
                 candidates: tuple[Candidate, ...] = (fork.candidate,)
             else:
-                turn = Turn(state, job.turn_seed(len(state.history)), seat.ask)
+                turn = Turn(state, job.turn_seed(len(state.history)), handle.ask)
                 candidates, sampling = await timed("waiting", choose(turn))
                 seconds["waiting"] -= sampling
                 seconds["sampling"] += sampling
@@ -122,7 +122,7 @@ async def play(
             # An invalid reply uses up a step and leaves the device alone, as does a question that is nothing to it.
             elif action and (unsaid or not isinstance(action, AskUser)):
                 for call in device_calls(action):
-                    seen = await timed("step", seat.call("step", partial(_step, call, seat)))
+                    seen = await timed("step", handle.call("step", partial(_step, call, handle)))
                     steps[-1] = replace(steps[-1], reward=steps[-1].reward + seen.reward, info=seen.info)
                     refusals += filter(None, [seen.refused])
                     if seen.done or seen.refused:
@@ -130,34 +130,46 @@ async def play(
                 if seen.done or isinstance(action, Finish):
                     end = "finished"
             state = state.after(chosen, (typed or seen.instruction) + dialogue, seen.screen, seen.elements)
-        outcome = None if typed else await timed("judge", seat.call("judge", _judge))
+        outcome = None if typed else await timed("judge", handle.call("judge", _judge))
     except (DeviceFault, InputError) as error:
-        end, fault = "faulted", str(error)
-    return Episode(job.task, tuple(steps), end, outcome, fault, tuple(refusals), seat.name, dict(seconds), state, info)
+        end, fault, model_fault = "faulted", str(error), isinstance(error, ModelFault)
+    return Episode(
+        job.task,
+        tuple(steps),
+        end,
+        outcome,
+        fault,
+        tuple(refusals),
+        handle.name,
+        dict(seconds),
+        state,
+        info,
+        model_fault,
+    )
 
 
-async def replay(seat: Seat, task: Task, actions: Sequence[Action]) -> Episode:
+async def replay(handle: DeviceHandle, task: Task, actions: Sequence[Action]) -> Episode:
     """An episode of fixed actions, to see whether the device works."""
 
     async def choose(turn: Turn) -> Choice:
         return (Candidate("", actions[len(turn.state.history)]),), 0.0
 
-    return await play(seat, Job(task, len(actions), lambda turns: [], 0), choose)
+    return await play(handle, Job(task, len(actions), lambda turns: [], 0), choose)
 
 
 def _words(text: str) -> list[str]:
     return text.casefold().rstrip(" .!?").split()
 
 
-def _see(observation: Observation, seat: Seat) -> _Seen:
+def _see(observation: Observation, handle: DeviceHandle) -> _Seen:
     """Runs on the device's thread, so that decoding is part of its deadline and holds up no other device."""
-    seen = check_observation(observation, "the device", seat.elements)
+    seen = check_observation(observation, "the device", handle.elements)
     screen, elements = Screen.of(seen.screenshot), tuple(seen.elements or ())
     return _Seen(seen.instruction, screen, seen.done, seen.refused, seen.unsaid, elements, seen.reward, seen.info)
 
 
-def _step(action: Action, seat: Seat, device: Device) -> _Seen:
-    return _see(device.step(action), seat)
+def _step(action: Action, handle: DeviceHandle, device: Device) -> _Seen:
+    return _see(device.step(action), handle)
 
 
 def _judge(device: Device) -> Outcome:

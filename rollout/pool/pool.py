@@ -20,9 +20,9 @@ from typing import Any, Self, TypeVar
 from rollout.actions import Finish
 from rollout.devices.base import Device
 from rollout.errors import DeviceFault, InputError
+from rollout.pool.handle import DeviceHandle, Limits
 from rollout.pool.health import STRIKES, Health
 from rollout.pool.play import Choice, Job, Turn, play, replay
-from rollout.pool.seat import Limits, Seat
 from rollout.types import Episode, Task, Template
 from rollout.users import User, scripted_user
 
@@ -58,14 +58,14 @@ class Pool:
         lockstep: bool = False,
         samplers: int = 1,
         elements: bool = False,
+        user: User = scripted_user,
     ) -> None:
         """`samplers` is the number of batches that the policy may work on at once."""
-        self.limits, self.lockstep, self._samplers = limits, lockstep, samplers
+        self.limits, self.lockstep, self._samplers, self.user = limits, lockstep, samplers, user
         self.health = {name: Health() for name in devices}
         self.templates: Sequence[Template] = ()
-        self.user: User = scripted_user
-        self._seats = [Seat(name, build, limits, elements) for name, build in devices.items()]
-        self._idle: dict[str, Seat] = {}
+        self._handles = [DeviceHandle(name, build, limits, elements) for name, build in devices.items()]
+        self._idle: dict[str, DeviceHandle] = {}
         self._busy = 0  # devices in a call or a restart
         self._queue: list[_Ticket] = []
         self._waiting: list[_Waiting] = []
@@ -92,17 +92,17 @@ class Pool:
             self._thread.join()
             self._loop.close()
 
-    def start(self) -> dict[str, str]:
+    def start(self) -> dict[str, Exception | str]:
         """Starts every device. Those that fail go into quarantine, and are returned with the cause."""
         return self._run(self._start())
 
-    def on_each(self, work: Callable[[Seat], Awaitable[T]], limit: int | None = None) -> dict[str, T]:
+    def on_each(self, work: Callable[[DeviceHandle], Awaitable[T]], limit: int | None = None) -> dict[str, T]:
         """Gives the idle devices to `work`, side by side. For checks, before any job is submitted."""
 
         async def run() -> dict[str, T]:
-            seats = [seat for seat in self._seats if seat.name in self._idle][:limit]
-            results = await asyncio.gather(*map(work, seats))
-            return {seat.name: result for seat, result in zip(seats, results, strict=True)}
+            handles = [handle for handle in self._handles if handle.name in self._idle][:limit]
+            results = await asyncio.gather(*map(work, handles))
+            return {handle.name: result for handle, result in zip(handles, results, strict=True)}
 
         return self._run(run())
 
@@ -197,9 +197,9 @@ class Pool:
         self._sampling -= 1
         self._advance()
 
-    async def _attempt(self, seat: Seat, ticket: _Ticket) -> None:
-        episode = await play(seat, ticket.job, partial(self._choose, ticket), self.user)
-        health = self.health[seat.name]
+    async def _attempt(self, handle: DeviceHandle, ticket: _Ticket) -> None:
+        episode = await play(handle, ticket.job, partial(self._choose, ticket), self.user)
+        health = self.health[handle.name]
         ticket.tries.append(episode)
         if episode.outcome or len(ticket.tries) > self.limits.retries:
             self._spawn(self._deliver(ticket)).set_name(_DELIVERY)
@@ -209,14 +209,14 @@ class Pool:
             health.worked()
             self._trial_task = episode.task
         else:
-            log.warning("%s: a fault in %s: %s", seat.name, episode.task.template, episode.fault)
+            log.warning("%s: a fault in %s: %s", handle.name, episode.task.template, episode.fault)
             health.failed(episode.fault, strikes=len(ticket.tries) == 1)  # if it failed before, suspect the task
             self._advance()
-            await seat.shut()
-            while not (health.quarantined or seat.is_open):
-                await self._open(seat)
+            await handle.shut()
+            while not (health.quarantined or handle.is_open):
+                await self._open(handle)
         self._busy -= 1
-        self._release(seat)
+        self._release(handle)
 
     async def _deliver(self, ticket: _Ticket) -> None:
         episodes = await asyncio.to_thread(ticket.job.keep, ticket.tries) if ticket.job.keep else ticket.tries
@@ -224,47 +224,47 @@ class Pool:
             self._open_results.remove(ticket.result)
             ticket.result.set_result(episodes)
 
-    def _release(self, seat: Seat) -> None:
-        if seat.is_open:
-            self._idle[seat.name] = seat
+    def _release(self, handle: DeviceHandle) -> None:
+        if handle.is_open:
+            self._idle[handle.name] = handle
         else:
-            self._spawn(self._quarantine(seat))
+            self._spawn(self._quarantine(handle))
         self._advance()
 
-    async def _open(self, seat: Seat, strikes: int = 1) -> None:
+    async def _open(self, handle: DeviceHandle, strikes: int = 1) -> None:
         try:
-            await seat.open()
-            self.templates = self.templates or seat.templates
-            if list(seat.templates) != list(self.templates):
-                await seat.shut()
+            await handle.open()
+            self.templates = self.templates or handle.templates
+            if list(handle.templates) != list(self.templates):
+                await handle.shut()
                 raise InputError("offers other tasks than the rest. Start every device with the same arguments.")
         except (DeviceFault, InputError) as error:
-            self.health[seat.name].failed(str(error), strikes)
+            self.health[handle.name].failed(error, strikes)
 
-    async def _quarantine(self, seat: Seat) -> None:
+    async def _quarantine(self, handle: DeviceHandle) -> None:
         """The trial replays a task that has worked, so it costs no training task and blames no broken one."""
-        health = self.health[seat.name]
+        health = self.health[handle.name]
         if self._trial_task:  # before the first job, the caller of start() does the reporting
-            log.warning("%s is set aside: %s", seat.name, health.cause)
-        while not seat.is_open:
+            log.warning("%s is set aside: %s", handle.name, health.cause)
+        while not handle.is_open:
             await asyncio.sleep(health.wait(self.limits.quarantine))
-            await self._open(seat)
-            trial = await replay(seat, self._trial_task, [Finish()]) if seat.is_open and self._trial_task else None
+            await self._open(handle)
+            trial = await replay(handle, self._trial_task, [Finish()]) if handle.is_open and self._trial_task else None
             if trial and not trial.outcome:
                 health.failed(trial.fault)
-                await seat.shut()
-            if not seat.is_open and all(each.gone for each in self.health.values()):
+                await handle.shut()
+            if not handle.is_open and all(each.gone for each in self.health.values()):
                 causes = "".join(f"\n  {name}: {each.cause}" for name, each in list(self.health.items())[:16])
                 raise DeviceFault(f"every device is gone.{causes}\nRepair them")
         health.worked()
-        log.warning("%s is back in service.", seat.name)
-        self._release(seat)
+        log.warning("%s is back in service.", handle.name)
+        self._release(handle)
 
-    async def _start(self) -> dict[str, str]:
-        await asyncio.gather(*(self._spawn(self._open(seat, STRIKES)) for seat in self._seats))
-        for seat in self._seats:
-            self._release(seat)
-        return {seat.name: self.health[seat.name].cause for seat in self._seats if not seat.is_open}
+    async def _start(self) -> dict[str, Exception | str]:
+        await asyncio.gather(*(self._spawn(self._open(handle, STRIKES)) for handle in self._handles))
+        for handle in self._handles:
+            self._release(handle)
+        return {handle.name: self.health[handle.name].cause for handle in self._handles if not handle.is_open}
 
     async def _close(self) -> None:
         self._fail(DeviceFault("the pool was closed"))
@@ -273,5 +273,5 @@ class Pool:
             if task.get_name() != _DELIVERY:  # a finished episode still reaches the disk
                 task.cancel()
         await asyncio.gather(*others, return_exceptions=True)
-        await asyncio.gather(*(seat.shut() for seat in self._seats))
+        await asyncio.gather(*(handle.shut() for handle in self._handles))
         await self._loop.shutdown_default_executor()

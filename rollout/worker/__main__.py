@@ -14,8 +14,8 @@ from typing import Any
 from aiohttp import web
 
 from rollout.devices import BUILT_IN
-from rollout.documents import Document
 from rollout.errors import DeviceFault, InputError
+from rollout.io.documents import Document
 from rollout.worker.server import build_app, is_loopback
 from rollout.worker.service import Service
 from rollout.worker.wire import DEFAULT_PORT, TOKEN_VARIABLE, read_token

@@ -10,11 +10,11 @@ from typing import Any
 
 import urllib3
 
-from rollout.bodies import CHUNK, TooLarge, read_body
 from rollout.devices import BUILT_IN
 from rollout.devices.base import Finding, Script
 from rollout.errors import DeviceFault, InputError
 from rollout.hosting.proxy import Proxy
+from rollout.io.bodies import CHUNK, TooLarge, read_body
 from rollout.types import Observation, Task
 from rollout.worker.wire import METHODS, PREFIX, read_token
 
@@ -22,7 +22,6 @@ CONTROL_SECONDS = 4  # to connect, and for requests that do not touch the device
 CALL_SECONDS = 3600  # the pool's own deadlines come first
 RESENDS, RESEND_SECONDS = 2, 0.1
 MAX_REPLY_BYTES = 96 * 2**20  # the largest screenshot, in base64
-NO_ANSWER = "no worker answers"
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +30,10 @@ class _Held(DeviceFault):
     def __init__(self, message: str, retry_after: float) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+
+
+class NoAnswer(DeviceFault):
+    """Nothing listens at the address, so the worker has probably not been started."""
 
 
 class RemoteDevice(Proxy):
@@ -110,7 +113,7 @@ class RemoteDevice(Proxy):
             raise DeviceFault(str(error)) from error
         except urllib3.exceptions.HTTPError as error:
             if not resends:
-                raise DeviceFault(f"{NO_ANSWER} ({error.__cause__ or error})") from error
+                raise NoAnswer(f"no worker answers ({error.__cause__ or error})") from error
             self._closed.wait(RESEND_SECONDS)
             return self._post(name, request, seconds, resends - 1)
         try:

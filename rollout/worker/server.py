@@ -16,7 +16,7 @@ MAX_REQUEST_BYTES = 1 << 20
 MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
 
 
-class Request(BaseModel):
+class WorkerRequest(BaseModel):
     lease: str = Field(pattern=r"^[0-9a-zA-Z_-]{8,64}$")
     number: int = 0
     argument: Any = None
@@ -52,7 +52,7 @@ def build_app(service: Service, token: str) -> web.Application:
         return web.json_response(service.health())
 
     async def post(request: web.Request) -> web.Response:
-        name, body = request.match_info["name"], Request.model_validate_json(await request.read())
+        name, body = request.match_info["name"], WorkerRequest.model_validate_json(await request.read())
         if name in METHODS:
             return web.json_response({"result": await service.call(body.lease, body.number, name, body.argument)})
         return web.json_response({"result": getattr(service, name)(body.lease)})

@@ -12,7 +12,7 @@ from typing import Any
 from rollout.devices.base import Checkable, ask_for_elements
 from rollout.errors import DeviceFault, InputError
 from rollout.hosting.isolated import IsolatedDevice
-from rollout.pool.seat import Limits, Seat
+from rollout.pool.handle import DeviceHandle, Limits
 from rollout.worker.wire import METHODS
 
 log = logging.getLogger(__name__)
@@ -40,13 +40,13 @@ class Service:
     def __init__(self, name: str, args: Mapping[str, Any], lease_seconds: float, start_timeout: float) -> None:
         self.name, self.lease_seconds = name, lease_seconds
         self.failed_starts, self.cause = 0, ""
-        self._seat = Seat(name, partial(IsolatedDevice, name, args), Limits(start=start_timeout))
+        self._handle = DeviceHandle(name, partial(IsolatedDevice, name, args), Limits(start=start_timeout))
         self._starting: asyncio.Task[None] | None = None
         self._lease: Lease | None = None
         self._in_use = asyncio.Lock()
 
     def health(self) -> dict[str, Any]:
-        ready = self._starting is not None and self._starting.done() and self._seat.is_open
+        ready = self._starting is not None and self._starting.done() and self._handle.is_open
         return {"device": self.name, "ready": ready, "leased": self._remaining() > 0, "last_fault": self.cause}
 
     def acquire(self, key: str) -> dict[str, Any]:
@@ -85,7 +85,7 @@ class Service:
 
     async def start(self) -> None:
         """Starts the device if it is not running. A trainer that stops waiting does not cut a boot short."""
-        if self._starting is None or (self._starting.done() and not self._seat.is_open):
+        if self._starting is None or (self._starting.done() and not self._handle.is_open):
             self._starting = asyncio.create_task(self._open())
         await asyncio.shield(self._starting)
 
@@ -94,11 +94,11 @@ class Service:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        await self._seat.shut()
+        await self._handle.shut()
 
     async def _open(self) -> None:
         try:
-            await self._seat.open()
+            await self._handle.open()
         except (DeviceFault, InputError) as error:
             self.failed_starts, self.cause = self.failed_starts + 1, str(error)
             raise
@@ -108,11 +108,11 @@ class Service:
         async with self._in_use:
             await self.start()
             try:
-                result = await self._seat.call("step", _work(method, arguments))
+                result = await self._handle.call("step", _work(method, arguments))
             except BaseException as error:  # cancelled too: a call that nobody waits for must not go on acting
                 lease.in_episode, self.cause = False, str(error) or f"the trainer gave up on a {method}"
                 log.warning("Restarting the device: %s", self.cause)
-                await asyncio.shield(self._seat.shut())
+                await asyncio.shield(self._handle.shut())
                 raise
         lease.in_episode |= method == "reset"
         return result

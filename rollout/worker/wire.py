@@ -12,7 +12,7 @@ from rollout.actions import action_from_json, action_to_json
 from rollout.devices.base import Finding, Script, check_observation
 from rollout.elements import elements_from_json, elements_to_json
 from rollout.errors import InputError
-from rollout.png import encode_png, open_png
+from rollout.io.png import encode_png, open_png
 from rollout.types import Observation, Outcome, Task, Template
 
 PREFIX = "/v1"

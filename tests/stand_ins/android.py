@@ -6,7 +6,7 @@ import time
 
 from PIL import Image
 
-from rollout.png import encode_png
+from rollout.io.png import encode_png
 from stand_ins.views import View, write_dump
 
 SETTINGS_ROWS = ("Network & internet", "Apps", "Battery", "Display")

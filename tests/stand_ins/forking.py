@@ -7,7 +7,9 @@ import sys
 from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["coach.launch", "coach.targets", "transformers.models.qwen3_vl.modeling_qwen3_vl"])
+_CONTEXT.set_forkserver_preload(
+    ["coach.training.launch", "coach.commands.evaluate", "transformers.models.qwen3_vl.modeling_qwen3_vl"]
+)
 
 
 def start(arguments, folder, log, env=None):

@@ -8,14 +8,15 @@ from pathlib import Path
 import torch
 from helpers import LIGHT, QUICK, phone_state
 
-from coach.agent import build_agent
-from coach.checkpoints import Progress, resume, save_checkpoint
-from coach.cluster.joining import join_ranks
-from coach.launch import train_on
-from coach.ranks import ALONE
-from coach.recipe import load_recipe
-from coach.runs import Run
-from coach.updates import CriticItem, critic_loss, update_actor
+from coach.agent.building import build_agent
+from coach.algorithms.actor import update_actor
+from coach.distributed.joining import join_ranks
+from coach.distributed.ranks import ALONE
+from coach.recipe.loading import load_recipe
+from coach.storage.checkpoints import Progress, resume, save_checkpoint
+from coach.storage.runs import Run
+from coach.training.launch import train_on
+from critic.update import CriticItem, critic_loss
 from rollout import Back, Candidate, InputError
 from rollout.types import Group
 from stand_ins import meter
@@ -148,7 +149,7 @@ def main(folder):
             train_on(ranks, load_recipe(LIGHT, [*overrides, "cluster.zero=3"]), Run(folder / name), lambda: False)
         train_on(ranks, offline(folder, "cluster.zero=3"), Run(folder / "offline"), lambda: False)
         results["stages"] = train_on(ranks, stages("cluster.zero=3"), Run(folder / "stages"), lambda: False)
-        if ranks.leads:
+        if ranks.is_main:
             torch.save(results, folder / "results.pt")
 
 

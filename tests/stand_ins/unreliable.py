@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rollout.devices.phone import Phone
-from rollout.png import encode_png, open_png
+from rollout.io.png import encode_png, open_png
 
 FAULTS = {
     "hang": ("reset", "step", "judge"),

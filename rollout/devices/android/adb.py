@@ -15,7 +15,7 @@ from rollout.devices.android.taskfile import TaskEntry, fill, fill_command, read
 from rollout.devices.base import FREE_PLAY, Script
 from rollout.errors import DeviceFault
 from rollout.formats import parse
-from rollout.paths import typed_path
+from rollout.io.paths import typed_path
 from rollout.plugins import find_plugin
 from rollout.types import Observation, Outcome, Task, Template
 

@@ -22,12 +22,12 @@ from pydantic import Field, PositiveFloat, validate_call
 
 from rollout.actions import Action, Finish, OpenApp
 from rollout.devices.android.claims import claim
-from rollout.devices.android.controls import Controls, Label, Refused
+from rollout.devices.android.controls import ActionRefused, AppLabel, Controls
 from rollout.devices.android.forest import is_whole, read_forest, roots_of
 from rollout.devices.android.nodes import is_turned
 from rollout.devices.base import Finding, Script
 from rollout.errors import DeviceFault, InputError
-from rollout.paths import typed_path
+from rollout.io.paths import typed_path
 from rollout.types import Observation, Outcome, Task, Template
 
 Port = Annotated[int, Field(ge=1, le=65535)]
@@ -199,9 +199,9 @@ class AndroidWorld:
                 return Observation(self._goal, screenshot, refused=refused, elements=elements)
         raise DeviceFault(f"the emulator gave no UI tree of its screen in {TREE_TRIES} tries")
 
-    def _labels(self) -> list[Label]:
+    def _labels(self) -> list[AppLabel]:
         return [
-            Label(element.text or element.content_description or "", *map(int, element.bbox_pixels.center))
+            AppLabel(element.text or element.content_description or "", *map(int, element.bbox_pixels.center))
             for element in self._state().ui_elements
             if element.bbox_pixels
         ]
@@ -226,7 +226,7 @@ class AndroidWorld:
         if name not in adb._DEFAULT_URIS:
             activity = adb.get_adb_activity(name)
             if activity is None or activity.partition("/")[0] not in adb.get_all_package_names(controller):
-                raise Refused(f"there is no app {name!r:.40}")
+                raise ActionRefused(f"there is no app {name!r:.40}")
         adb.launch_app(name, controller)
 
     def _apps_without_snapshots(self) -> list[Any]:

@@ -7,8 +7,8 @@ from typing import Any
 
 from rollout.devices.android.link import Link
 from rollout.devices.android.taskfile import Check, fill, fill_command
-from rollout.documents import plain_key
 from rollout.errors import DeviceFault
+from rollout.io.documents import plain_key
 
 
 @dataclass(frozen=True)

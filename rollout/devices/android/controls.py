@@ -21,12 +21,12 @@ _LOCKED = re.compile(r"\b(mDreamingLockscreen|mShowingLockscreen|isKeyguardShowi
 _SETTINGS_ROWS = ("Network & internet", "Connected devices", "Apps", "Notifications", "Battery", "Storage", "Display")
 
 
-class Refused(Exception):
+class ActionRefused(Exception):
     """The device works, but cannot do this action exactly. That is the policy's loss, not a fault."""
 
 
 @dataclass(frozen=True)
-class Label:
+class AppLabel:
     text: str
     x: int
     y: int
@@ -41,7 +41,7 @@ class Controls:
         """Returns the reason if the action was refused, in which case no part of it was done."""
         try:
             self._perform(action)
-        except Refused as refusal:
+        except ActionRefused as refusal:
             return str(refusal)
         return ""
 
@@ -54,10 +54,10 @@ class Controls:
             time.sleep(0.5)
         raise DeviceFault("the screen stays locked. Remove its PIN, pattern or password")
 
-    def check_taps(self, labels: Callable[[], Sequence[Label]]) -> Finding:
+    def check_taps(self, labels: Callable[[], Sequence[AppLabel]]) -> Finding:
         """Taps the highest and the lowest known row of Settings. Each must open the page that bears its name."""
 
-        def rows() -> list[Label]:
+        def rows() -> list[AppLabel]:
             self.run(["am", "start", "-S", "-W", "-a", "android.settings.SETTINGS"])
             return sorted((label for label in labels() if label.text in _SETTINGS_ROWS), key=lambda label: label.y)
 
@@ -83,7 +83,7 @@ class Controls:
             case Type(text, enter):
                 self._type(text + "\n" * enter)
             case Key(name) if name not in KEYS:
-                raise Refused(f"there is no key {name!r:.40}")
+                raise ActionRefused(f"there is no key {name!r:.40}")
             case Key(name):
                 self._press(name)
             case Back() | Home():
@@ -101,9 +101,9 @@ class Controls:
 
     def _type(self, text: str) -> None:
         if any(unicodedata.category(letter) in ("Cc", "Cs") and letter not in "\n\t" for letter in text):
-            raise Refused(f"{text!r:.40} holds a control character")
+            raise ActionRefused(f"{text!r:.40} holds a control character")
         if not text.isascii() and self.run(["settings", "get", "secure", "default_input_method"]).strip() != KEYBOARD:
-            raise Refused(f"{text!r:.40} is not ASCII, and ADBKeyboard is not the selected keyboard")
+            raise ActionRefused(f"{text!r:.40} is not ASCII, and ADBKeyboard is not the selected keyboard")
         for piece in _PIECE.findall(text):
             if piece in "\n\t":
                 self._press("enter" if piece == "\n" else "tab")

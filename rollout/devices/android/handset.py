@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from rollout.actions import Action, Finish
 from rollout.devices.android.claims import claim
 from rollout.devices.android.console import ask_console
-from rollout.devices.android.controls import KEYBOARD, Controls, Label, Refused
+from rollout.devices.android.controls import KEYBOARD, ActionRefused, AppLabel, Controls
 from rollout.devices.android.dumps import Dump
 from rollout.devices.android.link import Link
 from rollout.devices.android.nodes import is_turned, read_nodes
@@ -24,7 +24,7 @@ Seconds = Annotated[float, Field(gt=0, le=1e6)]
 LOOKS = 3  # at a screen that turns between its dump and its screenshot
 
 
-class Options(BaseModel):
+class HandsetOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     serial: str | None = None
@@ -38,19 +38,19 @@ class Options(BaseModel):
     boot_timeout: Seconds = 300
 
 
-def read_options(given: Mapping[str, Any], own: Sequence[str]) -> Options:
+def read_options(given: Mapping[str, Any], own: Sequence[str]) -> HandsetOptions:
     """`own` names the device's other arguments, for the suggestion."""
     try:
-        return Options(**given)
+        return HandsetOptions(**given)
     except ValidationError as error:
-        if unknown := [key for key in given if key not in Options.model_fields]:
-            fix = suggest(unknown[0], [*own, *Options.model_fields])
+        if unknown := [key for key in given if key not in HandsetOptions.model_fields]:
+            fix = suggest(unknown[0], [*own, *HandsetOptions.model_fields])
             raise InputError(f'device.args: there is no argument "{unknown[0]}". {fix}') from error
         raise
 
 
 class Handset:
-    def __init__(self, options: Options, apps: Mapping[str, str]) -> None:
+    def __init__(self, options: HandsetOptions, apps: Mapping[str, str]) -> None:
         """`apps` gives packages by the names that a policy may open them by."""
         self.options, self._apps = options, {name.casefold(): package for name, package in apps.items()}
         self.link = Link(options.serial, options.server, options.timeout)
@@ -127,11 +127,11 @@ class Handset:
         matches = [package for package in installed if package.casefold() == wanted]
         matches = matches or [p for p in installed if p.casefold().rpartition(".")[2] == wanted.replace(" ", "")]
         if len(matches) != 1:
-            raise Refused(f"{len(matches)} installed apps are called {name!r:.40}")
+            raise ActionRefused(f"{len(matches)} installed apps are called {name!r:.40}")
         # monkey presses no key here, but without --pct-syskeys it gives up on a device that has none.
         launch = ["monkey", "--pct-syskeys", "0", "-p", matches[0], "-c", "android.intent.category.LAUNCHER", "1"]
         if self.link.shell(launch).status:
-            raise Refused(f"{matches[0]} has no screen to open")
+            raise ActionRefused(f"{matches[0]} has no screen to open")
         if self.options.rotation is not None:  # monkey turns automatic rotation back on
             self.link.run(["settings", "put", "system", "accelerometer_rotation", "0"])
 
@@ -144,11 +144,11 @@ class Handset:
             self.controls.check_taps(self._labels),
         ]
 
-    def _labels(self) -> list[Label]:
+    def _labels(self) -> list[AppLabel]:
         time.sleep(self.options.settle_seconds)
         labels = []
         for element in self.link.elements():
             if len(bounds := [int(n) for n in re.findall(r"-?\d+", element.get("bounds", ""))]) == 4:
                 text = element.get("text") or element.get("content-desc", "")
-                labels.append(Label(text, (bounds[0] + bounds[2]) // 2, (bounds[1] + bounds[3]) // 2))
+                labels.append(AppLabel(text, (bounds[0] + bounds[2]) // 2, (bounds[1] + bounds[3]) // 2))
         return labels

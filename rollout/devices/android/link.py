@@ -14,7 +14,7 @@ from PIL import Image
 
 from rollout.devices.android.dumps import Dump, NoDump, read_dump
 from rollout.errors import DeviceFault, InputError
-from rollout.png import open_png
+from rollout.io.png import open_png
 
 DUMP_FILE = "/data/local/tmp/android-coach.xml"
 DUMP_TRIES = 3
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Reply:
+class ShellResult:
     status: int
     stdout: bytes
     stderr: bytes
@@ -60,12 +60,12 @@ class Link:
         self.serial = serial or attached[0]
         self._device = self._client.device(self.serial)
 
-    def shell(self, command: str | Sequence[str]) -> Reply:
+    def shell(self, command: str | Sequence[str]) -> ShellResult:
         """A list is quoted word by word. A string reaches the device's shell as it is."""
         line = command if isinstance(command, str) else shlex.join(command)
         with self._reporting(line):
             reply = self._device.shell2(line, encoding=None, v2=True)
-        return Reply(reply.returncode, reply.stdout, reply.stderr)
+        return ShellResult(reply.returncode, reply.stdout, reply.stderr)
 
     def run(self, command: str | Sequence[str]) -> str:
         return self._checked(command).text
@@ -129,7 +129,7 @@ class Link:
     def elements(self) -> list[dict[str, str]]:
         return self.dump().attributes
 
-    def _checked(self, command: str | Sequence[str]) -> Reply:
+    def _checked(self, command: str | Sequence[str]) -> ShellResult:
         if (reply := self.shell(command)).status:
             line = command if isinstance(command, str) else shlex.join(command)
             said = (reply.stderr or reply.stdout)[:200].decode(errors="replace").strip()

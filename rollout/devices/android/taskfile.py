@@ -10,10 +10,10 @@ from typing import Annotated, Any, Self
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from rollout.documents import Document, plain_key
 from rollout.errors import InputError, refusal, suggest
 from rollout.formats import parse
-from rollout.versions import check_typed_version
+from rollout.io.documents import Document, plain_key
+from rollout.io.versions import check_typed_version
 
 VERSION = 1
 

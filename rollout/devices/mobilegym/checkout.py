@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rollout.errors import InputError, describe
-from rollout.paths import typed_path
+from rollout.io.paths import typed_path
 from rollout.types import Template
 
 SPLITS = ("train", "test")

@@ -7,8 +7,8 @@ from typing import Literal
 
 from rollout.devices.phone.apps import APPS
 from rollout.devices.phone.toolkit import Control, Data, Page
+from rollout.elements import Box
 from rollout.seeds import chance
-from rollout.types import Box
 
 COLUMNS, ROWS = 3, 7
 DIALOG_ROW = 2  # a dialog's title; its buttons are just below

@@ -89,13 +89,13 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Job:
+class Assignment:
     instruction: str
     goals: Sequence[Goal] = ()
     question: Question | None = None
 
 
-Writer = Callable[[Data, Random], Job]  # takes every app's data, by app name
+Writer = Callable[[Data, Random], Assignment]  # takes every app's data, by app name
 
 
 @dataclass(frozen=True)

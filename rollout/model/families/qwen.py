@@ -12,7 +12,7 @@ from torch.nn.functional import linear
 from rollout.model.families.base import Family, Features
 
 
-class Qwen25VL(Family):
+class Qwen25VLFamily(Family):
     decoder = "model.language_model"
     axes = 3
 
@@ -48,7 +48,7 @@ class Qwen25VL(Family):
         return [axis for axis, size in enumerate(sections) for _ in range(size)]
 
 
-class Qwen3VL(Qwen25VL):
+class Qwen3VLFamily(Qwen25VLFamily):
     def frequency_axes(self, rotary: Any) -> list[int]:
         """The axes take turns, and time gets what is left."""
         sections = rotary.config.rope_parameters.get("mrope_section", (24, 20, 20))

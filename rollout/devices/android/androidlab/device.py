@@ -18,7 +18,7 @@ from rollout.devices.android.dumps import Dump, NoDump, read_dump
 from rollout.devices.android.handset import Handset, read_options
 from rollout.devices.base import Script
 from rollout.errors import DeviceFault, InputError
-from rollout.paths import typed_path
+from rollout.io.paths import typed_path
 from rollout.types import Observation, Outcome, Task, Template
 
 MAX_STEPS = 25

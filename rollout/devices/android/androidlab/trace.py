@@ -12,7 +12,7 @@ from PIL import Image
 
 from rollout.actions import Action, Back, Finish, Home, Key, LongPress, OpenApp, Swipe, Tap, Type
 from rollout.devices.android.androidlab.tasks import LabTask
-from rollout.png import encode_png
+from rollout.io.png import encode_png
 
 MAX_REPEATS = 7
 

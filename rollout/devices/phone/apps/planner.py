@@ -6,11 +6,11 @@ from rollout.devices.phone.apps.shop import in_cart
 from rollout.devices.phone.toolkit import (
     TYPED,
     App,
+    Assignment,
     Close,
     Control,
     Data,
     Goal,
-    Job,
     Page,
     Put,
     confirmation,
@@ -103,44 +103,44 @@ def on_list(name: str) -> Goal:
 
 
 @app.task(steps=4)
-def tick_todo(apps: Data, rng: Random) -> Job:
+def tick_todo(apps: Data, rng: Random) -> Assignment:
     name = pick(rng, apps["planner"]["todo"])
-    return Job(f"Mark {name} as done", [Goal(("todo", name), True, ("todo", name))])
+    return Assignment(f"Mark {name} as done", [Goal(("todo", name), True, ("todo", name))])
 
 
 @app.task(steps=5)
-def add_todo(apps: Data, rng: Random) -> Job:
+def add_todo(apps: Data, rng: Random) -> Assignment:
     name = unused(rng, CHORES, apps["planner"]["todo"])
-    return Job(f"Remind me about {name}", [on_list(name)])
+    return Assignment(f"Remind me about {name}", [on_list(name)])
 
 
 @app.task(steps=6)
-def delete_note(apps: Data, rng: Random) -> Job:
+def delete_note(apps: Data, rng: Random) -> Assignment:
     name = pick(rng, apps["planner"]["notes"])
-    return Job(
+    return Assignment(
         f"Get rid of the {name} note", [Goal(("notes", name), None, ("notes", f"hold {name}", "delete", "confirm"))]
     )
 
 
 @app.task(steps=6)
-def colour_note(apps: Data, rng: Random) -> Job:
+def colour_note(apps: Data, rng: Random) -> Assignment:
     name = pick(rng, apps["planner"]["notes"])
     shade = unused(rng, COLOURS, [apps["planner"]["notes"][name]["colour"]])
-    return Job(
+    return Assignment(
         f"Make the {name} note {shade}", [Goal(("notes", name, "colour"), shade, ("notes", name, "colour", shade))]
     )
 
 
 @app.task(steps=10)
-def list_and_shop(apps: Data, rng: Random) -> Job:
+def list_and_shop(apps: Data, rng: Random) -> Assignment:
     name = pick(rng, apps["shop"]["products"], cart=False)
-    return Job(f"List {name} as a todo, then shop for it", [on_list(name), in_cart(name)])
+    return Assignment(f"List {name} as a todo, then shop for it", [on_list(name), in_cart(name)])
 
 
 @app.task(steps=7, held_out=True)
-def rename_note(apps: Data, rng: Random) -> Job:
+def rename_note(apps: Data, rng: Random) -> Assignment:
     records = apps["planner"]["notes"]
     old, new = pick(rng, records), unused(rng, TOPICS, records)
     route = ("notes", old, "rename", f"type {new}", "save")
     goals = [Goal(("notes", new), records[old], route), Goal(("notes", old), None, route)]
-    return Job(f"Rename the {old} note to {new}", goals)
+    return Assignment(f"Rename the {old} note to {new}", goals)

@@ -4,11 +4,11 @@ from random import Random
 
 from rollout.devices.phone.toolkit import (
     App,
+    Assignment,
     Close,
     Control,
     Data,
     Goal,
-    Job,
     Page,
     Put,
     Question,
@@ -79,39 +79,41 @@ def alarm_day(data: Data, hour: str) -> Page:
 
 
 @app.task(steps=2)
-def ask_battery(apps: Data, rng: Random) -> Job:
-    return Job("How much battery is left?", question=Question({"battery": apps["settings"]["battery"]}, ("system",)))
+def ask_battery(apps: Data, rng: Random) -> Assignment:
+    return Assignment(
+        "How much battery is left?", question=Question({"battery": apps["settings"]["battery"]}, ("system",))
+    )
 
 
 @app.task(steps=3)
-def flip_switch(apps: Data, rng: Random) -> Job:
+def flip_switch(apps: Data, rng: Random) -> Assignment:
     name = rng.choice(SWITCHES)
     on = not apps["settings"]["switches"][name]
-    return Job(f"Turn {name} {'on' if on else 'off'}", [Goal(("switches", name), on, ("system", name))])
+    return Assignment(f"Turn {name} {'on' if on else 'off'}", [Goal(("switches", name), on, ("system", name))])
 
 
 @app.task(steps=5)
-def set_theme(apps: Data, rng: Random) -> Job:
+def set_theme(apps: Data, rng: Random) -> Assignment:
     shade = unused(rng, COLOURS, [apps["settings"]["display"]["theme"]])
-    return Job(f"Make the phone look {shade}", [Goal(("display", "theme"), shade, ("display", "theme", shade))])
+    return Assignment(f"Make the phone look {shade}", [Goal(("display", "theme"), shade, ("display", "theme", shade))])
 
 
 @app.task(steps=7)
-def add_alarm(apps: Data, rng: Random) -> Job:
+def add_alarm(apps: Data, rng: Random) -> Assignment:
     hour, day = unused(rng, NUMBERS, apps["settings"]["alarms"]), rng.choice(DAYS)
     goal = Goal(("alarms", hour), {"day": day, "snooze": False}, ("alarms", "new", hour, day))
-    return Job(f"Wake me at {hour} on {day}", [goal])
+    return Assignment(f"Wake me at {hour} on {day}", [goal])
 
 
 @app.task(steps=5)
-def delete_alarm(apps: Data, rng: Random) -> Job:
+def delete_alarm(apps: Data, rng: Random) -> Assignment:
     hour = pick(rng, apps["settings"]["alarms"])
-    return Job(f"Drop the alarm at {hour}", [Goal(("alarms", hour), None, ("alarms", f"hold {hour}", "delete"))])
+    return Assignment(f"Drop the alarm at {hour}", [Goal(("alarms", hour), None, ("alarms", f"hold {hour}", "delete"))])
 
 
 @app.task(steps=6, held_out=True)
-def move_alarm(apps: Data, rng: Random) -> Job:
+def move_alarm(apps: Data, rng: Random) -> Assignment:
     hour = pick(rng, apps["settings"]["alarms"])
     day = unused(rng, DAYS, [apps["settings"]["alarms"][hour]["day"]])
     goal = Goal(("alarms", hour, "day"), day, ("alarms", f"hold {hour}", "edit", day))
-    return Job(f"Move the alarm at {hour} to {day}", [goal])
+    return Assignment(f"Move the alarm at {hour} to {day}", [goal])

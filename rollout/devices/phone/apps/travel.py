@@ -4,11 +4,11 @@ from random import Random
 
 from rollout.devices.phone.toolkit import (
     App,
+    Assignment,
     Close,
     Control,
     Data,
     Goal,
-    Job,
     Page,
     Put,
     Question,
@@ -108,37 +108,41 @@ def _stay(city: str, count: str) -> Goal:
 
 
 @app.task(steps=7)
-def book_flight(apps: Data, rng: Random) -> Job:
+def book_flight(apps: Data, rng: Random) -> Assignment:
     city, when, goal = _new_flight(apps["travel"], rng)
-    return Job(f"Fly me to {city} on {when}", [goal])
+    return Assignment(f"Fly me to {city} on {when}", [goal])
 
 
 @app.task(steps=6)
-def book_hotel(apps: Data, rng: Random) -> Job:
+def book_hotel(apps: Data, rng: Random) -> Assignment:
     city, count = pick(rng, apps["travel"]["gates"]), rng.choice(NUMBERS[1:5])
-    return Job(f"Stay in {city} for {count} nights", [_stay(city, count)])
+    return Assignment(f"Stay in {city} for {count} nights", [_stay(city, count)])
 
 
 @app.task(steps=6)
-def cancel_trip(apps: Data, rng: Random) -> Job:
+def cancel_trip(apps: Data, rng: Random) -> Assignment:
     city = pick(rng, apps["travel"]["trips"])
-    return Job(f"Call off my trip to {city}", [Goal(("trips", city), None, ("trips", city, "delete", "confirm"))])
+    return Assignment(
+        f"Call off my trip to {city}", [Goal(("trips", city), None, ("trips", city, "delete", "confirm"))]
+    )
 
 
 @app.task(steps=6)
-def choose_seat(apps: Data, rng: Random) -> Job:
+def choose_seat(apps: Data, rng: Random) -> Assignment:
     city, side = pick(rng, apps["travel"]["trips"]), rng.choice(SEATS)
-    return Job(f"Sit by the {side} to {city}", [Goal(("trips", city, "seat"), side, ("trips", city, "seat", side))])
+    return Assignment(
+        f"Sit by the {side} to {city}", [Goal(("trips", city, "seat"), side, ("trips", city, "seat", side))]
+    )
 
 
 @app.task(steps=4)
-def ask_departure(apps: Data, rng: Random) -> Job:
+def ask_departure(apps: Data, rng: Random) -> Assignment:
     city = pick(rng, apps["travel"]["trips"])
     fields = {fact: apps["travel"]["trips"][city][fact] for fact in ("day", "gate")}
-    return Job(f"Which day and gate for {city}?", question=Question(fields, ("trips", city)))
+    return Assignment(f"Which day and gate for {city}?", question=Question(fields, ("trips", city)))
 
 
 @app.task(steps=12, held_out=True)
-def book_holiday(apps: Data, rng: Random) -> Job:
+def book_holiday(apps: Data, rng: Random) -> Assignment:
     (city, when, goal), count = _new_flight(apps["travel"], rng), rng.choice(NUMBERS[1:5])
-    return Job(f"Fly me to {city} on {when} and stay for {count} nights", [goal, _stay(city, count)])
+    return Assignment(f"Fly me to {city} on {when} and stay for {count} nights", [goal, _stay(city, count)])

@@ -1,0 +1,1 @@
+"""The models that a recipe asks for, with their optimizers and rewards."""

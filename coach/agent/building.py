@@ -1,0 +1,88 @@
+"""Builds the models that a recipe asks for, on one backbone."""
+
+import torch
+from torch import nn
+
+from coach.agent.agent import Agent
+from coach.agent.learner import Learner
+from coach.agent.sampling import LocalSampling
+from coach.config.schema import Recipe
+from coach.distributed.ranks import ALONE, Ranks
+from coach.distributed.sharing import Sharing
+from coach.grounding.routing import Grounding
+from critic.model import CriticModel
+from rollout.errors import InputError
+from rollout.formats import load_format
+from rollout.model.backbone import Backbone
+from rollout.model.loading import choose_device, load_model
+from rollout.model.network import Network, Tuning
+from rollout.model.policy import Policy
+from rollout.model.scorer import Scorer
+from rollout.seeds import derive_seed
+
+
+def build_policy(recipe: Recipe, model: str, tuning: Tuning) -> Policy:
+    """`model` is a name or folder that loads as it is."""
+    backbone = _load_backbone(recipe, model)
+    saved = backbone.source.saved.get("actor")
+    network = Network(backbone, tuning, recipe.actor.rank, derive_seed(recipe.seed, "actor"), saved)
+    return Policy(network, recipe.collection.temperature, recipe.collection.max_tokens, recipe.model.micro_batch)
+
+
+def build_agent(recipe: Recipe, model: str, policy_only: bool = False, ranks: Ranks | None = None) -> Agent:
+    """Without `ranks`, the recipe's `cluster` is ignored."""
+    trains, micro_batch = () if policy_only else recipe.needs.trains, recipe.model.micro_batch
+    policy = build_policy(recipe, model, recipe.actor.tuning if "actor" in trains else "frozen")
+    backbone = policy.backbone
+    if recipe.needs.trains_vision:
+        backbone.train_vision()
+    scoring = ("critic",) if recipe.eval.best_of > 1 else trains
+    scorers = {role: _build_scorer(recipe, backbone, role) for role in scoring if role != "actor"}
+    if recipe.uses_learned_prm and not policy_only:
+        scorers["prm"] = load_prm_scorer(recipe, backbone)
+    roles: dict[str, nn.Module] = {"actor": policy, **scorers}
+    sharing, cluster = Sharing(ranks or ALONE, backbone), recipe.cluster if ranks else None
+    learners = {
+        role: Learner(
+            role, roles[role], recipe.actor if role == "actor" else recipe.critic, micro_batch, sharing, cluster
+        )
+        for role in trains
+    }
+    sampling = LocalSampling(policy, overlaps=bool(recipe.collection.lead))
+    return Agent(
+        backbone, policy, scorers, learners, sampling, sharing, Grounding(recipe.grounder, backbone, micro_batch)
+    )
+
+
+def _build_scorer(recipe: Recipe, backbone: Backbone, role: str) -> Scorer:
+    critic, needs = recipe.critic, recipe.needs
+    learning = (critic.tuning, critic.rank, derive_seed(recipe.seed, role), recipe.model.micro_batch)
+    if role == "prm":
+        return Scorer(backbone, role, *learning, needs.fresh_scorers)
+    fresh = needs.fresh_scorers or recipe.model.fresh_critic
+    return CriticModel(backbone, *learning, fresh, critic.action_only, needs.neighbours)
+
+
+def load_prm_scorer(recipe: Recipe, backbone: Backbone) -> Scorer:
+    """The PRM that comes with the model."""
+    if "prm" not in backbone.source.saved:
+        raise InputError(missing_prm(recipe.model.name))
+    return Scorer(backbone, "prm", "frozen", micro_batch=recipe.model.micro_batch)
+
+
+def missing_prm(model: str) -> str:
+    fix = "Train one as docs/labels.md describes, or set prm.name=none."
+    return f'prm.name: "learned" needs a PRM, and {model} has none. {fix}'
+
+
+def _load_backbone(recipe: Recipe, model: str) -> Backbone:
+    options = recipe.model
+    if options.threads:
+        torch.set_num_threads(options.threads)
+    device = choose_device(options.device)
+    on_gpu = device.type == "cuda"
+    dtype, checkpointing = torch.bfloat16 if options.in_bfloat16(on_gpu) else torch.float32, options.recomputes(on_gpu)
+    weights, processor, source = load_model(model, device, dtype)
+    format = load_format(recipe.format.name, recipe.format.args)
+    sizes = (options.vision_cache_mb, options.micro_tokens)
+    return Backbone(weights, processor, format, source, options.max_pixels, checkpointing, *sizes, options.reply_only)

@@ -1,0 +1,43 @@
+"""Turns a recipe's `prm` section into rewards."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from coach.config.schema import Recipe
+from prm.calling import Caller
+from prm.plugins import load_prm, open_caller, try_prm
+from prm.scoring import PRMPart, Rewards
+from rollout.errors import Problems
+from rollout.types import State
+
+
+def open_plugins(recipe: Recipe) -> list[PRMPart]:
+    """Every PRM but the learned one, each tried on a screen."""
+    problems = Problems()
+    try_plugins(parts := load_plugins(recipe, problems), None, problems)
+    problems.report()
+    return parts
+
+
+def load_plugins(recipe: Recipe, problems: Problems) -> list[PRMPart]:
+    section, parts = recipe.prm, []
+    for index, member in enumerate(section.members):
+        if member.name != "learned":
+            with problems.noted():
+                prm = load_prm(member.name, member.args, f"prm.parts.{index}" if section.parts else "prm")
+                caller = open_caller(prm, timeout=section.timeout, concurrency=section.concurrency, batch=section.batch)
+                parts.append(PRMPart(caller, member.weight, section.relative))
+    return parts
+
+
+def try_plugins(plugins: Sequence[PRMPart], trial: State | None, problems: Problems) -> None:
+    for part in plugins:
+        with problems.noted():
+            try_prm(part.caller, trial)
+
+
+def build_rewards(recipe: Recipe, plugins: list[PRMPart], learned: Any) -> Rewards | None:
+    """`learned` is the PRM that came with the model, if the recipe uses it."""
+    weights = [member.weight for member in recipe.prm.members if member.name == "learned"]
+    parts = [*plugins, *(PRMPart(Caller(learned), weight, on_backbone=True) for weight in weights)]
+    return Rewards(parts, recipe.prm.flip, recipe.seed) if parts else None

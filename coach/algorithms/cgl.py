@@ -1,0 +1,57 @@
+"""CGL: offline GRPO, guided by the demonstration where it fails."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from coach.algorithms.base import Update
+from coach.algorithms.config import CGLConfig
+from coach.algorithms.offline import OfflineGRPO, StepItem
+from coach.datasets.examples import Example
+from rollout.types import Metrics
+
+
+class CGL(OfflineGRPO):
+    config: CGLConfig
+
+    def update(self, examples: Sequence[Example], iteration: int) -> Update:
+        items, metrics = self.sample_steps(examples, self.seed(iteration))
+        return Update(metrics | self.agent.learners["actor"].fit_with(items, self.guide, self.seed(iteration)))
+
+    def guide(self, batch: Sequence[StepItem]) -> Metrics:
+        """Leaves the gradient of L_GRPO + lambda * L_SFT. Each is summed over passes and ranks first."""
+        config, learner = self.config, self.agent.learners["actor"]
+        anchor, sums = learner.gradient(batch, self.grpo_loss)
+        tokens = sum(reply.share * len(reply.tokens) for item in batch for reply in item.samples.replies)
+        entropy, schedule = sums["entropy"] / tokens, (config.warmup, config.full_entropy, config.entropy_slope)
+        weight = guidance_weight(learner.updates + 1, entropy, *schedule) if config.entropy_weight else 1.0
+        conflicts = [0.0] * len(anchor)
+        if guided := [item.example for item in batch if item.all_wrong or not config.routing]:
+            guidance, own = learner.gradient(guided, self.sft_loss)
+            sums["loss"] += weight * own["loss"] * len(batch) / len(guided)
+            if config.surgery and config.surgery_scope == "model":
+                conflicts = [conflict(guidance, anchor)] * len(anchor)
+            elif config.surgery:
+                conflicts = [conflict([g], [a]) for g, a in zip(guidance, anchor, strict=True)]
+            for g, a, share in zip(guidance, anchor, conflicts, strict=True):
+                a.mul_(1 - weight * share).add_(g, alpha=weight)
+        learner.set_gradient(anchor)
+        conflicting = sum(share < 0 for share in conflicts) / len(conflicts)
+        means = {"token_entropy": entropy, "guidance_weight": weight, "projected": conflicting}
+        return sums | {name: mean * len(batch) for name, mean in means.items()} | {"guided": len(guided)}
+
+
+def guidance_weight(update: int, entropy: float, warmup: int, full_entropy: float, slope: float) -> float:
+    """Lambda for this update, counted from 1: a straight rise, and then min(1, exp(slope * (H - full_entropy)))."""
+    return update / warmup if update <= warmup else math.exp(min(0.0, slope * (entropy - full_entropy)))
+
+
+def conflict(guidance: Sequence[Tensor], anchor: Sequence[Tensor]) -> float:
+    """Gradient surgery: `guidance` less this times `anchor` no longer opposes it. Each is one vector, in parts."""
+    if [part.shape for part in guidance] != [part.shape for part in anchor]:
+        raise ValueError("the two gradients' shapes differ")
+    dot = float(torch.stack([(g * a).sum().double() for g, a in zip(guidance, anchor, strict=True)]).sum())
+    length = float(torch.stack([a.square().sum().double() for a in anchor]).sum())
+    return dot / length if dot < 0 and length else 0.0

@@ -1,0 +1,1 @@
+"""Finds what would go wrong before a run starts."""

@@ -1,0 +1,56 @@
+"""The mistakes that show without torch, a model or a real device, and so at once. `preflight` finds the rest."""
+
+from pathlib import Path
+
+from coach.algorithms.registry import locate_algorithm
+from coach.config.addresses import is_worker
+from coach.config.schema import Recipe
+from coach.recipe.normalising import SUFFIXES
+from coach.storage.runs import Run
+from coach.tasks.taskset import TaskSet
+from prm.plugins import known_prms
+from rollout import devices, formats
+from rollout.errors import Problems
+from rollout.model.source import find_source
+from rollout.plugins import resolve_plugin
+
+
+def precheck(recipe: Recipe, training_in: Run | None = None, tasks: bool = True) -> None:
+    problems = Problems()
+    with problems.noted():
+        if recipe.format.name in formats.BUILT_IN:
+            formats.load_format(recipe.format.name, recipe.format.args)
+        resolve_plugin("format.name", recipe.format.name, formats.BUILT_IN)
+    if not recipe.needs.offline and not any(map(is_worker, recipe.device.addresses)):
+        with problems.noted():
+            _check_device(recipe, tasks)
+    if training_in:
+        _check_training(recipe, training_in, problems)
+    problems.report()
+
+
+def _check_device(recipe: Recipe, tasks: bool) -> None:
+    name, args = recipe.device.name, recipe.device.args
+    resolve_plugin("device.name", name, devices.BUILT_IN)
+    if name == "phone":
+        templates = devices.load_device(name, args).templates()
+        if tasks:
+            TaskSet(recipe.tasks, templates)
+    elif name == "adb" and isinstance(args.get("tasks"), str):
+        from rollout.devices.android.taskfile import read_tasks
+
+        read_tasks(Path(args["tasks"]))
+
+
+def _check_training(recipe: Recipe, run: Run, problems: Problems) -> None:
+    with problems.noted():
+        run.check(recipe)
+        run.check_unused()
+    if not (model := run.model(recipe)).endswith(SUFFIXES):
+        with problems.noted():
+            find_source(model)
+    with problems.noted():
+        resolve_plugin("algorithm.name", locate_algorithm(recipe.algorithm.name), {})
+    for index, member in enumerate(recipe.prm.members if recipe.needs.online_rl else ()):
+        with problems.noted():
+            resolve_plugin(f"prm.parts.{index}.name" if recipe.prm.parts else "prm.name", member.name, known_prms())

@@ -1,0 +1,1 @@
+"""Plays episodes on a recipe's devices, and gives each its outcome."""

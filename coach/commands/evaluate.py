@@ -1,0 +1,137 @@
+"""Evaluates a run, one of its checkpoints, or the untrained starting model of a recipe."""
+
+import json
+import logging
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from coach.agent.agent import Agent
+from coach.checks.preflight import check_evaluation, try_devices
+from coach.collection.asking import ask_fleet, pool_vocabulary
+from coach.collection.devices import format_needs_elements, open_pool
+from coach.collection.fleet import Fleet
+from coach.collection.journal import Journal
+from coach.collection.judging import open_judge, open_user, try_judge, try_user
+from coach.config.keys import dotted, under
+from coach.config.rewards import self_grading_warning
+from coach.config.schema import RESUMABLE, Recipe
+from coach.datasets.demonstrations import open_demonstrations
+from coach.datasets.examples import spill
+from coach.distributed.ranks import ALONE
+from coach.evaluation.policy import evaluate_policy
+from coach.evaluation.steps import evaluate_steps
+from coach.evaluation.tallies import Report
+from coach.grounding.routing import try_grounders
+from coach.recipe.loading import load_recipe
+from coach.storage.exporting import load_trained
+from coach.storage.origins import Origin
+from coach.storage.provenance import describe_model
+from coach.storage.runs import STATE_FILE, Run
+from coach.storage.starting import starting_agent
+from coach.tasks.opening import open_tasks
+from coach.tasks.taskset import Part, TaskSet
+from rollout.errors import InputError
+from rollout.llm.meter import metering
+from rollout.seeds import derive_seed
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Target:
+    recipe: Recipe
+    scratch: Run
+    split_file: Path
+    trained: Agent | None = None
+    checkpoint: Path | None = None
+    trained_yet: bool = True  # False while `trained` still has the run's starting weights
+
+    def agent(self, vocabulary: Callable[[], Sequence[str]]) -> Agent:
+        if self.trained:
+            return self.trained
+        recipe, agent = self.recipe, starting_agent(self.recipe, self.scratch, vocabulary)
+        if recipe.eval.best_of > 1 and "critic" not in agent.backbone.source.saved:
+            raise InputError(f"eval.best_of: {recipe.model.name} comes with no critic. Evaluate a run instead.")
+        if recipe.eval.best_of > 1 and recipe.model.fresh_critic:
+            raise InputError("eval.best_of: model.fresh_critic leaves the critic untrained. Evaluate a run instead.")
+        return agent
+
+    def journal(self, *purpose: object) -> Journal:
+        """Only the same command finds it. It is not in the run's folder, which may be another's."""
+        settings = {key: value for key, value in dotted(self.recipe.model_dump()).items() if not under(key, RESUMABLE)}
+        name = derive_seed(json.dumps([settings, self.recipe.device.addresses, *purpose], default=str))
+        return Journal(user_cache_path("android-coach") / "evaluations" / f"{name:016x}")
+
+    def weights(self) -> object:
+        if self.checkpoint:
+            return self.checkpoint.resolve(), (self.checkpoint / STATE_FILE).stat().st_mtime_ns, self.trained_yet
+        return describe_model(self.scratch.model(self.recipe))
+
+
+def evaluate_origin(origin: Origin, part: Part) -> Report:
+    if origin.run is None:
+        check_evaluation(origin.recipe)
+    with open_target(origin) as target:
+        recipe, checkpoint = target.recipe, target.checkpoint
+        agent, report = _on_steps(target, part) if recipe.on_steps else evaluate_on_devices(target, part)
+    warning = checkpoint and self_grading_warning(dotted(recipe.model_dump()))
+    return report | {
+        "warnings": [warning] if warning else [],
+        "model": recipe.model.name,
+        "checkpoint": checkpoint and str(checkpoint),
+        "format": recipe.format.model_dump(),
+        "max_pixels": agent.backbone.max_pixels,
+        "temperature": recipe.collection.temperature,
+    }
+
+
+@contextmanager
+def open_target(origin: Origin) -> Iterator[Target]:
+    recipe, run = origin.recipe, origin.run
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Run(Path(folder))
+        if run is None:
+            yield Target(recipe, scratch, scratch.split_file)
+            return
+        stored = load_recipe(run.recipe_file)
+        same = (stored.split, stored.tasks.train) == (recipe.split, recipe.tasks.train) and run.split_file.exists()
+        if recipe.split.used and not same:
+            log.warning("This is not the split that the run trained with, so it may test on what the run has seen.")
+        yield Target(recipe, scratch, (run if same else scratch).split_file, load_trained(origin), origin.checkpoint)
+
+
+def _on_steps(target: Target, part: Part) -> tuple[Agent, Report]:
+    if part != "test":
+        raise InputError(f"--split {part}: demonstrations have only a test. Name other files with data.test=FILE.")
+    with open_demonstrations(target.recipe, target.split_file, ALONE) as source:
+        tests, agent = spill(source.test(), target.scratch.folder), target.agent(source.vocabulary)
+        return agent, evaluate_steps(agent, tests, source.regime)
+
+
+def evaluate_on_devices(target: Target, part: Part) -> tuple[Agent, Report]:
+    recipe = target.recipe
+    with ExitStack() as stack:
+        meter = stack.enter_context(metering(*recipe.budget.judge_caps))
+        elements, user = format_needs_elements(recipe), open_user(recipe.user)
+        pool = stack.enter_context(open_pool(recipe.device, recipe.collection.lockstep, elements=elements, user=user))
+        fleet, resets = Fleet(pool, meter=meter), target.journal("split")
+        first = try_devices(recipe, pool, TaskSet(recipe.tasks, pool.templates).for_evaluation(part, 1)[0])
+        tasks = open_tasks(recipe, pool.templates, partial(ask_fleet, fleet, resets), target.split_file, ALONE)
+        try_judge(*recipe.grading, tasks.templates(tasks.eval))
+        try_grounders(recipe.grounder, first)
+        try_user(recipe.user)
+        agent = target.agent(partial(pool_vocabulary, pool))
+        journal = target.journal(part, target.weights())
+        report = evaluate_policy(
+            agent, fleet, tasks, part, recipe.eval, recipe.seed, open_judge(*recipe.grading), journal
+        )
+    journal.clear()
+    resets.clear()
+    max_steps = {name: tasks.max_steps[name] for name in report["templates"]}
+    return agent, report | {"judge_usage": meter.read(), "device": recipe.device.model_dump(), "max_steps": max_steps}

@@ -1,0 +1,62 @@
+"""python -m coach.study: plan, train, compare."""
+
+import argparse
+import shlex
+import sys
+from pathlib import Path
+
+from coach.tables import table
+from rollout.io.paths import typed_path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("study", help="a YAML file, or a shipped study such as sssa-vs-ssma")
+    parser.add_argument(
+        "overrides",
+        nargs="*",
+        default=[],
+        metavar="key.path=value",
+        help="changes to seeds, resources, per_run or compare, or else to every arm's recipe",
+    )
+    parser.add_argument(
+        "--out", type=typed_path, metavar="DIR", help="holds ARM/seed-N for each run (default: runs/STUDY)"
+    )
+    parser.add_argument("--arms", metavar="A,B", help="run and compare only these")
+    parser.add_argument("--dry-run", action="store_true", help="check the study and list its runs, and train nothing")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from coach.studies.plan import plan_study, remarks
+    from coach.studies.progress import describe_resources
+    from coach.studies.runner import claim, run_queue
+    from coach.studies.studyfile import find_study
+
+    path = find_study(arguments.study)
+    out = arguments.out or Path("runs", path.stem)
+    plan = plan_study(path, arguments.overrides, out, arguments.arms)
+    _tell(f"{len(plan.trials)} runs in {out}, on {describe_resources(plan.resources)}.", *remarks(plan))
+    if arguments.dry_run:
+        print("\n".join(table([(trial.name, trial.state()) for trial in plan.trials], "left", indent="")))
+        return 0
+
+    again = shlex.join([sys.executable, "-m", "coach.study", *arguments.argv[1:]])
+    with claim(out):
+        result = run_queue(plan)
+        count = f"{len(result.finished)} of {len(plan.trials)} runs are finished."
+        if result.signals:
+            _tell(*result.failures, f"{count} To resume, run: {again}")
+            return 128 + result.signals[0]
+        try:
+            if result.finished:
+                from coach.commands.compare import report
+
+                print(report([trial.run.folder for trial in result.finished], out, plan.options), flush=True)
+                _tell(f"The curves are in {out / 'comparison.html'}.")
+        finally:  # last, where they are seen, and even if there is too little to compare
+            if result.failures:
+                _tell(*result.failures, f"{count} To try the others again, run: {again}")
+    return 1 if result.failures else 0
+
+
+def _tell(*lines: str) -> None:
+    print(*lines, sep="\n", file=sys.stderr)

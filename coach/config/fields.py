@@ -1,0 +1,33 @@
+"""The kinds of value that recipe keys take."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+
+def _listed(value: Any) -> Any:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+def _comma_separated(value: Any) -> Any:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+Listed = BeforeValidator(_listed)
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+Seconds = Annotated[float, Field(gt=0, le=1e7)]
+Names = Annotated[list[str], Listed]
+Phrases = Annotated[list[str], BeforeValidator(_comma_separated)]  # names that may hold spaces
+Numbers = Annotated[list[Annotated[int, Field(ge=0)]], Listed]
+Paths = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class PluginConfig(Section):
+    name: str = Field(description="A built-in name, `package.module:Class` or `path/to/file.py:Class`.")
+    args: dict[str, Any] = Field({}, description="Passed to the class as keywords.")

@@ -1,0 +1,61 @@
+"""The sections that name the PRM and the judges, and which judge grades a run."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import Field
+
+from coach.config.fields import Count, PluginConfig, Seconds, Share
+
+
+class PRMPartConfig(PluginConfig):
+    weight: float = Field(1, gt=0)
+
+
+class PRMConfig(PluginConfig):
+    name: str = Field(
+        "none", description="`none`, `learned` (the one that comes with the model), `llm`, `mix`, or a plug-in."
+    )
+    parts: list[PRMPartConfig] = Field(
+        [], max_length=32, description="Of a `mix`: each one's `name`, `args` and `weight`."
+    )
+    timeout: Seconds = Field(300, description="Seconds for one call of a plug-in.")
+    concurrency: int | None = Field(None, ge=1, le=1024, description="Calls at once. Default: 1, or 16 if async.")
+    batch: Count = Field(32, description="The most screens in one call of `score_batch`.")
+    relative: bool = Field(False, description="A reward depends on the rivals, so the plug-in always gets them all.")
+    max_unscored: Share = Field(0.5, description="The run stops after an iteration with a larger share not judged.")
+    flip: Share = Field(0, description="Reverse this share of verdicts, to see what a worse PRM would do.")
+
+    @property
+    def members(self) -> list[PRMPartConfig]:
+        return self.parts or ([] if self.name == "none" else [PRMPartConfig(name=self.name, args=self.args, weight=1)])
+
+    @property
+    def has_learned(self) -> bool:
+        return any(member.name == "learned" for member in self.members)
+
+
+class JudgeConfig(PluginConfig):
+    name: Literal["device", "llm"] = Field("device", description="What gives the outcome: `device` or `llm`.")
+
+
+class GraderConfig(PluginConfig):
+    name: Literal["same", "device", "llm"] = Field("same", description="The same in evaluation. Default: as `judge`.")
+
+
+def grader_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """From a flattened recipe, the keys of `grader`. Unless it names a judge, they are those of `judge`."""
+    section = "judge." if settings["grader.name"] == "same" else "grader."
+    return {f"grader.{key.removeprefix(section)}": value for key, value in settings.items() if key.startswith(section)}
+
+
+def self_grading_warning(settings: Mapping[str, Any]) -> str | None:
+    grader = grader_settings(settings)
+    trainers = [settings.get(f"{key}.args.model") for key in ("judge", "prm") if settings[f"{key}.name"] == "llm"]
+    trainers += [part["args"].get("model") for part in settings["prm.parts"] if part["name"] == "llm"]
+    if grader["grader.name"] != "llm" or (model := grader.get("grader.args.model")) not in trainers:
+        return None
+    return (
+        f"The model {model} both trains and grades the policy, so success may only show that it was fooled. "
+        "Set grader.name to device, or to an llm with another model."
+    )

@@ -1,0 +1,45 @@
+"""The sections that say how long a run trains, how it is measured and what it keeps."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from coach.config.fields import AnyCase, Count, Section
+
+
+class BudgetConfig(Section):
+    iterations: int = Field(100, ge=0, description="Training stops after this many.")
+    device_steps: int | None = Field(None, ge=0, description="Or after the iteration that reaches this many.")
+    success: float | None = Field(None, gt=0, le=1, description="Or after the validation that reaches this success.")
+    judge_tokens: int | None = Field(
+        None, ge=0, description="LLM judges send no request once they have used this many."
+    )
+    judge_cost: float | None = Field(None, ge=0, description="Or once their tokens have cost this much.")
+
+    @property
+    def judge_caps(self) -> tuple[int | None, float | None]:
+        return self.judge_tokens, self.judge_cost
+
+
+class EvalConfig(Section):
+    episodes: int = Field(200, ge=0, le=100_000, description="For each validation and test. 0 turns them off.")
+    every: Count = Field(10, description="Iterations between validations.")
+    decoding: Annotated[Literal["greedy", "sampled"], AnyCase] = Field("greedy", description="`greedy` or `sampled`.")
+    attempts: int = Field(1, ge=1, le=1024, description="Episodes of each test instance, for pass@k. Needs sampling.")
+    best_of: int = Field(1, ge=1, le=1024, description="Above 1: sample this many, and execute the highest Q.")
+    tests: Annotated[Literal["both", "end", "none"], AnyCase] = Field(
+        "both", description="Test before and after training (`both`), only at the `end`, or `none`."
+    )
+
+
+class AuditConfig(Section):
+    screens: int = Field(0, ge=0, le=10_000, description="Screens to fork in each audit of the critic. 0 is no audit.")
+    every: Count = Field(10, description="Iterations between audits.")
+    candidates: int = Field(8, ge=2, le=1024, description="Samples per screen. Each distinct action is executed.")
+    rollouts: int = Field(4, ge=1, le=1024, description="Episodes played on from each action.")
+
+
+class StorageConfig(Section):
+    checkpoint_every: Count = Field(1, description="Iterations between checkpoints.")
+    keep_checkpoints: Count = Field(2, description="The latest to keep, beside the best by validation.")
+    episodes_gb: float = Field(20, ge=0, description="Older episodes are deleted to stay within it.")

@@ -1,0 +1,111 @@
+"""A whole recipe, and what each algorithm's section must provide."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import Field
+
+from coach.config.cluster import ClusterConfig, SGLangConfig
+from coach.config.devices import CollectionConfig, DeviceConfig, UserConfig
+from coach.config.fields import PluginConfig, Section
+from coach.config.keys import Conflicts
+from coach.config.models import ActorConfig, CriticConfig, FormatConfig, GrounderConfig, ModelConfig
+from coach.config.needs import DemonstratedSteps, Needs
+from coach.config.rewards import GraderConfig, JudgeConfig, PRMConfig
+from coach.config.run import AuditConfig, BudgetConfig, EvalConfig, StorageConfig
+from coach.config.tasks import ContinualConfig, CurriculumConfig, DataConfig, SplitConfig, TasksConfig
+
+RECIPE_VERSION = 3
+
+
+class AlgorithmConfig(Section):
+    name: str
+
+    @property
+    def needs(self) -> Needs:
+        return Needs()
+
+    def conflicts(self, recipe: "Recipe") -> Conflicts:
+        """Settings that are each valid, and cannot go together."""
+        return iter(())
+
+    def warnings(self, recipe: "Recipe", max_steps: int) -> Iterator[str]:
+        """About settings that may not do what was meant, on episodes of up to `max_steps`."""
+        return iter(())
+
+
+class Recipe(Section):
+    version: int = Field(RECIPE_VERSION, ge=1, le=RECIPE_VERSION, description="Of the recipe format.")
+    seed: int = Field(0, ge=0, description="Training tasks, sampling and new weights derive from it.")
+    model: ModelConfig = ModelConfig.model_validate({})
+    format: FormatConfig = FormatConfig.model_validate({})
+    grounder: GrounderConfig = GrounderConfig.model_validate({})
+    device: DeviceConfig = DeviceConfig.model_validate({})
+    tasks: TasksConfig = TasksConfig.model_validate({})
+    user: UserConfig = UserConfig.model_validate({})
+    split: SplitConfig = SplitConfig.model_validate({})
+    curriculum: CurriculumConfig = CurriculumConfig.model_validate({})
+    data: DataConfig = DataConfig.model_validate({})
+    collection: CollectionConfig = CollectionConfig.model_validate({})
+    sglang: SGLangConfig = SGLangConfig.model_validate({})
+    cluster: ClusterConfig = ClusterConfig.model_validate({})
+    algorithm: AlgorithmConfig
+    prm: PRMConfig = PRMConfig.model_validate({})
+    judge: JudgeConfig = JudgeConfig.model_validate({})
+    grader: GraderConfig = GraderConfig.model_validate({})
+    actor: ActorConfig = ActorConfig.model_validate({})
+    critic: CriticConfig = CriticConfig.model_validate({})
+    budget: BudgetConfig = BudgetConfig.model_validate({})
+    eval: EvalConfig = EvalConfig.model_validate({})
+    audit: AuditConfig = AuditConfig.model_validate({})
+    storage: StorageConfig = StorageConfig.model_validate({})
+    continual: ContinualConfig = ContinualConfig.model_validate({})
+    stages: dict[str, dict[str, Any]] = Field({}, description="By name, what each stage changes in this recipe.")
+
+    @property
+    def needs(self) -> Needs:
+        return self.algorithm.needs
+
+    @property
+    def on_steps(self) -> bool:
+        return isinstance(self.needs.offline, DemonstratedSteps)
+
+    @property
+    def uses_learned_prm(self) -> bool:
+        """Whether candidates are scored by the PRM that comes with the model."""
+        return self.prm.has_learned and self.needs.online_rl
+
+    @property
+    def grading(self) -> tuple[JudgeConfig, str]:
+        """The judge of evaluations, and the section that describes it."""
+        if self.grader.name == "same":
+            return self.judge, "judge"
+        return JudgeConfig(name=self.grader.name, args=self.grader.args), "grader"
+
+
+SERVED = ("prm", "judge", "grader", "grounder", "user")  # sections that may name a chat server
+
+# What may differ when a run resumes.
+RESUMABLE = (
+    "version",
+    "audit",
+    "budget",
+    "cluster",
+    "sglang",
+    "storage",
+    "eval.every",
+    "eval.tests",
+    *(f"device.{key}" for key in DeviceConfig.model_fields if key not in PluginConfig.model_fields),
+    *(f"prm.{key}" for key in ("timeout", "concurrency", "batch", "max_unscored")),
+    *(
+        f"{section}.args.{key}"
+        for section in SERVED
+        for key in ("base_url", "api_key_env", "concurrency", "timeout", "retries", "max_tokens", "cache")
+    ),
+    "model.device",
+    "model.gradient_checkpointing",
+    "model.micro_batch",
+    "model.micro_tokens",
+    "model.threads",
+    "model.vision_cache_mb",
+)

@@ -1,0 +1,1 @@
+"""What offline algorithms learn from: demonstrations and label sets."""

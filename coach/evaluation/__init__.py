@@ -1,0 +1,1 @@
+"""Measures a policy and its critic, and reports the figures."""

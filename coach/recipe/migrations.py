@@ -1,0 +1,14 @@
+"""Reads a recipe of an earlier version as today's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def upgrade(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Takes and gives dotted keys. A recipe that names no version is today's."""
+    version, upgraded = str(settings.get("version")), dict(settings)
+    if version == "1" and settings.get("algorithm.name") == "ssma":
+        upgraded.setdefault("algorithm.mirror_step", 0)
+    if version in ("1", "2"):
+        upgraded = {key: value for key, value in upgraded.items() if not key.endswith("collection.sampler_processes")}
+    return upgraded

@@ -1,1 +1,0 @@
-"""Held-out instances, templates and apps, for any device's tasks."""

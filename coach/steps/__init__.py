@@ -1,1 +1,0 @@
-"""Offline training and evaluation on demonstrated steps."""

@@ -1,0 +1,136 @@
+"""A checkpoint is one folder, renamed into place once it is whole."""
+
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import TypeAdapter
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+
+from coach.agent.learner import Learner
+from coach.config.run import BudgetConfig
+from coach.distributed.ranks import ALONE, RankLost, Ranks
+from coach.storage.runs import CHECKPOINT_VERSION, STATE_FILE, list_checkpoints
+from rollout.errors import InputError
+from rollout.io.versions import read_versioned, reading
+
+
+@dataclass
+class Progress:
+    """All that a run remembers beside weights and episodes. Counts leave out evaluation."""
+
+    iteration: int = 0
+    seconds: float = 0.0
+    device_steps: int = 0
+    device_resets: int = 0
+    device_seconds: float = 0.0
+    candidates: int = 0
+    fresh_candidates: int = 0  # sampled outside collection
+    phase_seconds: dict[str, float] = field(default_factory=dict)
+    faults: dict[str, int] = field(default_factory=dict)  # by device, in evaluation too
+    faults_in_a_row: int = 0
+    best_iteration: int | None = None
+    best_success: float | None = None
+    start: dict[str, Any] | None = None  # the test results before training, by decoding
+    judge_usage: dict[str, float] = field(default_factory=dict)  # of LLM judges, in evaluation too
+    curriculum: dict[str, Any] = field(default_factory=dict)
+    hacking: str | None = None  # the latest warning
+    memory: dict[str, Any] = field(default_factory=dict)  # a plug-in algorithm's
+    row: dict[str, Any] = field(default_factory=dict)  # this iteration's metrics
+
+    def has_spent(self, budget: BudgetConfig) -> bool:
+        out_of_steps = budget.device_steps is not None and self.device_steps >= budget.device_steps
+        on_target = budget.success is not None and (self.best_success or 0) >= budget.success
+        return self.iteration >= budget.iterations or out_of_steps or on_target
+
+
+def save_checkpoint(
+    folder: Path, progress: Progress, learners: Mapping[str, Learner], keep: int, ranks: Ranks = ALONE
+) -> None:
+    """The files are the same whatever the ranks and the ZeRO stage, so any other set-up can resume from them."""
+    final, partial = folder / f"{progress.iteration:06d}", folder / ".partial"
+    try:
+        ranks.once(lambda: _empty(partial))
+        for role, learner in learners.items():
+            _write_tensors(learner.weights_dict(), partial / f"{role}.safetensors", ranks)
+            _write_tensors(learner.state_dict(), partial / f"{role}.optimizer.safetensors", ranks)
+        ranks.once(lambda: _seal(partial, progress))
+    except RankLost:
+        raise
+    except OSError as error:
+        if ranks.is_main:
+            shutil.rmtree(partial, ignore_errors=True)
+        raise ranks.agree(
+            OSError(f"cannot save {final}: {error}. The last checkpoint is intact. Check the disk's free space")
+        ) from error
+    ranks.once(lambda: _put_in_place(partial, final, keep, progress.best_iteration))
+
+
+def _empty(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+
+
+def _write_tensors(tensors: dict[str, torch.Tensor], path: Path, ranks: Ranks) -> None:
+    def write() -> None:
+        try:
+            save_file(tensors, path)
+        except SafetensorError as error:
+            raise OSError(str(error)) from error
+
+    ranks.once(write)
+
+
+def _seal(partial: Path, progress: Progress) -> None:
+    (partial / STATE_FILE).write_text(json.dumps({"version": CHECKPOINT_VERSION, **asdict(progress)}))
+    for path in partial.iterdir():
+        with path.open("rb+") as file:
+            os.fsync(file.fileno())
+
+
+def _put_in_place(partial: Path, final: Path, keep: int, best: int | None) -> None:
+    partial.rename(final)
+    for old in list_checkpoints(final.parent)[:-keep]:
+        if int(old.name) != best:
+            shutil.rmtree(old.rename(partial))  # renamed first, so a kill leaves no half of a checkpoint
+
+
+def read_progress(checkpoint: Path) -> Progress:
+    with reading(checkpoint / STATE_FILE):
+        return TypeAdapter(Progress).validate_python(read_versioned(checkpoint / STATE_FILE, CHECKPOINT_VERSION))
+
+
+def load_weights(checkpoint: Path, learners: Mapping[str, Learner]) -> None:
+    for role, learner in learners.items():
+        path = checkpoint / f"{role}.safetensors"
+        saved = _read_tensors(path)
+        if {name: weight.shape for name, weight in saved.items()} != learner.shapes:
+            raise InputError(f"{path}: does not fit this model. Keep the run's own model, tuning and rank.")
+        learner.optimizer.write_weights(saved)
+
+
+def resume(checkpoint: Path | None, learners: Mapping[str, Learner]) -> tuple[Progress, int]:
+    """Restores weights and optimizers. Returns the progress, and the last saved iteration or else -1."""
+    if checkpoint is None:
+        return Progress(), -1
+    progress = read_progress(checkpoint)
+    load_weights(checkpoint, learners)
+    for role, learner in learners.items():
+        learner.load_state_dict(_read_tensors(checkpoint / f"{role}.optimizer.safetensors"))
+    return progress, progress.iteration
+
+
+def _read_tensors(path: Path) -> dict[str, torch.Tensor]:
+    try:
+        return load_file(path)
+    except (OSError, SafetensorError) as error:
+        cause = f"is damaged ({error})" if path.exists() else "is missing"
+        raise InputError(
+            f"{path}: {cause}. Restore it, or delete {path.parent} to fall back on an earlier one."
+        ) from error

@@ -1,0 +1,89 @@
+"""Writes a checkpoint as a folder that transformers or PEFT loads without this library."""
+
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from safetensors import SafetensorError
+
+from coach.agent.agent import Agent
+from coach.agent.building import build_agent
+from coach.config.schema import Recipe
+from coach.storage.checkpoints import load_weights
+from coach.storage.origins import Origin, trained_origin
+from coach.storage.runs import iteration_of, require_checkpoint
+from rollout.errors import InputError
+from rollout.model.source import BASE_FOLDER, EXPORT_FILE, EXPORT_VERSION, SCORERS
+
+
+def open_checkpoint(path: Path, overrides: Sequence[str] = ()) -> tuple[Recipe, Agent, Path]:
+    """The recipe, the trained models and the checkpoint's folder, from a run or one of its checkpoints."""
+    origin = trained_origin(path, overrides)
+    assert origin.checkpoint
+    return origin.recipe, load_trained(origin), origin.checkpoint
+
+
+def load_trained(origin: Origin) -> Agent:
+    assert origin.run and origin.checkpoint
+    agent = build_agent(origin.recipe, origin.run.model(origin.recipe))
+    load_weights(origin.checkpoint, agent.learners)
+    return agent
+
+
+@contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Yields a folder to fill, which appears under its name only once whole."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder}: already exists. Choose a new or empty folder.")
+    partial = folder.resolve().with_name(f".{folder.resolve().name}.partial")
+    try:
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be created: {error.strerror}. Choose another folder.") from error
+    try:
+        yield partial
+        partial.replace(folder.resolve())
+    except SafetensorError as error:  # its word for a full disk
+        raise OSError(f"cannot write {folder}: {error}") from error
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def export_run(run: Path, folder: Path, merge: bool = False, scorers: bool = False) -> None:
+    """`merge` folds an adapter into the weights. `scorers` adds the critic and the learned PRM."""
+    with new_folder(folder) as partial:
+        trained_in, checkpoint = require_checkpoint(run)
+        recipe, agent, _ = open_checkpoint(checkpoint, ["model.device=cpu"])
+        backbone, actor = agent.backbone, agent.policy.network
+        as_adapter = actor.has_adapter and not merge
+        base = backbone.source.base
+        if as_adapter:
+            if Path(base).is_relative_to(trained_in.own_model.resolve()):  # the export must outlive the run
+                shutil.copytree(base, partial / BASE_FOLDER, ignore=shutil.ignore_patterns(*SCORERS))
+                base = str(folder.resolve() / BASE_FOLDER)
+            actor.save_adapter(partial, base)
+        else:
+            actor.merged().save_pretrained(partial)
+        backbone.processor.save_pretrained(partial)
+
+        same_base = as_adapter or (actor.shares_weights and not actor.has_adapter)
+        for role, scorer in agent.scorers.items() if scorers else ():
+            if same_base and scorer.network.shares_weights:
+                scorer.network.save_adapter(partial / role, "..")
+            else:
+                scorer.network.save_decoder(partial / role)
+            scorer.save_head(partial / role)
+
+        min_pixels, max_pixels = backbone.family.pixel_limits(backbone.processor)
+        description = {
+            "version": EXPORT_VERSION,
+            "iteration": iteration_of(checkpoint),
+            "format": recipe.format.model_dump(),
+            "min_pixels": min_pixels,
+            "max_pixels": max_pixels,
+            "max_tokens": recipe.collection.max_tokens,
+        }
+        (partial / EXPORT_FILE).write_text(json.dumps(description, indent=2) + "\n")

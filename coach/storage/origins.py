@@ -1,0 +1,61 @@
+"""What a command works on: a run, one of its checkpoints, or a recipe's starting model. It needs no torch."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+from coach.config.keys import dotted
+from coach.config.schema import Recipe
+from coach.recipe.loading import Overrides, find_recipe, load_recipe
+from coach.recipe.normalising import SUFFIXES
+from coach.recipe.settings import Setting
+from coach.storage.runs import RECIPE_FILE, Run, find_checkpoint, require_checkpoint
+from rollout.errors import InputError
+from rollout.io.paths import typed_path
+
+ELSEWHERE = ("device", "tasks", "judge", "grader", "user")  # the sections that describe a device
+
+
+@dataclass(frozen=True)
+class Origin:
+    recipe: Recipe
+    run: Run | None = None
+    checkpoint: Path | None = None
+
+
+def find_origin(name: str | Path, overrides: Overrides = ()) -> Origin:
+    if find_checkpoint(path := typed_path(name)):
+        return trained_origin(path, overrides)
+    if path.is_dir():
+        raise InputError(f"{name}: is not a run. To use a model folder, give a recipe and model.name={name}")
+    is_recipe = any(map(os.path.isfile, (str(path), f"{path}.yaml")))
+    if not is_recipe and (near := get_close_matches(str(path), _runs_beside(path), 1, cutoff=0.85)):
+        raise InputError(f'{name}: there is no run of that name. Did you mean "{near[0]}"?')
+    recipe = load_recipe(find_recipe(str(name), Path(), f"{name}: there is no run of that name, and "), overrides)
+    if recipe.model.name.endswith(SUFFIXES):
+        raise InputError(f"model.name: {recipe.model.name} has to be trained first. Name its run's folder instead.")
+    return Origin(recipe)
+
+
+def trained_origin(path: Path, overrides: Overrides = ()) -> Origin:
+    run, checkpoint = require_checkpoint(path)
+    recipe = load_recipe(run.recipe_file, overrides)
+    if recipe.model.name != load_recipe(run.recipe_file).model.name:
+        raise InputError("model.name: a run's weights fit only its own model. To try another, name a recipe.")
+    return Origin(recipe, run, checkpoint)
+
+
+def device_of(recipe: str) -> Sequence[list[Setting]]:
+    """Layers that put this recipe's device, with its tasks and judges, in the place of another's."""
+    taken = dotted(load_recipe(recipe).model_dump(include=set(ELSEWHERE)))
+    return (
+        [Setting((section,), None, recipe, Path()) for section in (*ELSEWHERE, "split")],
+        [Setting(tuple(key.split(".")), value, recipe, Path()) for key, value in taken.items()],
+    )
+
+
+def _runs_beside(path: Path) -> list[str]:
+    """None for a bare name, which may be a shipped recipe's."""
+    return [str(file.parent) for file in path.parent.glob(f"*/{RECIPE_FILE}")] if path.parent.name else []

@@ -1,0 +1,52 @@
+"""Gives a run its own copy of a starting model that is not a fixed folder or a Hugging Face name."""
+
+import re
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from PIL import Image
+
+from coach.agent.agent import Agent
+from coach.agent.building import build_agent
+from coach.config.schema import Recipe
+from coach.storage.exporting import export_run, new_folder
+from coach.storage.runs import Run, find_checkpoint
+from rollout.actions import Back, Finish, Home, LongPress, Swipe, Tap, Type
+from rollout.formats import Format, load_format
+from rollout.formats.compact import WORDS
+from rollout.formats.pretrained import PretrainedFormat
+from rollout.model.source import SHIPPED, UNTRAINED
+from rollout.model.untrained import build_untrained
+from rollout.types import Screen, State
+
+
+def place_model(recipe: Recipe, name: str, vocabulary: Callable[[], Sequence[str]], folder: Path) -> None:
+    """Fills `folder`, unless `name` loads as it is. An upgrade may change a built-in, and a run may be pruned."""
+    if name in UNTRAINED:
+        format = load_format(recipe.format.name, recipe.format.args)
+        phrases = isinstance(format, PretrainedFormat)
+        words = [*(_phrases(format) if phrases else WORDS), *vocabulary()]
+        with new_folder(folder) as partial:
+            for part in build_untrained(name, words, recipe.seed, phrases):
+                part.save_pretrained(partial)
+    elif name in SHIPPED:
+        with new_folder(folder) as partial:
+            shutil.copytree(SHIPPED[name], partial, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    elif find_checkpoint(Path(name)):
+        export_run(Path(name), folder, scorers=True)
+
+
+def _phrases(format: Format) -> list[str]:
+    """The fixed parts of a format's prompt and replies. As single tokens they keep a tiny model's sequences short."""
+    chat = format.messages(State("0", Screen.of(Image.new("RGB", (100, 100)))))
+    actions = (Tap(1, 1), LongPress(1, 1), Swipe(1, 1, 2, 2), Type("0"), Back(), Home(), Finish("0"), Finish())
+    texts = [part for message in chat for part in message.parts if isinstance(part, str)]
+    texts += [format.write("0", action, 100, 100) for action in actions]
+    return [phrase for text in texts for phrase in re.split(r"[0-9]+", text) if len(phrase) > 1]
+
+
+def starting_agent(recipe: Recipe, scratch: Run, vocabulary: Callable[[], Sequence[str]]) -> Agent:
+    """A recipe's starting policy, outside training."""
+    place_model(recipe, recipe.model.name, vocabulary, scratch.own_model)
+    return build_agent(recipe, scratch.model(recipe), policy_only=True)

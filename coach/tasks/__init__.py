@@ -1,0 +1,1 @@
+"""Which tasks a run trains and tests on: selection, held-out splits and the curriculum."""

@@ -1,0 +1,92 @@
+"""Which tasks a run trains, validates and tests on. Their seeds never meet."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Literal
+
+from coach.config.tasks import TasksConfig
+from coach.tasks.selecting import FIRST_SEED, SEEDS, select_templates
+from coach.tasks.split import Split
+from rollout.errors import InputError
+from rollout.seeds import derive_seed
+from rollout.types import Task, Template
+
+Part = Literal["validation", "test"]
+
+
+class TaskSet:
+    def __init__(self, recipe: TasksConfig, templates: Sequence[Template], split: Split | None = None) -> None:
+        """A split lists every instance. Without one, each is new."""
+        self.split, self._templates = split, {template.name: template for template in templates}
+        self.train = select_templates("tasks.train", recipe.train, templates)
+        self.eval = select_templates("tasks.eval", recipe.eval, templates) if recipe.eval else self.train
+        self.max_steps = {template.name: recipe.max_steps or template.max_steps for template in templates}
+        self.train_steps = {name: min(steps, recipe.train_steps or steps) for name, steps in self.max_steps.items()}
+        self.regimes: dict[Task, str] = {}  # of the split's test instances
+        self._seeds: dict[str, list[int]] = {}  # of its training instances
+        if split:
+            self._follow(split, self.eval if recipe.eval else None)
+
+    def for_training(self, seed: int, iteration: int, count: int) -> list[Task]:
+        """Templates take turns."""
+        turns = range((iteration - 1) * count, iteration * count)
+        return self.instances([self.train[index % len(self.train)] for index in turns], seed, iteration)
+
+    def instances(self, templates: Sequence[str], seed: int, iteration: int) -> list[Task]:
+        """One training instance for each of an iteration's templates."""
+        first, tasks, start = FIRST_SEED["train"], [], (iteration - 1) * len(templates)
+        for index, name in enumerate(templates):
+            if self.split:  # in a row, so that none comes twice while another is left
+                own, turn = self._seeds[name], derive_seed(seed, iteration, name) + templates[:index].count(name)
+                tasks.append(Task(name, own[turn % len(own)]))
+            else:
+                tasks.append(self._unseen(name, first + derive_seed(seed, start + index) % (SEEDS - first)))
+        return tasks
+
+    def for_evaluation(self, part: Part, count: int) -> list[Task]:
+        """The same tasks for every run, whatever its seed. A test takes a benchmark's own instances first."""
+        if self.split:
+            return list(self.regimes) if part == "test" else [each.task for each in self.split.validation[:count]]
+        tasks = []
+        for index in range(count):
+            template, turn = self._templates[self.eval[index % len(self.eval)]], index // len(self.eval)
+            own = template.test_seeds[turn : turn + 1] if part == "test" else ()
+            tasks.append(Task(template.name, own[0] if own else FIRST_SEED[part] + index))
+        return tasks
+
+    def _follow(self, split: Split, only: Sequence[str] | None) -> None:
+        tests = {instance.task: regime for regime, own in split.tests.items() for instance in own}
+        if lost := {each.template for each in chain(split.train, split.validation, *split.tests.values())} - set(
+            self._templates
+        ):
+            raise InputError(f"split: has the template {min(lost)}, and the device does not. Use the run's device.")
+        self.regimes = {task: regime for task, regime in tests.items() if only is None or task.template in only}
+        if not self.regimes:
+            raise InputError("tasks.eval: the split tests none of these templates. Remove it, to test on them all.")
+        for instance in split.train:
+            self._seeds.setdefault(instance.template, []).append(instance.seed)
+        self.train, self.eval = list(self._seeds), list(dict.fromkeys(task.template for task in self.regimes))
+
+    def _unseen(self, template: str, seed: int) -> Task:
+        while seed in self._templates[template].test_seeds:
+            seed += 1
+        return Task(template, seed)
+
+    def template(self, task: Task) -> Template:
+        return self._templates[task.template]
+
+    def templates(self, names: Sequence[str]) -> list[Template]:
+        return [self._templates[name] for name in names]
+
+    def overlap(self) -> dict[str, list[str]]:
+        """The evaluation templates that are trained on, and those of them whose very tasks are."""
+        shared = [name for name in self.eval if name in self.train]
+        return {"templates": shared, "tasks": [name for name in shared if not self._templates[name].seeded]}
+
+
+def describe_overlap(overlap: Mapping[str, Sequence[str]], evaluated: int) -> str:
+    shared, same = overlap["templates"], overlap["tasks"]
+    text = f"{len(shared)} of the {evaluated} evaluation templates are also in tasks.train"
+    if not same:
+        return f"{text}, with other seeds."
+    return f"{text}. For {len(same)}, a new seed brings no new task, so testing repeats training: {', '.join(same)}."

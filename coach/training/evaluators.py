@@ -1,0 +1,79 @@
+"""When and how a run measures its policy: on the devices, or on demonstrated steps."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from coach.agent.agent import Agent
+from coach.collection.fleet import Fleet
+from coach.collection.journal import Journal
+from coach.collection.judging import Review
+from coach.config.run import EvalConfig
+from coach.evaluation.audit import CriticAudit
+from coach.evaluation.policy import evaluate_policy
+from coach.evaluation.steps import evaluate_steps
+from coach.evaluation.tallies import Report
+from coach.tasks.taskset import Part, TaskSet
+from coach.training.loop import Evaluator
+from coach.training.state import RunState
+from rollout.data import Demonstration
+from rollout.types import Metrics
+
+
+@dataclass
+class DeviceEvaluator(Evaluator):
+    state: RunState
+    agent: Agent
+    fleet: Fleet
+    tasks: TaskSet
+    grader: Review
+    audit: CriticAudit | None  # only the first rank has one
+    journal: Journal
+
+    def test_start(self) -> dict[str, Report]:
+        """Both decodings, so that a policy which merely sharpens shows no gain."""
+        options = self.state.recipe.eval
+        return {
+            name: self._evaluate("test", options.model_copy(update={"decoding": name, "best_of": 1, "attempts": tries}))
+            for name, tries in (("greedy", 1), ("sampled", options.attempts))
+        }
+
+    def validate(self) -> Metrics:
+        recipe, progress, metrics = self.state.recipe, self.state.progress, Metrics()
+        if recipe.eval.episodes and self._due(recipe.eval.every):
+            report = self._evaluate("validation", recipe.eval)
+            metrics = {
+                f"eval/{key}": report[key] for key in ("success", "episodes", "faults") if report[key] is not None
+            }
+            if report["episodes"] and (progress.best_success is None or report["success"] > progress.best_success):
+                progress.best_iteration, progress.best_success = progress.iteration, report["success"]
+        if recipe.audit.screens and self._due(recipe.audit.every):
+            with self.agent.gathered("actor", "critic"):
+                metrics |= self.agent.ranks.once(lambda: self.audit() if self.audit else {})
+        return metrics
+
+    def test(self) -> Report:
+        return self._evaluate("test", self.state.recipe.eval)
+
+    def _due(self, every: int) -> bool:
+        return self.state.progress.iteration % every == 0 or self.state.spent
+
+    def _evaluate(self, part: Part, options: EvalConfig) -> Report:
+        journal, seed = (
+            self.journal.of(self.state.progress.iteration) if part == "test" else None,
+            self.state.recipe.seed,
+        )
+        with self.agent.gathered("actor", *["critic"] * (options.best_of > 1)):
+            return evaluate_policy(self.agent, self.fleet, self.tasks, part, options, seed, self.grader, journal)
+
+
+@dataclass
+class StepEvaluator(Evaluator):
+    agent: Agent
+    tests: Sequence[Demonstration]
+    regime: Callable[[Demonstration], str]
+
+    def test_start(self) -> dict[str, Report]:
+        return {"greedy": self.test()}
+
+    def test(self) -> Report:
+        return evaluate_steps(self.agent, self.tests, self.regime)

@@ -1,0 +1,213 @@
+"""Builds a run's parts from its recipe, and hands them to the loop."""
+
+import logging
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from coach.agent.agent import Agent
+from coach.agent.building import build_agent
+from coach.agent.rewards import build_rewards
+from coach.agent.sampling import ServerSampling
+from coach.algorithms.base import Algorithm, build_algorithm
+from coach.algorithms.candidates import Replay
+from coach.collection.asking import ask_fleet, pool_vocabulary
+from coach.collection.collector import Collector
+from coach.collection.devices import open_pool, training_needs_elements
+from coach.collection.fleet import Fleet, Tries
+from coach.collection.journal import Journal
+from coach.collection.judging import open_judge, open_user
+from coach.config.needs import DemonstratedSteps, LabelledEpisodes
+from coach.config.schema import Recipe
+from coach.datasets.demonstrations import DemonstrationSet, open_demonstrations
+from coach.datasets.examples import examples, spill
+from coach.datasets.labels import label_words, open_training_labels
+from coach.distributed.ranks import Ranks
+from coach.distributed.sharing import SharedMeter, SharedRewards
+from coach.evaluation.audit import CriticAudit
+from coach.sglang.sampler import open_sglang
+from coach.storage.archive import Archive
+from coach.storage.provenance import record_provenance
+from coach.storage.runs import Run
+from coach.storage.starting import place_model
+from coach.tasks.curriculum import Curriculum
+from coach.tasks.opening import open_tasks
+from coach.tasks.taskset import TaskSet
+from coach.training.episodes import EpisodeSource, earns_credit
+from coach.training.evaluators import DeviceEvaluator, StepEvaluator
+from coach.training.loop import BatchSource, Evaluator, train
+from coach.training.offline import LabelSetSource, StepSource, trainable_steps
+from coach.training.state import RunState
+from prm.labels import LabelSet
+from prm.learned import LearnedPRM
+from prm.monitor import RewardMonitor
+from prm.scoring import PRMPart
+from rollout.data import Demonstration
+from rollout.llm.meter import Meter
+from rollout.pool import Turn
+from rollout.types import Candidate, Group
+
+SERVER_BATCHES = 64  # that may wait for SGLang at once, so that no screen waits for another's reply
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Session:
+    recipe: Recipe
+    run: Run
+    agent: Agent  # with the starting weights, until training begins
+    feed: Callable[[RunState, Algorithm], tuple[BatchSource, Evaluator]]
+    fleet: Fleet | None = None
+    rewards: SharedRewards | None = None
+
+    def train(self, should_stop: Callable[[], bool]) -> dict[str, Any]:
+        recipe, agent, needs = self.recipe, self.agent, self.recipe.needs
+        penalised = needs.online_rl or (recipe.on_steps and recipe.actor.kl)
+        reference = agent.snapshot() if penalised else None  # before a checkpoint is loaded
+        state = RunState(recipe, self.run, agent)
+        if state.is_finished:
+            return state.summary
+        replay = Replay(self.run.episodes, needs.replay_window, partial(earns_credit, recipe))
+        algorithm = build_algorithm(recipe, agent, reference, self.rewards, replay, state.progress.memory)
+        source, evaluator = self.feed(state, algorithm)
+        summary = train(state, source, algorithm, evaluator, should_stop)
+        Journal(self.run.journal, agent.ranks).clear()
+        return summary
+
+
+@contextmanager
+def open_session(
+    recipe: Recipe,
+    run: Run,
+    start: str,
+    plugins: list[PRMPart],
+    ranks: Ranks,
+    meter: Meter,
+    kept: Sequence[Demonstration] = (),
+) -> Iterator[Session]:
+    """`start` is the model that a new run begins from, and `kept` what it may replay of earlier stages."""
+
+    def start_agent(vocabulary: Callable[[], Sequence[str]]) -> Agent:
+        ranks.once(lambda: None if run.own_model.is_dir() else place_model(recipe, start, vocabulary, run.own_model))
+        agent = build_agent(recipe, run.model(recipe), ranks=ranks)
+        ranks.once(lambda: record_provenance(run, run.model(recipe)))  # after loading, which fetches a hub model
+        for learner in agent.learners.values():
+            stack.callback(learner.optimizer.close)
+        if not recipe.sglang.used:
+            return agent
+        with agent.gathered("actor"):
+            servers = stack.enter_context(open_sglang(recipe, run.folder, agent.policy, ranks))
+        return replace(agent, sampling=ServerSampling(agent.policy, agent.learners.get("actor"), servers))
+
+    if checkpoint := run.latest():
+        log.info("Resuming from %s", checkpoint)
+    with ExitStack() as stack:
+        if isinstance(wanted := recipe.needs.offline, LabelledEpisodes):
+            sets = open_training_labels(wanted)
+            yield Session(recipe, run, start_agent(partial(label_words, sets)), partial(_feed_labels, wanted, sets))
+        elif wanted:
+            data = stack.enter_context(open_demonstrations(recipe, run.split_file, ranks))
+            agent, scratch = start_agent(data.vocabulary), stack.enter_context(open_scratch(run, ranks))
+            yield Session(recipe, run, agent, partial(_feed_steps, wanted, data, kept, scratch))
+        else:
+            batches, elements = SERVER_BATCHES if recipe.sglang.used else 1, training_needs_elements(recipe, plugins)
+            lockstep, user = recipe.collection.lockstep, open_user(recipe.user)
+            pool = stack.enter_context(open_pool(recipe.device, lockstep, None, False, batches, ranks, elements, user))
+            fleet = Fleet(pool, ranks, meter)
+            ask = partial(ask_fleet, fleet, Journal(run.journal, ranks).of("split"))
+            tasks = open_tasks(recipe, pool.templates, ask, run.split_file, ranks)
+            agent = start_agent(partial(pool_vocabulary, pool))
+            learned = LearnedPRM(agent.scorers["prm"]) if recipe.uses_learned_prm else None
+            local = build_rewards(recipe, plugins, learned) if recipe.needs.online_rl else None
+            rewards = SharedRewards(local, agent.sharing, agent.stopwatch) if local else None
+            yield Session(recipe, run, agent, partial(_feed_episodes, fleet, tasks, rewards), fleet, rewards)
+
+
+def _feed_episodes(
+    fleet: Fleet, tasks: TaskSet, rewards: SharedRewards | None, state: RunState, algorithm: Algorithm
+) -> tuple[BatchSource, Evaluator]:
+    recipe, run, agent, progress = state.recipe, state.run, algorithm.agent, state.progress
+    judge, monitor = open_judge(recipe.judge, "judge"), _monitor(recipe, rewards, fleet.meter)
+
+    def act(turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
+        candidates = algorithm.act(turns)
+        if monitor:
+            monitor.prefetch(list(map(Group, [turn.state for turn in turns], candidates)), agent.policy.version)
+        return candidates
+
+    def review(tries: Tries) -> Tries:
+        tries = judge(tries)
+        if monitor:
+            monitor.prefetch_reviews([each for each in tries if earns_credit(recipe, each)], agent.policy.version)
+        return tries
+
+    if recipe.needs.online_rl and algorithm.warms_up(1):
+        first = recipe.critic.warmup + 1
+        log.info("The critic warms up alone: candidates are scored, and the actor learns, from iteration %d.", first)
+    curriculum = Curriculum(recipe.curriculum, tasks.templates(tasks.train), recipe.seed, progress.curriculum)
+    collector = Collector(recipe, fleet, tasks, curriculum, run.episodes, agent.grounding.executing(act), review)
+    archive = Archive(recipe, run.episodes, recipe.needs.replay_window, always=collector.stores)
+    agent.ranks.once(partial(archive.tidy, state.saved))
+    # An iteration that was stopped has no checkpoint, but what it spent is spent.
+    spent = Counter(progress.judge_usage) | Counter(state.summary.get("judge_usage"))
+    source = EpisodeSource(state, agent, collector, archive, SharedMeter(fleet.meter, agent.ranks, spent), monitor)
+
+    audit = None
+    if recipe.audit.screens and recipe.needs.ranking and agent.ranks.is_main:
+        prm = rewards.local if rewards else None
+        audit = CriticAudit(recipe, recipe.needs.ranking, agent, prm, fleet.pool, tasks, judge)
+    grader, journal = open_judge(*recipe.grading), Journal(run.journal, agent.ranks)
+    return source, DeviceEvaluator(state, agent, fleet, tasks, grader, audit, journal)
+
+
+def _monitor(recipe: Recipe, rewards: SharedRewards | None, meter: Meter) -> RewardMonitor | None:
+    needs = recipe.needs
+    if rewards and rewards.reviews and not needs.prm_reviews:
+        log.warning("The PRM's reviews count for nothing. To use them, set algorithm.prm_weight above 0.")
+    if not (rewards and needs.prm_scores):
+        return None
+    warmup = recipe.critic.warmup if "critic" in needs.trains and not needs.prm_in_warmup else 0
+    return RewardMonitor(rewards.local, rewards, meter, needs.prm_reviews, recipe.prm.max_unscored, warmup)
+
+
+def _feed_steps(
+    wanted: DemonstratedSteps,
+    data: DemonstrationSet,
+    kept: Sequence[Demonstration],
+    scratch: Path,
+    state: RunState,
+    algorithm: Algorithm,
+) -> tuple[BatchSource, Evaluator]:
+    recipe, agent = state.recipe, algorithm.agent
+    tested = recipe.eval.episodes and recipe.eval.tests != "none"
+    tests = agent.ranks.together(lambda: spill(data.test(), scratch)) if tested else []
+    own = agent.ranks.together(
+        lambda: trainable_steps(spill(data.train(), scratch), agent.backbone, recipe.format.name)
+    )
+    old = [step for each in kept for step in examples(each, agent.backbone) if step.chosen.action]
+    return StepSource(state, wanted, own, old), StepEvaluator(agent, tests, data.regime)
+
+
+def _feed_labels(
+    wanted: LabelledEpisodes, sets: Sequence[LabelSet], state: RunState, algorithm: Algorithm
+) -> tuple[BatchSource, Evaluator]:
+    return LabelSetSource(state, wanted.episodes, sets, algorithm.agent.backbone), Evaluator()
+
+
+@contextmanager
+def open_scratch(run: Run, ranks: Ranks) -> Iterator[Path]:
+    """This rank's folder for screenshots. It is in the run's, since the system's may be small, or held in memory."""
+    parent = run.folder / ".scratch"
+    ranks.once(lambda: shutil.rmtree(parent, ignore_errors=True))  # a kill may have left one
+    parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
+        yield Path(folder)
+    with suppress(OSError):  # another rank is still using it
+        parent.rmdir()

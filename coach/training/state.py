@@ -1,0 +1,83 @@
+"""A run's progress, checkpoints, metrics and summary."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, nullcontext
+from typing import Any
+
+from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from coach.agent.agent import Agent
+from coach.config.schema import Recipe
+from coach.storage.checkpoints import resume, save_checkpoint
+from coach.storage.metrics import MetricsLog
+from coach.storage.runs import SUMMARY_VERSION, Run
+from rollout.io.files import write_text
+from rollout.io.versions import read_versioned
+
+
+class RunState:
+    """A checkpoint holds its own row of metrics, and is saved first. So a kill never takes back a saved row."""
+
+    def __init__(self, recipe: Recipe, run: Run, agent: Agent) -> None:
+        """Restores the agent from the latest checkpoint, if there is one."""
+        self.recipe, self.run, self.learners, self.ranks = recipe, run, agent.learners, agent.ranks
+        self.summary = read_versioned(run.summary_file, SUMMARY_VERSION) if run.summary_file.exists() else {}
+        self.progress, self.saved = resume(run.latest(), agent.learners)
+        self._log: MetricsLog | None = None  # only the first rank has one
+
+    @property
+    def is_new(self) -> bool:
+        return self.saved < 0
+
+    @property
+    def spent(self) -> bool:
+        return self.progress.has_spent(self.recipe.budget)
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether the summary is of a run that finished at this very iteration, and the budget is no larger now."""
+        closed = self.summary.get("finished") and self.summary.get("iteration") == self.progress.iteration
+        return bool(closed) and self.spent
+
+    @property
+    def recent(self) -> list[dict[str, float]]:
+        return list(self._log.recent) if self._log else []
+
+    @contextmanager
+    def open(self) -> Iterator[tqdm]:
+        is_main, name = self.ranks.is_main, self.recipe.algorithm.name.rpartition(":")[2]
+        with (
+            closing(MetricsLog(self.run.folder, self.progress.row)) if is_main else nullcontext() as self._log,
+            tqdm(
+                desc=name, total=self.recipe.budget.iterations, initial=self.progress.iteration, disable=not is_main
+            ) as bar,
+            logging_redirect_tqdm(),
+        ):
+            yield bar
+
+    def record(self, metrics: Mapping[str, float | None]) -> None:
+        """Ends an iteration. It is saved if that is due, or if it is the best so far."""
+        self.progress.row = {
+            name: value for name, value in metrics.items() if value is not None and math.isfinite(value)
+        }
+        if (
+            self.progress.iteration == self.progress.best_iteration
+            or self.progress.iteration % self.recipe.storage.checkpoint_every == 0
+        ):
+            self.save()
+        if self._log:
+            self._log.write(self.progress.row)
+
+    def save(self) -> None:
+        if self.saved < self.progress.iteration:
+            keep = self.recipe.storage.keep_checkpoints
+            save_checkpoint(self.run.checkpoints, self.progress, self.learners, keep, self.ranks)
+            self.saved = self.progress.iteration
+
+    def summarise(self, finished: bool, figures: Mapping[str, Any]) -> dict[str, Any]:
+        own = {"version": SUMMARY_VERSION, "finished": finished, **figures}
+        self.ranks.once(lambda: write_text(self.run.summary_file, json.dumps(own, indent=2) + "\n"))
+        return own

@@ -1,0 +1,1 @@
+"""Bytes, files and versions. Nothing here knows of episodes or devices."""
