@@ -226,11 +226,8 @@ def check_as_written(words, folder):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.stem)
 def test_a_page_works_as_written(page, installed, demo, chat, tmp_path):
-    for name in ("demo", *{"playing": ["androidworld"]}.get(page.stem, ())):  # what other pages have made
+    for name in ("demo", *{"commands": ["androidworld"]}.get(page.stem, ())):  # what other pages have made
         shutil.copytree(demo, tmp_path / "runs" / name)
-    for name in ("study/ssma/seed-0", "a", "b") if page.stem == "comparing" else ():
-        shutil.copytree(demo, tmp_path / "runs" / name)
-    (tmp_path / "mine.yaml").write_text("extends: androidworld")
     (tmp_path / "shards").mkdir()
     androidcontrol.write_tfrecord(tmp_path / "shards" / "android_control-00000", range(3))
     chat.answer = lambda request: verdict("success" if len(chat.requests) % 2 else "fail")
@@ -244,8 +241,10 @@ def test_commands_in_the_prose_parse_and_links_lead_somewhere(page):
     prose = BLOCK.sub("", page.read_text())
     for command in re.findall(r"`(python -m coach\.\w+ [^`]+)`", prose):
         check_as_written(shlex.split(command), ROOT)
-    for script in re.findall(r"`python (benchmarks/\w+\.py)", prose):
-        assert (ROOT / script).is_file()
+    for script in re.findall(r"(?:`python benchmarks/|^\| `)(\w+\.py)[ `]", prose, re.M):
+        assert (ROOT / "benchmarks" / script).is_file()
+    for study in re.findall(r"study `([\w-]+)`", prose):
+        assert find_study(study)
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists(), path
@@ -255,3 +254,8 @@ def test_commands_in_the_prose_parse_and_links_lead_somewhere(page):
                 path,
                 anchor,
             )
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)", PAGES[0].read_text()))
+    assert linked == {page.name for page in PAGES[1:]}
