@@ -1,32 +1,62 @@
-"""Prints reference.md from the recipe's schema: make reference"""
+"""Prints reference.md from the recipe's schema, the built-in plug-ins and the commands' parsers: make reference"""
 
+import argparse
+import inspect
 import json
 from collections.abc import Iterator
+from typing import Any
 
+from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from coach.cli import build_parsers
+from coach.grounding.routing import BUILT_IN as GROUNDERS
 from coach.schema import ALGORITHM_SECTIONS, RESUMABLE, Recipe, Section
 from coach.settings import under
+from prm.llm.endpoint import Options as EndpointOptions
+from rollout import devices, formats
+from rollout.devices.android.handset import Options as AdbOptions
+from rollout.plugins import find_plugin
+from rollout.worker.__main__ import build_parser
 
-HEAD = """# Recipe reference
+HEAD = """# Reference
 
-`make reference` writes this page from `coach/schema.py`. [Recipes](recipes.md) has the rules for writing one. \
-A key marked * may change when a run [resumes](runs.md#resuming).
+`make reference` writes this page.
+
+It lists the [recipe keys](#recipe-keys), the [plug-in arguments](#plug-in-arguments) and the \
+[command flags](#command-flags).
+
+## Recipe keys
+
+A key marked * may change when a run [resumes](commands.md#resume).
 """
 COLUMNS = "| Key | Default | Range | Meaning |\n|---|---|---|---|"
 BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<", "max_length": "length ≤"}
 PAGES = {
-    **{"model": "models", "format": "formats", "grounder": "planner", "device": "devices", "user": "planner"},
+    **{"model": "models", "format": "models", "grounder": "planner", "device": "devices", "user": "planner"},
     **{"split": "generalisation", "curriculum": "generalisation", "data": "continual", "continual": "continual"},
-    **{"collection": "workers", "sglang": "sglang", "cluster": "cluster", "prm": "prm", "judge": "judges"},
-    **{"grader": "judges", "algorithm": "algorithm", "audit": "algorithm", "eval": "runs", "storage": "storage"},
+    **{"collection": "devices", "sglang": "cluster", "cluster": "cluster", "prm": "prm", "judge": "judges"},
+    **{"grader": "judges", "algorithm": "algorithm", "audit": "troubleshooting", "eval": "commands"},
+    **{"storage": "storage"},
 }
+PLUGINS = {"device": devices.BUILT_IN, "format": formats.BUILT_IN, "grounder": GROUNDERS}
+# The plug-ins that take **options, and the table that lists those.
+MORE_ARGUMENTS = {"adb": "adb options", "androidlab": "adb options", "endpoint": "Endpoint options"}
+OPTIONS: dict[str, type[BaseModel]] = {"adb options": AdbOptions, "Endpoint options": EndpointOptions}
+ARGUMENT_COLUMNS = "| Argument | Default |\n|---|---|"
+
+
+def shown(value: Any) -> str:
+    if value is None or value == "":
+        return ""
+    if isinstance(value, str) and "\n" in value:
+        return "Built in"
+    return f"`{value if isinstance(value, str) else json.dumps(value)}`"
 
 
 def row(key: str, field: FieldInfo) -> str:
     assert field.description, f"{key} has no description"
-    value = None if field.is_required() else field.default
-    default = "" if value is None else f"`{value if isinstance(value, str) else json.dumps(value)}`"
+    default = "" if field.is_required() else shown(field.default)
     bounds = [
         f"{sign} {getattr(rule, name):,.10g}"
         for rule in field.metadata
@@ -41,21 +71,60 @@ def table(name: str, section: type[Section], without: tuple[str, ...] = ()) -> I
     yield from (row(f"{name}.{key}", field) for key, field in section.model_fields.items() if key not in without)
 
 
-def page() -> Iterator[str]:
+def recipe_keys() -> Iterator[str]:
     plain = {name: field for name, field in Recipe.model_fields.items() if not isinstance(field.default, Section)}
-    yield from (HEAD, COLUMNS, "| `extends` | | | A recipe to build on: a file or a shipped name. |")
+    yield from (COLUMNS, "| `extends` | | | A recipe to build on: a file or a shipped name. |")
     yield from (row(name, field) for name, field in plain.items())
     for name, field in Recipe.model_fields.items():
         if name not in plain:
-            yield f"\n## [`{name}`]({PAGES[name]}.md)\n" if name in PAGES else f"\n## `{name}`\n"
+            yield f"\n### [`{name}`]({PAGES[name]}.md)\n" if name in PAGES else f"\n### `{name}`\n"
             if name != "algorithm":
                 yield from table(name, type(field.default))
                 continue
             yield f"`algorithm.name` chooses among these. The default is `{field.default.name}`."
             for kind, section in ALGORITHM_SECTIONS.items():
-                yield f"\n### `{kind}`\n\n{section.model_fields['name'].description}\n"
+                yield f"\n#### `{kind}`\n\n{section.model_fields['name'].description}\n"
                 yield from table(name, section, without=("name",))
 
 
+def plugin(section: str, name: str, built: type) -> Iterator[str]:
+    yield f"\n### `{section}.name: {name}`\n"
+    if described := inspect.getattr_static(built, "__init__").__doc__:
+        yield inspect.cleandoc(described) + "\n"
+    yield ARGUMENT_COLUMNS
+    for each in inspect.signature(built).parameters.values():
+        if each.kind is each.VAR_KEYWORD:
+            more = MORE_ARGUMENTS[name]
+            yield f"| Others | See [{more}](#{more.lower().replace(' ', '-')}) |"
+        else:
+            yield f"| `{each.name}` | {'Required' if each.default is each.empty else shown(each.default)} |"
+
+
+def plugin_arguments() -> Iterator[str]:
+    yield "\n## Plug-in arguments\n\nEach goes under its section's `args`, as in `device.args.width=128`."
+    for section, built_in in PLUGINS.items():
+        for name in built_in:
+            yield from plugin(section, name, find_plugin(section, name, built_in))
+    for title, options in OPTIONS.items():
+        yield from (f"\n### {title}\n", ARGUMENT_COLUMNS)
+        for name, field in options.model_fields.items():
+            yield f"| `{name}` | {'Required' if field.is_required() else shown(field.default)} |"
+
+
+def flag(action: argparse.Action) -> str:
+    value = "{" + ",".join(action.choices) + "}" if action.choices else action.metavar or action.dest.upper()
+    names = ", ".join(action.option_strings)
+    written = names if action.nargs == 0 else f"{names} {value}".strip()
+    return f"| `{written}` | {(action.help or '') % vars(action)} |"
+
+
+def command_flags() -> Iterator[str]:
+    yield "\n## Command flags"
+    parsers = {f"coach.{name}": parser for name, parser in build_parsers()[1].items()}
+    for module, parser in (parsers | {"rollout.worker": build_parser()}).items():
+        yield f"\n### `python -m {module}`\n\n| Argument | Meaning |\n|---|---|"
+        yield from (flag(action) for action in parser._actions if action.dest != "help")
+
+
 if __name__ == "__main__":
-    print("\n".join(page()))
+    print("\n".join([HEAD, *recipe_keys(), *plugin_arguments(), *command_flags()]))
