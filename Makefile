@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: demo test lint reference warm-start held-out-starts planner-start
+.PHONY: demo test test-slow lint reference warm-start held-out-starts planner-start
 
 demo: .venv/installed
 	$(BIN)/python -m coach.train recipes/demo.yaml --out runs/demo
 
 test: .venv/installed
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/installed
+	$(PYTEST) -m slow
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -17,6 +21,7 @@ lint: .venv/installed
 
 reference: .venv/installed
 	$(BIN)/python docs/reference.py > docs/reference.md
+	$(BIN)/python tests/surface.py
 
 warm-start: .venv/installed
 	$(BIN)/python -m coach.train recipes/tiny-models/warm-start.yaml --out runs/warm-start

@@ -1,4 +1,7 @@
-"""Draws the README's picture: one screen with its scored candidates, and the learning curve of recipes/phone.yaml."""
+"""Draws the README's picture: one screen with its scored candidates, and the learning curve of recipes/phone.yaml.
+
+An untrained run will do for the screen: python -m coach.train phone budget.iterations=0 eval.episodes=0
+"""
 
 import argparse
 import json

@@ -1,7 +1,10 @@
 """Trains tiny Qwen-VL models through real SGLang servers on the CPU, and compares the log-probabilities.
 
 It runs in a network namespace of its own, with only loopback, so it needs Linux, `unshare` and `ip`.
-docs/sglang.md says how to install SGLang. The exit status is 1 if a check fails.
+docs/cluster.md says how to install SGLang. On a CPU it needs none of its CUDA kernel packages, so one that will not
+install can be left out with --no-deps. The exit status is 1 if a check fails.
+
+The qwen2.5-vl stage uses a pretrained model's format: SGLang finds no image in text that `compact` decodes.
 """
 
 import argparse
@@ -106,7 +109,7 @@ def main() -> int:
     parser.add_argument("--save", action="store_true", help="keep the figures in results/, beside other stages'")
     arguments = parser.parse_args()
     if not arguments.python.with_name("sglang").is_file():
-        parser.error(f"{arguments.python} has no sglang beside it. Install it as docs/sglang.md shows.")
+        parser.error(f"{arguments.python} has no sglang beside it. Install it as docs/cluster.md shows.")
     if arguments.out and arguments.out.exists():
         parser.error(f"{arguments.out} exists. Name a new folder.")
     enter_namespace()

@@ -1,4 +1,4 @@
-"""The part of a value head that also reads a like step of another episode."""
+"""The part of a value head that also reads a similar step of another episode."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-# The model and settings of androidworld.yaml, on AndroidLab. Set-up: docs/androidlab.md.
+# The model and settings of androidworld.yaml, on AndroidLab. Set-up: docs/environments.md.
 extends: androidworld.yaml
 device:
   name: androidlab

@@ -1,4 +1,4 @@
-# SSMA with UI-TARS-1.5-7B on MobileGym's own splits. docs/mobilegym.md says how to build and serve it.
+# SSMA with UI-TARS-1.5-7B on MobileGym's own splits. docs/environments.md says how to build and serve it.
 # Its data is licensed CC BY-NC 4.0, for non-commercial use only.
 extends: androidworld.yaml
 device:

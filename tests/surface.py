@@ -1,8 +1,9 @@
-"""All that a user's program may rely on, one fact on each line. `python tests/surface.py` prints it."""
+"""All that a user's program may rely on, one fact on each line. `make reference` adds what is new to the list."""
 
 import dataclasses
 import importlib
 import inspect
+from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from coach.algorithms.registry import ALGORITHMS, CUSTOM, RecipeSchema
@@ -26,6 +27,7 @@ MODULES = (
     *("coach.api", "coach.algorithms", "prm", "rollout"),
     *("rollout.data", "rollout.devices", "rollout.devices.phone", "rollout.formats"),
 )
+PROMISED = Path(__file__).with_name("surface.txt")
 BUILT_BY_US = ("Toolkit",)  # users get one, and never construct it
 
 
@@ -101,4 +103,5 @@ def surface():
 
 
 if __name__ == "__main__":
-    print("\n".join(surface()))
+    kept = PROMISED.read_text().splitlines()  # so that what has gone still fails the test
+    PROMISED.write_text("\n".join(sorted({*kept, *surface()})) + "\n")

@@ -4,16 +4,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-from surface import MODULES, surface
+from surface import MODULES, PROMISED, surface
 
 ROOT = Path(__file__).parents[1]
-PROMISED = Path(__file__).with_name("surface.txt")
 
 
 def test_nothing_public_has_gone_and_nothing_is_added_by_accident():
     now, promised = set(surface()), set(PROMISED.read_text().splitlines())
     assert not sorted(promised - now), "users' programs rely on these. Bring them back"
-    assert not sorted(now - promised), f"these would be public for good. If they are meant, add them to {PROMISED.name}"
+    assert not sorted(now - promised), "these would be public for good. If they are meant, run: make reference"
 
 
 def test_the_docs_list_exactly_the_public_names():

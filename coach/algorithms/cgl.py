@@ -1,4 +1,8 @@
-"""CGL: offline GRPO, guided by the demonstration where it fails."""
+"""CGL: offline GRPO, guided by the demonstration where it fails.
+
+Every rank holds both gradients whole and outside the optimizer, at 8 bytes per trained weight. So the update is the
+same under every ZeRO stage.
+"""
 
 import math
 from collections.abc import Sequence

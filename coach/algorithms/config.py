@@ -44,7 +44,7 @@ class SSMAConfig(AlgorithmConfig):
         "screen", description="Compare a candidate with the others on its `screen`, or with the whole `batch`."
     )
     critic: bool = Field(True, description="Without one, the PRM alone scores candidates.")
-    neighbours: bool = Field(False, description="The critic also reads a like step of another episode of the task.")
+    neighbours: bool = Field(False, description="The critic also reads the most similar step of another episode.")
     group: int = Field(1, ge=1, le=1024, description="Episodes per task. Neighbours need several.")
 
     @property

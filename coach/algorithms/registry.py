@@ -23,7 +23,7 @@ ALGORITHMS = {
     "ppo": Entry(config.PPOConfig, "ppo:PPO", "One action per screen, against a learnt value of the screen."),
     "grpo": Entry(config.GRPOConfig, "grpo:GRPO", "One action per screen, against other episodes of the same task."),
     "dense-ppo": Entry(config.DensePPOConfig, "ppo:DensePPO", "PPO with a dense and a terminal channel of reward."),
-    "gigppo": Entry(config.GiGPPOConfig, "ppo:DensePPO", "Dense PPO, whose critic reads another episode's like step."),
+    "gigppo": Entry(config.GiGPPOConfig, "ppo:DensePPO", "Dense PPO, whose critic also reads a similar step."),
     "gigpo": Entry(config.GiGPOConfig, "grpo:GiGPO", "GRPO that also compares the steps taken from the same screen."),
     "sft": Entry(config.SFTConfig, "sft:SFT", "Supervised training on the device's demonstrations."),
     "prm": Entry(config.OnlinePRMConfig, "labels:OnlinePRM", "Trains a PRM and a critic on the device's step labels."),

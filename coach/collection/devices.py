@@ -105,7 +105,7 @@ def how_to_start_workers(section: DeviceConfig, failed: Mapping[str, Exception |
     if section.name == "androidworld":
         compose = "docker compose -f examples/androidworld/compose.yaml up -d"
         return f"{start}\n  or start emulators and workers together: {compose} (see docs/androidworld.md)"
-    return start + (" checkout=PATH (see docs/androidlab.md)" if section.name == "androidlab" else "")
+    return start + (" checkout=PATH (see docs/environments.md)" if section.name == "androidlab" else "")
 
 
 def _builders(section: DeviceConfig) -> dict[str, Callable[[], Device]]:

@@ -87,6 +87,8 @@ class ActorConfig(LearningConfig):
 
 
 class CriticConfig(LearningConfig):
+    """A PRM that is being trained takes these settings too."""
+
     warmup: int = Field(0, ge=0, description="Iterations in which only the critic learns.")
     value_clip: float = Field(0.5, gt=0, description="How far Q may usefully move in one iteration.")
     action_only: bool = Field(False, description="Q reads a candidate's action, without its thought.")

@@ -86,7 +86,7 @@ class Client:
                 return  # another rank was first
             raise InputError(
                 f"sglang: {self.url} cannot load {weights.folder}: {error}\n"
-                "  It must see the run folder at that same path, and be started as docs/sglang.md shows."
+                "  It must see the run folder at that same path, and be started as docs/cluster.md shows."
             ) from error
 
     def unload(self, name: str) -> None:

@@ -102,7 +102,7 @@ def find_program(options: SGLangConfig) -> str:
     if not (program := shutil.which(os.path.expanduser(options.command[0]))):
         raise InputError(
             f"sglang.command: there is no program {options.command[0]}. Install SGLang in an environment of its own, "
-            'as docs/sglang.md shows, and set sglang.command="THAT/bin/sglang serve".'
+            'as docs/cluster.md shows, and set sglang.command="THAT/bin/sglang serve".'
         )
     return os.path.abspath(program)
 

@@ -20,7 +20,7 @@ PROBE_SAMPLES, PROBE_TOKENS = 4, 32
 PROBE_SIZE = (1080, 2400)
 EXACT_GAP, ROUNDED_GAP = 0.005, 0.1
 
-_SAME_MODEL = "Give the server the run's model, processor and pixel limits, as docs/sglang.md shows."
+_SAME_MODEL = "Give the server the run's model, processor and pixel limits, as docs/cluster.md shows."
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,10 @@ class Progress:
 def save_checkpoint(
     folder: Path, progress: Progress, learners: Mapping[str, Learner], keep: int, ranks: Ranks = ALONE
 ) -> None:
-    """The files are the same whatever the ranks and the ZeRO stage, so any other set-up can resume from them."""
+    """The files are the same whatever the ranks and the ZeRO stage, so any other set-up can resume from them.
+
+    For that, the first rank holds one role's AdamW state in main memory, at 8 bytes per trained weight.
+    """
     final, partial = folder / f"{progress.iteration:06d}", folder / ".partial"
     try:
         ranks.once(lambda: _empty(partial))
