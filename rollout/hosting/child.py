@@ -1,4 +1,4 @@
-"""The other end of a Child."""
+"""The process that an IsolatedDevice starts. It builds the device, and then runs each call on it."""
 
 import os
 import pickle
@@ -7,11 +7,18 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from queue import SimpleQueue
 from typing import Any
 
+from rollout.devices import Device, load_device
+from rollout.devices.base import check_observation
 from rollout.hosting.process import kill_group
 from rollout.hosting.thread import as_failure
+from rollout.io.png import encode_png, open_png
+from rollout.types import Observation
+
+OPTIONAL = ("lesson", "vocabulary", "approves", "inspect", "scripts", "show_elements")
 
 
 def main(temporary: str) -> None:
@@ -19,7 +26,7 @@ def main(temporary: str) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # adb, for one, would eat requests
     os.dup2(2, 1)  # and prints would get into the replies
     requests: SimpleQueue[Any] = SimpleQueue()
-    built: list[object] = []
+    device: Device | None = None
 
     def listen() -> None:
         """Sees the parent die even during a hang."""
@@ -38,12 +45,21 @@ def main(temporary: str) -> None:
             outgoing.write(reply)
             outgoing.flush()
 
+    def build() -> list[str]:
+        nonlocal device
+        device = load_device(*requests.get())
+        return [method for method in OPTIONAL if hasattr(device, method)]
+
     def call() -> object:
-        work, arguments = requests.get()
-        return work(built[0], *arguments)
+        method, arguments = requests.get()
+        result = getattr(device, method)(*arguments)
+        if isinstance(result, Observation):
+            seen = check_observation(result, "the device")  # here, since what is wrong with it may not pickle
+            return replace(seen, screenshot=open_png(encode_png(seen.screenshot)))
+        return result
 
     threading.Thread(target=listen, daemon=True).start()
-    answer(lambda: built.append(requests.get()()))
+    answer(build)
     while True:
         answer(call)
 

@@ -1,49 +1,74 @@
-"""A device in a child process."""
+"""A device in a process of its own, so that a crash takes down nothing else and a hang can be killed."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from rollout.devices import Device, load_device
-from rollout.devices.base import check_observation
-from rollout.hosting.process import ChildProcess
+from rollout.errors import DeviceFault, InputError
+from rollout.hosting.process import kill_group
 from rollout.hosting.proxy import Proxy
-from rollout.io.png import encode_png, open_png
-from rollout.types import Observation
-
-OPTIONAL = ("lesson", "vocabulary", "approves", "inspect", "scripts", "show_elements")
 
 
 class IsolatedDevice(Proxy):
+    """Pickles pass only between this object and its own child, over the child's standard streams."""
+
     def __init__(self, name: str, args: Mapping[str, Any]) -> None:
         """Returns at once, so that a start which hangs can be abandoned too."""
-        self._child = ChildProcess("device", partial(load_device, name, dict(args)))
+        self._built = False
+        self._temporary = tempfile.mkdtemp(prefix="coach-")  # AndroidWorld's tasks write to fixed names there
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "rollout.hosting.child", self._temporary],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": self._temporary},
+            start_new_session=True,  # Ctrl-C is for the parent, which still needs this one
+        )
+        self._send((name, dict(args)))
 
     def close(self) -> None:
         try:
-            if self._child.built:
+            if self._built:
                 self._call("close")
         finally:
-            self._child.close()
+            self.abandon()
+            for pipe in filter(None, (self._process.stdin, self._process.stdout)):
+                with suppress(OSError):
+                    pipe.close()
 
     def abandon(self) -> None:
-        self._child.kill()
+        if self._process.returncode is None:  # once it is reaped, its id may belong to another process
+            kill_group(self._process.pid)
+            self._process.wait()
+        shutil.rmtree(self._temporary, ignore_errors=True)
 
     def _call(self, method: str, *arguments: object) -> Any:
-        if not self._child.built:
-            for extra in self._child.call(_optional_methods):
-                setattr(self, extra, partial(self._call, extra))
-        return self._child.call(_run, method, arguments)
+        if not self._built:  # the child's first reply names the device's optional methods
+            for optional in self._receive():
+                setattr(self, optional, partial(self._call, optional))
+            self._built = True
+        self._send((method, arguments))
+        return self._receive()
 
+    def _send(self, request: object) -> None:
+        assert self._process.stdin
+        with suppress(OSError):  # a dead child shows in the reply
+            pickle.dump(request, self._process.stdin)
+            self._process.stdin.flush()
 
-def _optional_methods(device: Device) -> list[str]:
-    return [method for method in OPTIONAL if hasattr(device, method)]
-
-
-def _run(device: Device, method: str, arguments: Sequence[object]) -> object:
-    result = getattr(device, method)(*arguments)
-    if isinstance(result, Observation):
-        seen = check_observation(result, "the device")  # here, since what is wrong with it may not pickle
-        return replace(seen, screenshot=open_png(encode_png(seen.screenshot)))
-    return result
+    def _receive(self) -> Any:
+        assert self._process.stdout
+        try:
+            reply = pickle.load(self._process.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError) as error:
+            self.abandon()
+            raise DeviceFault(f"the device's process ended with status {self._process.returncode}") from error
+        if isinstance(reply, DeviceFault | InputError):
+            raise reply
+        return reply

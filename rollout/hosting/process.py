@@ -1,17 +1,9 @@
-"""An object in a process of its own, so that a crash takes down nothing else and a hang can be killed."""
+"""Ends a child process."""
 
 import os
-import pickle
-import shutil
 import signal
-import subprocess
 import sys
-import tempfile
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
-
-from rollout.errors import DeviceFault, InputError
 
 
 def kill_group(pid: int) -> None:
@@ -21,58 +13,3 @@ def kill_group(pid: int) -> None:
             os.kill(pid, signal.SIGTERM)
         else:
             os.killpg(pid, signal.SIGKILL)
-
-
-class ChildProcess:
-    """Pickles pass only between this object and its own child, over the child's standard streams."""
-
-    def __init__(self, what: str, build: Callable[[], object]) -> None:
-        """Returns at once, while the child builds the object. `what` names it in errors."""
-        self._what, self.built = what, False
-        self._temporary = tempfile.mkdtemp(prefix="coach-")  # AndroidWorld's tasks write to fixed names there
-        self._process = subprocess.Popen(
-            [sys.executable, "-m", "rollout.hosting.child", self._temporary],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": self._temporary},
-            start_new_session=True,  # Ctrl-C is for the parent, which still needs this one
-        )
-        self._send(build)
-
-    def call(self, work: Callable[..., Any], *arguments: object) -> Any:
-        """Runs `work(object, *arguments)` in the child."""
-        if not self.built:
-            self._receive()
-            self.built = True
-        self._send((work, arguments))
-        return self._receive()
-
-    def kill(self) -> None:
-        """Any thread may call this, to cut a call short."""
-        if self._process.returncode is None:  # once it is reaped, its id may belong to another process
-            kill_group(self._process.pid)
-            self._process.wait()
-        shutil.rmtree(self._temporary, ignore_errors=True)
-
-    def close(self) -> None:
-        self.kill()
-        for pipe in filter(None, (self._process.stdin, self._process.stdout)):
-            with suppress(OSError):
-                pipe.close()
-
-    def _send(self, request: object) -> None:
-        assert self._process.stdin
-        with suppress(OSError):  # a dead child shows in the reply
-            pickle.dump(request, self._process.stdin)
-            self._process.stdin.flush()
-
-    def _receive(self) -> Any:
-        assert self._process.stdout
-        try:
-            reply = pickle.load(self._process.stdout)
-        except (OSError, EOFError, pickle.UnpicklingError) as error:
-            self.kill()
-            raise DeviceFault(f"the {self._what}'s process ended with status {self._process.returncode}") from error
-        if isinstance(reply, DeviceFault | InputError):
-            raise reply
-        return reply
