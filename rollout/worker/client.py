@@ -16,7 +16,7 @@ from rollout.errors import DeviceFault, InputError
 from rollout.hosting.proxy import Proxy
 from rollout.io.bodies import CHUNK, TooLarge, read_body
 from rollout.types import Observation, Task
-from rollout.worker.wire import METHODS, PREFIX, read_token
+from rollout.worker.wire import METHODS, PREFIX, Conflict, read_token
 
 CONTROL_SECONDS = 4  # to connect, and for requests that do not touch the device
 CALL_SECONDS = 3600  # the pool's own deadlines come first
@@ -24,12 +24,6 @@ RESENDS, RESEND_SECONDS = 2, 0.1
 MAX_REPLY_BYTES = 96 * 2**20  # the largest screenshot, in base64
 
 log = logging.getLogger(__name__)
-
-
-class _Held(DeviceFault):
-    def __init__(self, message: str, retry_after: float) -> None:
-        super().__init__(message)
-        self.retry_after = retry_after
 
 
 class NoAnswer(DeviceFault):
@@ -80,7 +74,7 @@ class RemoteDevice(Proxy):
     def _acquire(self) -> None:
         try:
             granted = self._post("acquire", resends=0)
-        except _Held as held:  # perhaps by a trainer that was killed, so wait once for its lease to run out
+        except Conflict as held:  # perhaps by a trainer that was killed, so wait once for its lease to run out
             log.warning("%s is leased. Waiting %.0f seconds in case its trainer has died.", self._url, held.retry_after)
             if self._closed.wait(held.retry_after + 0.1):
                 raise
@@ -123,4 +117,4 @@ class RemoteDevice(Proxy):
             message = reply["error"]
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise DeviceFault(f"what answers (HTTP {response.status}) is not a worker of this release") from error
-        raise _Held(message, reply["retry_after"]) if reply.get("retry_after") else DeviceFault(message)
+        raise Conflict(message, reply["retry_after"]) if reply.get("retry_after") else DeviceFault(message)

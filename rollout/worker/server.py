@@ -9,8 +9,8 @@ from aiohttp import web
 from pydantic import BaseModel, Field
 
 from rollout.errors import DeviceFault, InputError
-from rollout.worker.service import Conflict, Service
-from rollout.worker.wire import METHODS, PREFIX, TOKEN_VARIABLE
+from rollout.worker.service import Service
+from rollout.worker.wire import METHODS, PREFIX, TOKEN_VARIABLE, Conflict
 
 MAX_REQUEST_BYTES = 1 << 20
 MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
@@ -42,7 +42,7 @@ def build_app(service: Service, token: str) -> web.Application:
         except web.HTTPRequestEntityTooLarge:
             return _error(413, f"the request is past the limit of {MAX_REQUEST_BYTES // 2**20} MB")
         except Conflict as error:
-            return _error(409, str(error), retry_after=error.retry_after)
+            return _error(409, str(error), retry_after=error.retry_after or None)
         except (DeviceFault, InputError) as error:
             return _error(502, str(error))
         except MALFORMED as error:

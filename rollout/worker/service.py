@@ -13,17 +13,9 @@ from rollout.devices.base import Checkable, ask_for_elements
 from rollout.errors import DeviceFault, InputError
 from rollout.hosting.isolated import IsolatedDevice
 from rollout.pool.handle import DeviceHandle, Limits
-from rollout.worker.wire import METHODS
+from rollout.worker.wire import METHODS, Conflict
 
 log = logging.getLogger(__name__)
-
-
-class Conflict(Exception):
-    """The request does not fit the state of the lease."""
-
-    def __init__(self, message: str, retry_after: float | None = None) -> None:
-        super().__init__(message)
-        self.retry_after = retry_after
 
 
 @dataclass

@@ -11,13 +11,21 @@ from pydantic import TypeAdapter
 from rollout.actions import action_from_json, action_to_json
 from rollout.devices.base import Finding, Script, check_observation
 from rollout.elements import elements_from_json, elements_to_json
-from rollout.errors import InputError
+from rollout.errors import DeviceFault, InputError
 from rollout.io.png import encode_png, open_png
 from rollout.types import Observation, Outcome, Task, Template
 
 PREFIX = "/v1"
 DEFAULT_PORT = 7100
 TOKEN_VARIABLE = "COACH_WORKER_TOKEN"
+
+
+class Conflict(DeviceFault):
+    """The request does not fit the state of the lease."""
+
+    def __init__(self, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
 
 
 def read_token() -> str:
