@@ -51,6 +51,15 @@ class Readable(Protocol):
         """From the next reset on, observations carry elements, or do not. At first they do not."""
 
 
+class OptionalElements:
+    """Makes a device Readable. It fetches elements only while `_shows_elements` is set."""
+
+    _shows_elements = False
+
+    def show_elements(self, wanted: bool) -> None:
+        self._shows_elements = wanted
+
+
 def ask_for_elements(device: Device, wanted: bool = True) -> None:
     if isinstance(device, Readable):
         device.show_elements(wanted)

@@ -13,7 +13,7 @@ from PIL import Image
 from pydantic import PositiveFloat, PositiveInt, validate_call
 
 from rollout.actions import DIRECTIONS, MAX_SECONDS, Action, Key, LongPress, OpenApp, Swipe, Tap, Type, Wait
-from rollout.devices.base import Caption, Lesson, Move
+from rollout.devices.base import Caption, Lesson, Move, OptionalElements
 from rollout.devices.chromium import find_chromium, launch_failure, launch_options
 from rollout.devices.dom import read_elements
 from rollout.devices.guessing import guess_lesson
@@ -43,6 +43,7 @@ _START = """seed => {
     core.startEpisodeReal();
     return WOB_TASK_READY;
 }"""
+_INSTRUCTION = "#query"
 _STATUS = "() => [core.getUtterance(), WOB_DONE_GLOBAL]"
 _CONTROLS = """() => [...document.querySelectorAll('a, button, input, select, textarea, .alink')].flatMap(element => {
     const box = element.getBoundingClientRect();
@@ -81,7 +82,7 @@ class _Browser:
             self.driver.stop()
 
 
-class MiniWoB:
+class MiniWoB(OptionalElements):
     @validate_call
     def __init__(
         self, chromium: str | None = None, max_steps: PositiveInt = 5, timeout: PositiveFloat = 30, reload: bool = True
@@ -95,10 +96,6 @@ class MiniWoB:
         self._browser: _Browser | None = _Browser.join(find_chromium(chromium))
         self._page: Any = None
         self._seen = Observation("", Image.new("RGB", (WIDTH, HEIGHT)))
-        self._elements = False
-
-    def show_elements(self, wanted: bool) -> None:
-        self._elements = wanted
 
     def templates(self) -> Sequence[Template]:
         return [Template(page.stem, self._max_steps) for page in sorted(self._pages.glob("*.html"))]
@@ -188,7 +185,7 @@ class MiniWoB:
         text = instruction["utterance"] if isinstance(instruction, dict) else instruction
         if not done:  # a finished page shows only its start button
             screenshot = Image.open(BytesIO(self._page.screenshot())).convert("RGB")
-            elements = read_elements(self._page, skip="#query") if self._elements else None  # that is the instruction
+            elements = read_elements(self._page, skip=_INSTRUCTION) if self._shows_elements else None
             self._seen = Observation(text, screenshot, elements=elements)
         return replace(self._seen, instruction=text, done=done)
 

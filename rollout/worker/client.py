@@ -11,7 +11,7 @@ from typing import Any
 import urllib3
 
 from rollout.devices import BUILT_IN
-from rollout.devices.base import Finding, Script
+from rollout.devices.base import Finding, OptionalElements, Script
 from rollout.errors import DeviceFault, InputError
 from rollout.hosting.proxy import Proxy
 from rollout.io.bodies import CHUNK, TooLarge, read_body
@@ -30,7 +30,7 @@ class NoAnswer(DeviceFault):
     """Nothing listens at the address, so the worker has probably not been started."""
 
 
-class RemoteDevice(Proxy):
+class RemoteDevice(Proxy, OptionalElements):
     def __init__(self, url: str, device: str = "") -> None:
         """The first call takes the lease. `device` is the built-in that the worker must be serving, if any."""
         self._url, self._device = url.rstrip("/"), device
@@ -38,13 +38,9 @@ class RemoteDevice(Proxy):
         self._http = urllib3.PoolManager(maxsize=2, headers={"Authorization": f"Bearer {token}"} if token else {})
         self._lease, self._leased, self._number = secrets.token_hex(16), False, 0
         self._closed = threading.Event()
-        self._elements = False
-
-    def show_elements(self, wanted: bool) -> None:
-        self._elements = wanted
 
     def reset(self, task: Task) -> Observation:
-        return self._call("reset", (task, self._elements))
+        return self._call("reset", (task, self._shows_elements))
 
     def inspect(self) -> Sequence[Finding]:
         return self._call("inspect")

@@ -25,7 +25,7 @@ from rollout.devices.android.claims import claim
 from rollout.devices.android.controls import ActionRefused, AppLabel, Controls
 from rollout.devices.android.forest import is_whole, read_forest, roots_of
 from rollout.devices.android.nodes import is_turned
-from rollout.devices.base import Finding, Script
+from rollout.devices.base import Finding, OptionalElements, Script
 from rollout.errors import DeviceFault, InputError
 from rollout.io.paths import typed_path
 from rollout.types import Observation, Outcome, Task, Template
@@ -42,7 +42,7 @@ _SEEDED_LATE = ("MarkorDeleteAllNotes", "MarkorDeleteNewestNote")  # they draw t
 log = logging.getLogger(__name__)
 
 
-class AndroidWorld:
+class AndroidWorld(OptionalElements):
     @validate_call
     def __init__(
         self,
@@ -63,7 +63,6 @@ class AndroidWorld:
         self._suite_seed, self._settle_seconds = suite_seed, settle_seconds
         self._task: Any = None
         self._goal, self._finished, self._solved_at_reset = "", False, False
-        self._shows_elements = False
         self._controls = Controls(self._shell, self._open_app)
         adb = _find_adb(adb_path)
         self._claim = claim(f"emulator-{console_port}")
@@ -99,9 +98,6 @@ class AndroidWorld:
                 )
             )
         return templates
-
-    def show_elements(self, wanted: bool) -> None:
-        self._shows_elements = wanted
 
     def reset(self, task: Task) -> Observation:
         self._tear_down()

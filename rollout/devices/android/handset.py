@@ -15,7 +15,7 @@ from rollout.devices.android.controls import KEYBOARD, ActionRefused, AppLabel, 
 from rollout.devices.android.dumps import Dump
 from rollout.devices.android.link import Link
 from rollout.devices.android.nodes import is_turned, read_nodes
-from rollout.devices.base import Finding
+from rollout.devices.base import Finding, OptionalElements
 from rollout.errors import DeviceFault, InputError, suggest
 from rollout.types import Observation
 
@@ -49,7 +49,7 @@ def read_options(given: Mapping[str, Any], own: Sequence[str]) -> HandsetOptions
         raise
 
 
-class Handset:
+class Handset(OptionalElements):
     def __init__(self, options: HandsetOptions, apps: Mapping[str, str]) -> None:
         """`apps` gives packages by the names that a policy may open them by."""
         self.options, self._apps = options, {name.casefold(): package for name, package in apps.items()}
@@ -61,7 +61,6 @@ class Handset:
                 f"device.args.snapshot: {self.link.serial} is no local emulator. Give console_port, or remove snapshot."
             )
         self.controls = Controls(self.link.run, self.open_app)
-        self._shows_elements = False
         self._claim = claim(self.link.serial, self.link.server)
         try:
             self.link.wait_for_boot(options.boot_timeout)
@@ -71,9 +70,6 @@ class Handset:
 
     def close(self) -> None:
         self._claim.release()
-
-    def show_elements(self, wanted: bool) -> None:
-        self._shows_elements = wanted
 
     def console(self, command: str) -> str:
         if not self._console_port:

@@ -13,6 +13,7 @@ from PIL import Image
 from pydantic import Field, validate_call
 
 from rollout.actions import Action, Back, Finish, Home, Key, LongPress, OpenApp, Swipe, Tap, Type, Wait
+from rollout.devices.base import OptionalElements
 from rollout.devices.chromium import find_chromium, launch_failure, launch_options
 from rollout.devices.mobilegym.checkout import open_checkout
 from rollout.devices.mobilegym.reading import read_page
@@ -34,7 +35,7 @@ class Snapshot:
     changes: dict[str, Any]  # since the reset, by path. Each reset has its own ids and times
 
 
-class MobileGym:
+class MobileGym(OptionalElements):
     @validate_call
     def __init__(
         self,
@@ -51,7 +52,6 @@ class MobileGym:
         self._loop = asyncio.Runner()
         self._driver: Any = None
         self._task: Any = None
-        self._shows_elements = False
         try:
             self._loop.run(self._start(url, scale, settle_seconds, find_chromium(chromium)))
         except BaseException:
@@ -60,9 +60,6 @@ class MobileGym:
 
     def templates(self) -> Sequence[Template]:
         return self._checkout.templates(self._answer_sheet)
-
-    def show_elements(self, wanted: bool) -> None:
-        self._shows_elements = wanted
 
     def reset(self, task: Task) -> Observation:
         self._tear_down()

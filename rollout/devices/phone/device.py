@@ -9,7 +9,7 @@ from typing import Annotated
 from pydantic import Field, validate_call
 
 from rollout.actions import Action, Finish, Tap
-from rollout.devices.base import Finding, Lesson, Script
+from rollout.devices.base import Finding, Lesson, OptionalElements, Script
 from rollout.devices.phone import preferences, solver
 from rollout.devices.phone.apps import APPS
 from rollout.devices.phone.judge import judge
@@ -39,7 +39,7 @@ Seconds = Annotated[float, Field(ge=0)]
 SPARE_STEPS = 3  # beyond the solver's longest way: room for one wrong turn
 
 
-class Phone:
+class Phone(OptionalElements):
     @validate_call
     def __init__(
         self,
@@ -60,10 +60,6 @@ class Phone:
         self._step_seconds, self._reset_seconds, self._hang_seconds = step_seconds, reset_seconds, hang_seconds
         self._rates = {"popup": popups, "dropped tap": dropped_taps, "crash": crashes, "hang": hangs}
         self._state = boot(Task(f"shop.{TOUR}", 0))
-        self._shows_elements = False
-
-    def show_elements(self, wanted: bool) -> None:
-        self._shows_elements = wanted
 
     def templates(self) -> Sequence[Template]:
         tasks = [_template(app.name, name) for app in APPS.values() for name in app.tasks]
