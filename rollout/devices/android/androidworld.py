@@ -12,7 +12,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Annotated, Any
@@ -65,18 +65,17 @@ class AndroidWorld(OptionalElements):
         self._goal, self._finished, self._solved_at_reset = "", False, False
         self._controls = Controls(self._shell, self._open_app)
         adb = _find_adb(adb_path)
-        self._claim = claim(f"emulator-{console_port}")
-        self._env: Any = None
-        try:
+        with ExitStack() as opened:
+            opened.callback(claim(f"emulator-{console_port}").release)
             _wait_for_boot(adb, f"emulator-{console_port}", boot_timeout)
             self._env = upstream.env_launcher.load_and_setup_env(
                 console_port=console_port, grpc_port=grpc_port, adb_path=adb
             )
+            opened.callback(self._env.close)
+            opened.callback(self._tear_down)
             self._ensure_apps(setup)
             self._shell(["settings", "put", "system", "show_touches", "0"])  # attaching turns them on
-        except BaseException:
-            self.close()
-            raise
+            self._opened = opened.pop_all()
 
     def templates(self) -> Sequence[Template]:
         metadata = json.loads(Path(self._upstream.registry.__file__).with_name("task_metadata.json").read_bytes())
@@ -124,14 +123,7 @@ class AndroidWorld(OptionalElements):
         return Outcome(score, solved_at_reset=self._solved_at_reset)
 
     def close(self) -> None:
-        try:
-            if self._env is not None:
-                try:
-                    self._tear_down()
-                finally:
-                    self._env.close()
-        finally:
-            self._claim.release()
+        self._opened.close()
 
     def inspect(self) -> Sequence[Finding]:
         self._tear_down()
