@@ -22,10 +22,10 @@ from pydantic import Field, PositiveFloat, validate_call
 
 from rollout.actions import Action, Finish, OpenApp
 from rollout.devices.android.claims import claim
-from rollout.devices.android.controls import ActionRefused, AppLabel, Controls
+from rollout.devices.android.controls import ActionRefused, Controls
 from rollout.devices.android.forest import is_whole, read_forest, roots_of
 from rollout.devices.android.nodes import is_turned
-from rollout.devices.base import Finding, OptionalElements, Script
+from rollout.devices.base import Caption, Finding, OptionalElements, Script
 from rollout.errors import DeviceFault, InputError
 from rollout.io.paths import typed_path
 from rollout.types import Observation, Outcome, Task, Template
@@ -187,9 +187,9 @@ class AndroidWorld(OptionalElements):
                 return Observation(self._goal, screenshot, refused=refused, elements=elements)
         raise DeviceFault(f"the emulator gave no UI tree of its screen in {TREE_TRIES} tries")
 
-    def _labels(self) -> list[AppLabel]:
+    def _labels(self) -> list[Caption]:
         return [
-            AppLabel(element.text or element.content_description or "", *map(int, element.bbox_pixels.center))
+            Caption(element.text or element.content_description or "", *map(int, element.bbox_pixels.center))
             for element in self._state().ui_elements
             if element.bbox_pixels
         ]

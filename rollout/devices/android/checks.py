@@ -25,7 +25,7 @@ class Evidence:
 
     def elements(self) -> list[dict[str, str]]:
         """The attributes of each element on the screen."""
-        return self._link.elements()
+        return self._link.dump().attributes
 
     def _ask(self, command: str) -> tuple[bool, str]:
         """Status 1 is how grep and test say no. A higher one means that the question could not be asked."""

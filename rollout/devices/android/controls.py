@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from rollout.actions import KEYS, MAX_SECONDS, Action, Back, Home, Key, LongPress, OpenApp, Swipe, Tap, Type, Wait
-from rollout.devices.base import Finding
+from rollout.devices.base import Caption, Finding
 from rollout.errors import DeviceFault
 
 KEYBOARD = "com.android.adbkeyboard/.AdbIME"
@@ -23,13 +23,6 @@ _SETTINGS_ROWS = ("Network & internet", "Connected devices", "Apps", "Notificati
 
 class ActionRefused(Exception):
     """The device works, but cannot do this action exactly. That is the policy's loss, not a fault."""
-
-
-@dataclass(frozen=True)
-class AppLabel:
-    text: str
-    x: int
-    y: int
 
 
 @dataclass(frozen=True)
@@ -54,12 +47,12 @@ class Controls:
             time.sleep(0.5)
         raise DeviceFault("the screen stays locked. Remove its PIN, pattern or password")
 
-    def check_taps(self, labels: Callable[[], Sequence[AppLabel]]) -> Finding:
+    def check_taps(self, labels: Callable[[], Sequence[Caption]]) -> Finding:
         """Taps the highest and the lowest known row of Settings. Each must open the page that bears its name."""
 
-        def rows() -> list[AppLabel]:
+        def rows() -> list[Caption]:
             self.run(["am", "start", "-S", "-W", "-a", "android.settings.SETTINGS"])
-            return sorted((label for label in labels() if label.text in _SETTINGS_ROWS), key=lambda label: label.y)
+            return sorted((label for label in labels() if label.word in _SETTINGS_ROWS), key=lambda label: label.y)
 
         if len(found := rows()) < 2:
             return Finding("tap accuracy", None, "Settings does not show the English rows that this check taps")
@@ -67,10 +60,10 @@ class Controls:
         for target, other in (targets, targets[::-1]):
             rows()
             self._perform(Tap(target.x, target.y))
-            shown = {label.text for label in labels()}
-            if target.text not in shown or other.text in shown:
-                return Finding("tap accuracy", False, f'a tap at {target.x}, {target.y} did not open "{target.text}"')
-        return Finding("tap accuracy", True, f'taps opened "{targets[0].text}" and "{targets[1].text}"')
+            shown = {label.word for label in labels()}
+            if target.word not in shown or other.word in shown:
+                return Finding("tap accuracy", False, f'a tap at {target.x}, {target.y} did not open "{target.word}"')
+        return Finding("tap accuracy", True, f'taps opened "{targets[0].word}" and "{targets[1].word}"')
 
     def _perform(self, action: Action) -> None:
         match action:

@@ -11,11 +11,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from rollout.actions import Action, Finish
 from rollout.devices.android.claims import claim
 from rollout.devices.android.console import ask_console
-from rollout.devices.android.controls import KEYBOARD, ActionRefused, AppLabel, Controls
+from rollout.devices.android.controls import KEYBOARD, ActionRefused, Controls
 from rollout.devices.android.dumps import Dump
 from rollout.devices.android.link import Link
 from rollout.devices.android.nodes import is_turned, read_nodes
-from rollout.devices.base import Finding, OptionalElements
+from rollout.devices.base import Caption, Finding, OptionalElements
 from rollout.errors import DeviceFault, InputError, suggest
 from rollout.types import Observation
 
@@ -140,11 +140,11 @@ class Handset(OptionalElements):
             self.controls.check_taps(self._labels),
         ]
 
-    def _labels(self) -> list[AppLabel]:
+    def _labels(self) -> list[Caption]:
         time.sleep(self.options.settle_seconds)
         labels = []
-        for element in self.link.elements():
-            if len(bounds := [int(n) for n in re.findall(r"-?\d+", element.get("bounds", ""))]) == 4:
-                text = element.get("text") or element.get("content-desc", "")
-                labels.append(AppLabel(text, (bounds[0] + bounds[2]) // 2, (bounds[1] + bounds[3]) // 2))
+        for element in self.link.dump().attributes:
+            left, top, right, bottom = map(int, re.findall(r"-?\d+", element["bounds"]))  # read_dump has checked them
+            text = element.get("text") or element.get("content-desc", "")
+            labels.append(Caption(text, (left + right) // 2, (top + bottom) // 2))
         return labels

@@ -126,9 +126,6 @@ class Link:
                 cause = str(error)
         raise NoDump(f"{self.serial}: uiautomator gave no dump in {DUMP_TRIES} tries: {cause}")
 
-    def elements(self) -> list[dict[str, str]]:
-        return self.dump().attributes
-
     def _checked(self, command: str | Sequence[str]) -> ShellResult:
         if (reply := self.shell(command)).status:
             line = command if isinstance(command, str) else shlex.join(command)

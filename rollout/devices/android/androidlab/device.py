@@ -105,7 +105,7 @@ class AndroidLab(Handset):
         task, taps = Task("setting_0", 0), []
         self.reset(task)
         for text in ("Network & internet", "Airplane mode"):
-            if (label := next((label for label in self._labels() if label.text == text), None)) is None:
+            if (label := next((label for label in self._labels() if label.word == text), None)) is None:
                 return []
             taps.append(Tap(label.x, label.y))
             self.controls.perform(taps[-1])
