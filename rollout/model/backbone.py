@@ -85,7 +85,7 @@ class Backbone:
         if self._trains_vision and distinct:
             images = [screen.image() for screen in distinct.values()]
             return dict(zip(distinct, self.family.encode(self.model, self.processor, images), strict=True))
-        return {digest: self._cached_features(screen) for digest, screen in distinct.items()}
+        return {digest: self.cache.fetch(digest, partial(self._encode, screen)) for digest, screen in distinct.items()}
 
     def prompts(self, states: Sequence[State], features: dict[str, Features] | None = None) -> list[Prompt]:
         chats = [self.format.messages(state) for state in states]
@@ -153,14 +153,9 @@ class Backbone:
         except ValueError:
             return Candidate(text, None, tokens)
 
-    def _cached_features(self, screen: Screen) -> Features:
-        if known := self.cache.get(screen.digest):
-            return known
-        # One image at a time: batching changes the last bits, and a resumed run starts with an empty cache.
-        with torch.no_grad():
-            (features,) = self.family.encode(self.model, self.processor, [screen.image()])
-        self.cache.put(screen.digest, features)
-        return features
+    @torch.no_grad()
+    def _encode(self, screen: Screen) -> Features:
+        return self.family.encode(self.model, self.processor, [screen.image()])[0]
 
     def _count_image_tokens(self, size: tuple[int, int]) -> int:
         blank = Image.new("RGB", size)

@@ -1,7 +1,7 @@
 """What the frozen weights computed last: vision features, or prompts' keys and values."""
 
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Generic, Protocol, TypeVar
 
 from cachetools import LRUCache
@@ -20,11 +20,13 @@ class FeatureCache(Generic[T]):
         self.entries: LRUCache[Hashable, T] = LRUCache(megabytes * 2**20, lambda features: features.nbytes)
         self._lock = threading.Lock()  # sampling may overlap an update
 
-    def get(self, key: Hashable) -> T | None:
+    def fetch(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """One entry at a time: batching changes the last bits, and a resumed run starts with an empty cache."""
         with self._lock:
-            return self.entries.get(key)
-
-    def put(self, key: Hashable, features: T) -> None:
+            if key in self.entries:
+                return self.entries[key]
+        features = compute()
         if features.nbytes <= self.entries.maxsize:
             with self._lock:
                 self.entries[key] = features
+        return features

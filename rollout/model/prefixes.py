@@ -24,23 +24,19 @@ class Prefixes:
 
     def __call__(self, prompts: Sequence[Prompt]) -> Cache:
         """Each layer's keys and values for the heads of these prompts, padded as in a packed row."""
-        padded = pad_sequence(list(map(self._read, prompts)), batch_first=True)
+        heads = [self.cache.fetch(prompt.key, partial(self._read, prompt)) for prompt in prompts]
+        padded = pad_sequence(heads, batch_first=True)
         return [
             (keys, values) for keys, values in rearrange(padded, "b slot layer kv head d -> layer kv b head slot d")
         ]
 
+    @torch.no_grad()
     def _read(self, prompt: Prompt) -> Tensor:
-        if (known := self.cache.get(prompt.key)) is not None:
-            return known
         layers: Cache = []
-        # One prompt at a time: batching changes the last bits, and a resumed run starts with an empty cache.
-        with torch.no_grad():
-            decoder, inputs = self.model.get_submodule(self.family.decoder), prompt_inputs([prompt])
-            run_decoder(decoder, self.family, inputs, self.model.dtype, self.model.device, False, layers)
+        decoder, inputs = self.model.get_submodule(self.family.decoder), prompt_inputs([prompt])
+        run_decoder(decoder, self.family, inputs, self.model.dtype, self.model.device, False, layers)
         stacked = torch.stack([torch.cat(pair) for pair in layers])
-        read = rearrange(stacked, "layer kv head slot d -> slot layer kv head d")[:-1].contiguous()
-        self.cache.put(prompt.key, read)
-        return read
+        return rearrange(stacked, "layer kv head slot d -> slot layer kv head d")[:-1].contiguous()
 
 
 def run_tails(
