@@ -164,9 +164,9 @@ class Backbone:
         )
 
     def _tokenise(self, text: str) -> Tokens:
-        return tuple(self.tokenizer.encode(self._defuse(text), add_special_tokens=False))
+        return tuple(self.tokenizer.encode(self._escape(text), add_special_tokens=False))
 
-    def _defuse(self, text: str) -> str:
+    def _escape(self, text: str) -> str:
         """Keeps text that spells a control token from becoming one."""
         return self._special.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
 
@@ -184,10 +184,10 @@ class Backbone:
 
     def _content(self, parts: Sequence[str | None]) -> Any:
         if self.family.sees:
-            return [{"type": "image"} if p is None else {"type": "text", "text": self._defuse(p)} for p in parts]
+            return [{"type": "image"} if p is None else {"type": "text", "text": self._escape(p)} for p in parts]
         if None in parts:
             raise InputError(f"model.name: {BLIND}")
-        return self._defuse("".join(map(str, parts)))
+        return self._escape("".join(map(str, parts)))
 
     def _assemble(self, texts: Sequence[torch.Tensor], digests: tuple[str, ...], known: dict[str, Features]) -> Prompt:
         images = [known[digest] for digest in digests]

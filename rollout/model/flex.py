@@ -21,8 +21,8 @@ BLOCK = 128
 class BlockAttention:
     """Queries and keys are padded to whole blocks, so that one compiled kernel serves every length."""
 
-    def __init__(self, layout: TailLayout, kernel: Callable[..., Any] | None = None) -> None:
-        self.mask, self.kernel = block_mask(layout), kernel or _compiled()
+    def __init__(self, layout: TailLayout) -> None:
+        self.mask, self.kernel = block_mask(layout), _compiled()
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         slots, (queries, keys) = query.shape[2], self.mask.seq_lengths

@@ -91,9 +91,8 @@ def prompt_inputs(prompts: Sequence[Prompt]) -> Inputs:
 def pack(prompts: Sequence[Prompt], replies: Sequence[Sequence[Tokens]], predict: bool) -> Packed:
     """A token's output is its own or, to `predict` it, that of the token before. No reply's last is then fed in."""
     flat = [reply for group in replies for reply in group]
-    longest = max(map(len, flat))
-    tokens = torch.tensor([[*reply, *[0] * (longest - len(reply))] for reply in flat])
-    offset = torch.arange(longest)
+    tokens = _padded(flat)
+    offset = torch.arange(tokens.shape[1])
     mask = offset < torch.tensor([len(reply) for reply in flat])[:, None]
 
     fed = [[reply[:-1] if predict else reply for reply in group] for group in replies]
@@ -128,6 +127,6 @@ def _join(prompts: Sequence[Prompt], ids: Tensor, offsets: Tensor, fed: Sequence
     )
 
 
-def _padded(rows: Sequence[list[int]]) -> Tensor:
+def _padded(rows: Sequence[Sequence[int]]) -> Tensor:
     width = max(map(len, rows))
-    return torch.tensor([row + [0] * (width - len(row)) for row in rows], dtype=torch.long)
+    return torch.tensor([[*row, *[0] * (width - len(row))] for row in rows], dtype=torch.long)
