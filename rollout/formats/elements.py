@@ -14,7 +14,6 @@ from pydantic import Field, validate_call
 
 from rollout.actions import (
     DIRECTIONS,
-    MAX_TEXT,
     Action,
     AskUser,
     Finish,
@@ -32,7 +31,7 @@ from rollout.actions import (
 from rollout.elements import Element
 from rollout.formats.base import Message
 from rollout.formats.listing import describe, element_at, label, marked, quote, text_names
-from rollout.formats.pretrained import read_app, read_key, read_question, read_text
+from rollout.formats.pretrained import check_length, read_app, read_key, read_question, read_text
 from rollout.types import State
 
 SYSTEM = """You operate a screen to carry out a task. Reply with one action, on the last line:
@@ -113,9 +112,7 @@ class Elements:
             case "tap" | "hold" if point:
                 return Tap(*point) if verb == "tap" else LongPress(*point)
             case "type":
-                if not 0 < len(said) <= MAX_TEXT:
-                    raise ValueError(f"type takes 1 to {MAX_TEXT} characters, not {len(said)}")
-                return Type(said, bool(call["enter"]), point)
+                return Type(check_length("type", said), bool(call["enter"]), point)
             case "scroll":
                 return scroll(call["word"], width, height, point)
             case "open":

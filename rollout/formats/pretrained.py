@@ -69,18 +69,20 @@ def read_text(value: object) -> str:
     return value
 
 
+def check_length(what: str, text: str) -> str:
+    if not 0 < len(text) <= MAX_TEXT:
+        raise ValueError(f"{what} takes 1 to {MAX_TEXT} characters, not {len(text)}")
+    return text
+
+
 def read_typing(value: object) -> Type:
     """A final line break means Enter."""
-    text = read_text(value)
-    if not 0 < len(text) <= MAX_TEXT:
-        raise ValueError(f"type takes 1 to {MAX_TEXT} characters, not {len(text)}")
+    text = check_length("type", read_text(value))
     return Type(text.removesuffix("\n"), text.endswith("\n"))
 
 
 def read_question(value: object) -> AskUser:
-    if not 0 < len(question := read_text(value).strip()) <= MAX_TEXT:
-        raise ValueError(f"a question takes 1 to {MAX_TEXT} characters, not {len(question)}")
-    return AskUser(question)
+    return AskUser(check_length("a question", read_text(value).strip()))
 
 
 def read_app(value: object) -> OpenApp:
