@@ -85,7 +85,7 @@ class Backbone:
         if self._trains_vision and distinct:
             images = [screen.image() for screen in distinct.values()]
             return dict(zip(distinct, self.family.encode(self.model, self.processor, images), strict=True))
-        return {digest: self._cached_features(screen) for digest, screen in distinct.items()}
+        return {digest: self.cache.fetch(digest, partial(self._encode, screen)) for digest, screen in distinct.items()}
 
     def prompts(self, states: Sequence[State], features: dict[str, Features] | None = None) -> list[Prompt]:
         chats = [self.format.messages(state) for state in states]
@@ -153,14 +153,9 @@ class Backbone:
         except ValueError:
             return Candidate(text, None, tokens)
 
-    def _cached_features(self, screen: Screen) -> Features:
-        if known := self.cache.get(screen.digest):
-            return known
-        # One image at a time: batching changes the last bits, and a resumed run starts with an empty cache.
-        with torch.no_grad():
-            (features,) = self.family.encode(self.model, self.processor, [screen.image()])
-        self.cache.put(screen.digest, features)
-        return features
+    @torch.no_grad()
+    def _encode(self, screen: Screen) -> Features:
+        return self.family.encode(self.model, self.processor, [screen.image()])[0]
 
     def _count_image_tokens(self, size: tuple[int, int]) -> int:
         blank = Image.new("RGB", size)
@@ -169,9 +164,9 @@ class Backbone:
         )
 
     def _tokenise(self, text: str) -> Tokens:
-        return tuple(self.tokenizer.encode(self._defuse(text), add_special_tokens=False))
+        return tuple(self.tokenizer.encode(self._escape(text), add_special_tokens=False))
 
-    def _defuse(self, text: str) -> str:
+    def _escape(self, text: str) -> str:
         """Keeps text that spells a control token from becoming one."""
         return self._special.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
 
@@ -189,10 +184,10 @@ class Backbone:
 
     def _content(self, parts: Sequence[str | None]) -> Any:
         if self.family.sees:
-            return [{"type": "image"} if p is None else {"type": "text", "text": self._defuse(p)} for p in parts]
+            return [{"type": "image"} if p is None else {"type": "text", "text": self._escape(p)} for p in parts]
         if None in parts:
             raise InputError(f"model.name: {BLIND}")
-        return self._defuse("".join(map(str, parts)))
+        return self._escape("".join(map(str, parts)))
 
     def _assemble(self, texts: Sequence[torch.Tensor], digests: tuple[str, ...], known: dict[str, Features]) -> Prompt:
         images = [known[digest] for digest in digests]

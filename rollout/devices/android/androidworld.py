@@ -12,7 +12,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Annotated, Any
@@ -22,10 +22,10 @@ from pydantic import Field, PositiveFloat, validate_call
 
 from rollout.actions import Action, Finish, OpenApp
 from rollout.devices.android.claims import claim
-from rollout.devices.android.controls import ActionRefused, AppLabel, Controls
+from rollout.devices.android.controls import ActionRefused, Controls
 from rollout.devices.android.forest import is_whole, read_forest, roots_of
 from rollout.devices.android.nodes import is_turned
-from rollout.devices.base import Finding, Script
+from rollout.devices.base import Caption, Finding, OptionalElements, Script
 from rollout.errors import DeviceFault, InputError
 from rollout.io.paths import typed_path
 from rollout.types import Observation, Outcome, Task, Template
@@ -42,7 +42,7 @@ _SEEDED_LATE = ("MarkorDeleteAllNotes", "MarkorDeleteNewestNote")  # they draw t
 log = logging.getLogger(__name__)
 
 
-class AndroidWorld:
+class AndroidWorld(OptionalElements):
     @validate_call
     def __init__(
         self,
@@ -63,21 +63,19 @@ class AndroidWorld:
         self._suite_seed, self._settle_seconds = suite_seed, settle_seconds
         self._task: Any = None
         self._goal, self._finished, self._solved_at_reset = "", False, False
-        self._shows_elements = False
         self._controls = Controls(self._shell, self._open_app)
         adb = _find_adb(adb_path)
-        self._claim = claim(f"emulator-{console_port}")
-        self._env: Any = None
-        try:
+        with ExitStack() as opened:
+            opened.callback(claim(f"emulator-{console_port}").release)
             _wait_for_boot(adb, f"emulator-{console_port}", boot_timeout)
             self._env = upstream.env_launcher.load_and_setup_env(
                 console_port=console_port, grpc_port=grpc_port, adb_path=adb
             )
+            opened.callback(self._env.close)
+            opened.callback(self._tear_down)
             self._ensure_apps(setup)
             self._shell(["settings", "put", "system", "show_touches", "0"])  # attaching turns them on
-        except BaseException:
-            self.close()
-            raise
+            self._opened = opened.pop_all()
 
     def templates(self) -> Sequence[Template]:
         metadata = json.loads(Path(self._upstream.registry.__file__).with_name("task_metadata.json").read_bytes())
@@ -99,9 +97,6 @@ class AndroidWorld:
                 )
             )
         return templates
-
-    def show_elements(self, wanted: bool) -> None:
-        self._shows_elements = wanted
 
     def reset(self, task: Task) -> Observation:
         self._tear_down()
@@ -128,14 +123,7 @@ class AndroidWorld:
         return Outcome(score, solved_at_reset=self._solved_at_reset)
 
     def close(self) -> None:
-        try:
-            if self._env is not None:
-                try:
-                    self._tear_down()
-                finally:
-                    self._env.close()
-        finally:
-            self._claim.release()
+        self._opened.close()
 
     def inspect(self) -> Sequence[Finding]:
         self._tear_down()
@@ -199,9 +187,9 @@ class AndroidWorld:
                 return Observation(self._goal, screenshot, refused=refused, elements=elements)
         raise DeviceFault(f"the emulator gave no UI tree of its screen in {TREE_TRIES} tries")
 
-    def _labels(self) -> list[AppLabel]:
+    def _labels(self) -> list[Caption]:
         return [
-            AppLabel(element.text or element.content_description or "", *map(int, element.bbox_pixels.center))
+            Caption(element.text or element.content_description or "", *map(int, element.bbox_pixels.center))
             for element in self._state().ui_elements
             if element.bbox_pixels
         ]
