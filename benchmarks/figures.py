@@ -14,7 +14,8 @@ from report import RESULTS
 
 from coach.agent.rewards import build_rewards
 from coach.algorithms.objectives import candidate_scores, leave_one_out
-from coach.storage.exporting import open_checkpoint
+from coach.storage.exporting import load_trained
+from coach.storage.origins import trained_origin
 from prm.learned import LearnedPRM
 from rollout import Screen, State, Tap, Task
 from rollout.devices.phone import Phone
@@ -26,7 +27,8 @@ GOOD, BAD = "#188038", "#d93025"
 
 def draw_screen(axes: Any, run: Path, task: Task, button: str) -> None:
     """Plays the task up to the screen with `button`, then samples and scores as training does."""
-    recipe, agent, _ = open_checkpoint(run)
+    origin = trained_origin(run)
+    recipe, agent = origin.recipe, load_trained(origin)
     phone, history = Phone(), ()
     seen = phone.reset(task)
     state = State(seen.instruction, Screen.of(seen.screenshot))

@@ -297,7 +297,7 @@ def measure(size: Size, overrides: Sequence[str], peak_tflops: float = H100_TFLO
         raise InputError("this runs one process on one named device. Remove model.device=auto, sglang.* and cluster.*.")
     if on_gpu and not torch.cuda.is_available():
         raise InputError("torch sees no CUDA GPU. Add --small to run at a small size on the CPU.")
-    if not (recipe.has_q and recipe.uses_learned_prm and recipe.budget.iterations):
+    if not (recipe.needs.ranking and recipe.uses_learned_prm and recipe.budget.iterations):
         raise InputError("the overrides leave no iteration of SSMA with a critic and a learned PRM. Remove them.")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

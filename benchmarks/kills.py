@@ -69,7 +69,7 @@ class Trial:
         for episode in read_episodes(run.folder) if run.episodes.folder.exists() else ():
             assert all(Screen.of(step.state.screenshot) == step.state.screen for step in episode.steps)
         for batch in run.episodes.batches():
-            read_scores(run.episodes, batch)[0]
+            read_scores(run.episodes, batch)
         earlier, self.rows = self.rows, read_metrics(run.folder) if (run.folder / METRICS_FILE).exists() else []
         saved = int(latest.name) if (latest := run.latest()) else -1
         return sum(row not in self.rows for row in earlier) + sum(row["iteration"] > saved for row in self.rows)

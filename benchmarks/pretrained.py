@@ -13,7 +13,8 @@ from peft import PeftModel
 from report import report
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-from coach.storage.exporting import export_run, open_checkpoint
+from coach.storage.exporting import export_run, load_trained
+from coach.storage.origins import trained_origin
 from coach.storage.runs import Run
 from rollout import Step
 
@@ -30,7 +31,7 @@ def plain_log_probs(model: Any, processor: Any, step: Step, text: str) -> torch.
 @torch.no_grad()
 def export_gaps(run: Path, iteration: int) -> dict[str, float]:
     """The largest difference in any token's log-probability, for each form of export."""
-    agent = open_checkpoint(run, ["model.device=cpu"])[1]
+    agent = load_trained(trained_origin(run, ["model.device=cpu"]))
     steps = Run(run).episodes.read(iteration)[0].steps
     scores = agent.policy(
         agent.backbone.prompts([step.state for step in steps]), [[step.chosen.tokens] for step in steps]

@@ -6,7 +6,7 @@ from pathlib import Path
 from safetensors.torch import save_model
 from torch import Tensor
 
-from critic.neighbour_head import NeighbourHead, neighbour_inputs
+from critic.neighbours import NeighbourHead, neighbour_inputs
 from rollout.model.backbone import Backbone
 from rollout.model.network import Tuning
 from rollout.model.packing import Tokens

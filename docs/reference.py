@@ -11,8 +11,7 @@ from pydantic.fields import FieldInfo
 
 from coach.algorithms.registry import ALGORITHMS, RecipeSchema
 from coach.cli import build_parsers
-from coach.config.fields import Section
-from coach.config.keys import under
+from coach.config.fields import Section, under
 from coach.config.schema import RESUMABLE
 from coach.grounding.routing import BUILT_IN as GROUNDERS
 from rollout import devices, formats

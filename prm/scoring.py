@@ -4,7 +4,8 @@ import math
 import threading
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
+from operator import add
 from typing import Protocol
 
 from cachetools import LRUCache
@@ -28,6 +29,9 @@ class Tally:
     cause: str = ""  # of the first failure
     reviews: int = 0  # among the wanted
     failed_reviews: int = 0  # among the unscored
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return replace(Tally(*map(add, astuple(self), astuple(other))), cause=self.cause or other.cause)
 
     @property
     def unscored_share(self) -> float:

@@ -10,12 +10,27 @@ from stand_ins.chat import chat_server
 from coach.agent.building import build_agent
 from coach.recipe.loading import load_recipe
 from coach.storage.starting import place_model
+from rollout.devices.chromium import BROWSERS
 from rollout.devices.phone import Phone
 from rollout.model.source import UNTRAINED
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"adb", "chromium"} & set(item.fixturenames):
+            item.add_marker("slow")
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    if not (path := next(filter(None, map(shutil.which, BROWSERS)), None)):
+        pytest.skip("needs Chromium: apt-get install chromium")
+    return path
 
 
 @pytest.fixture(scope="session")

@@ -1,23 +1,18 @@
 import json
-import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-import pytest
-
 from coach.recipe.loading import load_recipe
 from coach.training.launch import train_run
 from rollout import Candidate, Screen, State, Task
-from rollout.devices.chromium import BROWSERS
 from rollout.devices.phone import Phone
 from rollout.pool import Job, Limits, Pool
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 LIGHT = str(TESTS / "light-phone.yaml")
-needs_chromium = pytest.mark.skipif(not any(map(shutil.which, BROWSERS)), reason="Chromium is not on PATH")
 QUICK = (
     "budget.iterations=2",
     "collection.episodes=4",

@@ -27,7 +27,7 @@ from rollout.data import read_demonstrations
 from rollout.devices.android.taskfile import read_tasks
 from rollout.worker.__main__ import build_parser
 
-pytestmark = pytest.mark.xdist_group("docs")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("docs")]
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -7,8 +7,7 @@ from random import Random
 
 from coach.agent.agent import Agent
 from coach.algorithms.config import SSMAConfig
-from critic.neighbour_head import Neighbour
-from critic.neighbours import Neighbourhood, beside
+from critic.neighbours import Neighbour, Neighbourhood, beside
 from critic.targets import realised_returns, return_range
 from critic.update import executed
 from rollout.seeds import derive_seed

@@ -28,7 +28,7 @@ class CGL(OfflineGRPO):
         """Leaves the gradient of L_GRPO + lambda * L_SFT. Each is summed over passes and ranks first."""
         config, learner = self.config, self.agent.learners["actor"]
         anchor, sums = learner.gradient(batch, self.grpo_loss)
-        tokens = sum(reply.share * len(reply.tokens) for item in batch for reply in item.samples.replies)
+        tokens = sum(reply.share * len(reply.tokens) for item in batch for reply in item.replies)
         entropy, schedule = sums["entropy"] / tokens, (config.warmup, config.full_entropy, config.entropy_slope)
         weight = guidance_weight(learner.updates + 1, entropy, *schedule) if config.entropy_weight else 1.0
         conflicts = [0.0] * len(anchor)

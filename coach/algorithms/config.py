@@ -6,12 +6,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from coach.config.fields import AnyCase, Count, Paths, Share
-from coach.config.keys import Conflicts
+from coach.config.fields import AnyCase, Conflicts, Count, Paths, Share
 from coach.config.needs import DemonstratedSteps, LabelledEpisodes, Needs, QRanking
 from coach.config.schema import AlgorithmConfig, Recipe
-from prm.hacking import stalling_risk
 from prm.judges import best_failure
+from prm.monitor import stalling_risk
 
 
 class SSMAConfig(AlgorithmConfig):

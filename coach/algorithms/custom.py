@@ -47,7 +47,8 @@ class Toolkit:
 
     def q(self, groups: Sequence[Group]) -> Tensor:
         """The critic's value of each candidate. [B, N]."""
-        self._need_critic()
+        if "critic" not in self._agent.learners:
+            raise InputError("algorithm.critic: the algorithm uses the critic. Set it to true, with a new --out.")
         return self._score("q", groups, lambda: [own.tolist() for own in self._agent.score("critic", groups)])
 
     def rewards(self, groups: Sequence[Group]) -> Tensor:
@@ -74,7 +75,7 @@ class Toolkit:
         """Fits Q to the targets, [B, N]. A group with a NaN among them is left out."""
         targets = _one_each(groups, targets, "targets")
         if groups:
-            old_q = self.q(groups)
+            old_q = self.q(groups)  # first, since it says so if there is no critic
             self._update |= self._algorithm.critic.fit(groups, targets, old_q, self._next_seed())
 
     def update_actor(self, groups: Sequence[Group], advantages: Tensor) -> None:
@@ -98,10 +99,6 @@ class Toolkit:
         values = work() if groups else []
         self._known |= {(kind, group.state, group.candidates): own for group, own in zip(groups, values, strict=True)}
         return torch.tensor(values).view(shape)
-
-    def _need_critic(self) -> None:
-        if "critic" not in self._agent.learners:
-            raise InputError("algorithm.critic: the algorithm uses the critic. Set it to true, with a new --out.")
 
     def _next_seed(self) -> int:
         self._calls += 1

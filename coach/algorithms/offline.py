@@ -13,22 +13,15 @@ from coach.algorithms.objectives import group_relative
 from coach.datasets.examples import Example
 from rollout.data.matching import FULL_REWARD, step_reward
 from rollout.seeds import derive_seed
-from rollout.types import Group, Metrics, State
+from rollout.types import Group, Metrics
 
 
 @dataclass(frozen=True)
-class StepItem:
+class StepItem(ActorItem):
+    """A demonstrated step, with the policy's samples for it."""
+
     example: Example
-    samples: ActorItem
     all_wrong: bool  # whether no sample earned the full reward
-
-    @property
-    def state(self) -> State:
-        return self.example.state
-
-    @property
-    def reply_length(self) -> int:
-        return self.samples.reply_length
 
 
 class OfflineGRPO(Algorithm[OfflineGRPOConfig]):
@@ -44,7 +37,8 @@ class OfflineGRPO(Algorithm[OfflineGRPOConfig]):
         rewards = torch.tensor(list(map(_rewards, examples, groups)))  # [B, G]
         items = prepare_actor(self.agent, self.reference, groups, self.advantages(rewards), self.recipe)
         all_wrong = needs_guidance(rewards, FULL_REWARD)
-        return list(map(StepItem, examples, items, all_wrong.tolist())), {
+        rows = zip(items, examples, all_wrong.tolist(), strict=True)
+        return [StepItem(item.state, item.replies, example, wrong) for item, example, wrong in rows], {
             "train/reward": float(rewards.mean()),
             "train/step_accuracy": float((rewards == FULL_REWARD).float().mean()),
             "train/all_wrong": float(all_wrong.float().mean()),
@@ -56,7 +50,7 @@ class OfflineGRPO(Algorithm[OfflineGRPOConfig]):
         return group_relative(rewards.flatten(), steps).view_as(rewards)
 
     def grpo_loss(self, items: Sequence[StepItem]) -> tuple[Tensor, Metrics]:
-        return actor_loss(self.agent.policy, self.recipe.actor, [item.samples for item in items])
+        return actor_loss(self.agent.policy, self.recipe.actor, items)
 
     def sft_loss(self, examples: Sequence[Example]) -> tuple[Tensor, Metrics]:
         prompts = self.agent.backbone.prompts([step.state for step in examples])

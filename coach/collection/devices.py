@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
+from typing import Any
 
 from coach.config.addresses import is_worker
 from coach.config.devices import DeviceConfig
@@ -54,18 +55,9 @@ def build_pool(
 
 
 @contextmanager
-def open_pool(
-    section: DeviceConfig,
-    lockstep: bool = False,
-    copies: int | None = None,
-    strict: bool = False,
-    samplers: int = 1,
-    ranks: Ranks = ALONE,
-    elements: bool = False,
-    user: User = scripted_user,
-) -> Iterator[Pool]:
+def open_pool(section: DeviceConfig, strict: bool = False, ranks: Ranks = ALONE, **options: Any) -> Iterator[Pool]:
     """This rank's devices. One that does not start is tried again later, unless that is `strict` or none starts."""
-    with build_pool(section, lockstep, copies, samplers, ranks, elements, user) as pool:
+    with build_pool(section, ranks=ranks, **options) as pool:
         failed = ranks.merge(pool.start())
         offers = [templates for templates in ranks.gather(list(pool.templates)) if templates]
         ranks.together(partial(report_failures, section, failed, fatal=strict or not offers))

@@ -6,7 +6,7 @@ from typing import Any
 
 from coach.config.schema import Recipe
 from coach.recipe.loading import load_recipe
-from coach.recipe.settings import Setting
+from coach.recipe.settings import layer_of
 from coach.storage.runs import Run, require_checkpoint
 from coach.tasks.holding import OLD_APPS
 from coach.tasks.split import read_split
@@ -20,9 +20,6 @@ def adapting_recipe(path: Path, app: str, shots: str, recipe: str | None, overri
     """The run's own recipe with an adapter, unless another is named."""
     run, checkpoint = require_checkpoint(path)
     base = load_recipe(recipe or run.recipe_file)
-
-    def layer(place: str, values: dict[str, Any]) -> list[Setting]:
-        return [Setting(tuple(key.split(".")), value, place, Path()) for key, value in values.items()]
 
     # A new name would drop the pixel limit and the micro-batches.
     changes: dict[str, Any] = {f"model.{key}": value for key, value in base.model}
@@ -42,7 +39,11 @@ def adapting_recipe(path: Path, app: str, shots: str, recipe: str | None, overri
         }
     if not base.split.used:
         changes |= {"split.test": TEST_INSTANCES}
-    layers = layer(str(path), changes), layer("--app", {"split.adapt": app}), layer("-k", {"split.shots": shots})
+    layers = (
+        layer_of(changes, str(path)),
+        layer_of({"split.adapt": app}, "--app"),
+        layer_of({"split.shots": shots}, "-k"),
+    )
     return load_recipe(recipe or run.recipe_file, [*layers, *overrides])
 
 

@@ -18,7 +18,7 @@ from coach.collection.devices import format_needs_elements, open_pool
 from coach.collection.fleet import Fleet
 from coach.collection.journal import Journal
 from coach.collection.judging import open_judge, open_user, try_judge, try_user
-from coach.config.keys import dotted, under
+from coach.config.fields import dotted, under
 from coach.config.rewards import self_grading_warning
 from coach.config.schema import RESUMABLE, Recipe
 from coach.datasets.demonstrations import open_demonstrations
@@ -34,7 +34,7 @@ from coach.storage.origins import Origin
 from coach.storage.provenance import describe_model
 from coach.storage.runs import STATE_FILE, Run
 from coach.storage.starting import starting_agent
-from coach.tasks.opening import open_tasks
+from coach.tasks.drawing import open_tasks
 from coach.tasks.taskset import Part, TaskSet
 from rollout.errors import InputError
 from rollout.llm.meter import metering
@@ -118,8 +118,8 @@ def evaluate_on_devices(target: Target, part: Part) -> tuple[Agent, Report]:
     recipe = target.recipe
     with ExitStack() as stack:
         meter = stack.enter_context(metering(*recipe.budget.judge_caps))
-        elements, user = format_needs_elements(recipe), open_user(recipe.user)
-        pool = stack.enter_context(open_pool(recipe.device, recipe.collection.lockstep, elements=elements, user=user))
+        lockstep, elements, user = recipe.collection.lockstep, format_needs_elements(recipe), open_user(recipe.user)
+        pool = stack.enter_context(open_pool(recipe.device, lockstep=lockstep, elements=elements, user=user))
         fleet, resets = Fleet(pool, meter=meter), target.journal("split")
         first = try_devices(recipe, pool, TaskSet(recipe.tasks, pool.templates).for_evaluation(part, 1)[0])
         tasks = open_tasks(recipe, pool.templates, partial(ask_fleet, fleet, resets), target.split_file, ALONE)

@@ -7,7 +7,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from coach.config.keys import dotted, under
+from coach.config.fields import dotted, under
 from coach.config.schema import RESUMABLE
 from coach.labelling import sources
 from coach.labelling.making import describe_labels, make_labels

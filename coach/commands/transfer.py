@@ -11,7 +11,7 @@ from coach.checks.precheck import precheck
 from coach.config.schema import Recipe
 from coach.evaluation.tallies import Report
 from coach.recipe.loading import load_recipe
-from coach.recipe.settings import Setting, read_override
+from coach.recipe.settings import layer_of, read_override
 from coach.storage.origins import ELSEWHERE, device_of
 from coach.storage.runs import Run, require_checkpoint
 from coach.tables import table
@@ -102,7 +102,7 @@ def _recipes(run: Run, to: str | None, overrides: Sequence[str]) -> dict[str, Re
         raise InputError("eval.episodes: is 0, so there is nothing to measure. Add eval.episodes=200.")
     layers = list(device_of(to)) if to else []
     if any(setting.key[0] == "tasks" for setting in typed):
-        layers.append([Setting(("split",), None, "--to", Path())])  # it lists the run's own device's instances
+        layers.append(layer_of({"split": None}, "--to"))  # it lists the run's own device's instances
     other = load_recipe(run.recipe_file, [*layers, typed])
     if other.device == own.device:
         raise InputError(

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from coach.algorithms.registry import ALGORITHMS, DEFAULT, RecipeSchema, algorithm_kind
-from coach.config.keys import dotted, under
+from coach.config.fields import dotted, under
 from coach.config.rewards import grader_settings
 from coach.config.schema import RESUMABLE, AlgorithmConfig
 from coach.recipe.migrations import upgrade

@@ -8,7 +8,7 @@ from coach.comparison.arms import Arm, group_arms
 from coach.comparison.records import Record
 from coach.comparison.settings import differing, evaluation_set
 from coach.comparison.wording import Cell, Table, cell, columns, percent, points, wrap
-from coach.config.keys import under
+from coach.config.fields import under
 from coach.storage.continual import MEASURES, read_matrices
 from coach.storage.runs import Run
 from rollout.errors import InputError

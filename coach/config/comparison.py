@@ -1,11 +1,11 @@
 """What a comparison can be asked for, on the command line or in a study."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from coach.config.fields import Section
 
 
-class ComparisonOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
+class ComparisonOptions(Section):
     target: float | None = Field(
         None, gt=0, le=1, description="The validation success to reach. Default: the runs' `budget.success`."
     )

@@ -1,8 +1,12 @@
-"""The kinds of value that recipe keys take."""
+"""What sections are made of: the kinds of value, and dotted keys such as actor.lr."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+KeyPath = tuple[str, ...]
+Conflicts = Iterator[tuple[KeyPath, str]]  # each with the key to blame
 
 
 def _listed(value: Any) -> Any:
@@ -31,3 +35,14 @@ class Section(BaseModel):
 class PluginConfig(Section):
     name: str = Field(description="A built-in name, `package.module:Class` or `path/to/file.py:Class`.")
     args: dict[str, Any] = Field({}, description="Passed to the class as keywords.")
+
+
+def dotted(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        flat |= dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat
+
+
+def under(key: str, prefixes: Sequence[str]) -> bool:
+    return any(key == prefix or key.startswith(f"{prefix}.") for prefix in prefixes)

@@ -7,8 +7,7 @@ from pydantic import Field
 
 from coach.config.cluster import ClusterConfig, SGLangConfig
 from coach.config.devices import CollectionConfig, DeviceConfig, UserConfig
-from coach.config.fields import PluginConfig, Section
-from coach.config.keys import Conflicts
+from coach.config.fields import Conflicts, PluginConfig, Section
 from coach.config.models import ActorConfig, CriticConfig, FormatConfig, GrounderConfig, ModelConfig
 from coach.config.needs import DemonstratedSteps, Needs
 from coach.config.rewards import GraderConfig, JudgeConfig, PRMConfig

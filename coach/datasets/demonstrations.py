@@ -12,7 +12,7 @@ from coach.collection.devices import format_needs_elements
 from coach.config.schema import Recipe
 from coach.config.tasks import DataConfig
 from coach.distributed.ranks import Ranks
-from coach.tasks.opening import open_tasks
+from coach.tasks.drawing import open_tasks
 from coach.tasks.taskset import TaskSet
 from rollout.actions import AskUser, Finish, OpenApp
 from rollout.data import Demonstration, Shown, read_demonstrations

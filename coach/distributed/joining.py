@@ -16,7 +16,7 @@ import psutil
 import torch
 from torch import distributed
 
-from coach.config.keys import dotted
+from coach.config.fields import dotted
 from coach.config.schema import Recipe
 from coach.distributed.machine import MEETING_PLACE, is_rank
 from coach.distributed.ranks import ALONE, REPORTED, RankLost, Ranks

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import IO
 
 from coach.distributed import guard
-from rollout.hosting.process import kill_group
+from rollout.hosting.isolated import kill_group
 
 
 def usable_cores() -> tuple[int, ...]:

@@ -87,15 +87,7 @@ class SharedRewards:
         return self._at_home(self.local.review, moves)
 
     def end_iteration(self) -> Tally:
-        tallies = self.sharing.ranks.gather(self.local.end_iteration())
-        return Tally(
-            sum(tally.wanted for tally in tallies),
-            sum(tally.unscored for tally in tallies),
-            sum(tally.sent for tally in tallies),
-            next((tally.cause for tally in tallies if tally.cause), ""),
-            sum(tally.reviews for tally in tallies),
-            sum(tally.failed_reviews for tally in tallies),
-        )
+        return sum(self.sharing.ranks.gather(self.local.end_iteration()), Tally())
 
     def _at_home(self, work: Callable[[Any], list[T]], items: Sequence[Group] | Sequence[Transition]) -> list[T]:
         ranks = self.sharing.ranks

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from coach.config.addresses import is_url, is_worker, list_problems
 from coach.config.cluster import KEY_VARIABLE, ClusterConfig
 from coach.config.devices import DeviceConfig
-from coach.config.keys import Conflicts
+from coach.config.fields import Conflicts
 from coach.config.needs import LabelledEpisodes
 from coach.config.rewards import PRMConfig
 from coach.config.schema import Recipe

@@ -5,8 +5,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from coach.algorithms.registry import ALGORITHMS, CUSTOM, RecipeSchema, algorithm_kind
-from coach.config.fields import Section
-from coach.config.keys import KeyPath
+from coach.config.fields import KeyPath, Section
 from coach.config.rewards import PRMPartConfig
 from coach.recipe.settings import Setting
 from rollout.errors import refusal, suggest

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from coach.algorithms.registry import DEFAULT, RecipeSchema
-from coach.config.keys import KeyPath
+from coach.config.fields import KeyPath
 from coach.config.schema import RECIPE_VERSION, Recipe
 from coach.recipe.conflicts import conflicts
 from coach.recipe.explaining import explain, known_keys, place_of

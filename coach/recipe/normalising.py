@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from coach.config.keys import dotted
+from coach.config.fields import dotted
 from coach.config.schema import SERVED
 from coach.recipe.settings import Setting, is_secret
 from rollout.errors import InputError

@@ -1,14 +1,14 @@
 """Reads YAML and overrides into flat settings that remember where each was written."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from coach.config.keys import KeyPath
+from coach.config.fields import KeyPath
 from rollout.errors import InputError
 from rollout.io.documents import MAX_DEPTH, Document, plain_key
 
@@ -85,3 +85,8 @@ def refuse_repeats(settings: list[Setting]) -> list[Setting]:
 def is_secret(key: object, value: object) -> bool:
     """Whether a setting holds an API key, or an address with a password."""
     return bool(_SECRET.search(f"{key} {value}"))
+
+
+def layer_of(values: Mapping[str, Any], place: str) -> list[Setting]:
+    """Settings that the code makes, from dotted keys. `place` is what an error blames."""
+    return [Setting(tuple(key.split(".")), value, place, Path()) for key, value in values.items()]

@@ -6,7 +6,7 @@ from random import Random
 from typing import Any
 
 from coach.algorithms.registry import RecipeSchema
-from coach.config.keys import Conflicts, dotted, under
+from coach.config.fields import Conflicts, dotted, under
 from coach.config.schema import Recipe
 from rollout.errors import suggest
 from rollout.io.documents import plain_key

@@ -1,10 +1,11 @@
 """What a run has to fit in."""
 
-import os
+import math
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import torch
 
 from coach.config.schema import Recipe
@@ -40,12 +41,9 @@ def _smallest_gpu(wanted: list[int]) -> float | None:
     return min((torch.cuda.get_device_properties(index).total_memory for index in present), default=None)
 
 
-def _main_memory() -> float | None:
-    if not hasattr(os, "sysconf"):
-        return None
-    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+def _main_memory() -> float:
     limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.is_file() else ""
-    return min(installed, int(limit)) if limit.isdigit() else installed
+    return min(psutil.virtual_memory().total, int(limit) if limit.isdigit() else math.inf)
 
 
 def _disk_room(folder: Path) -> float:

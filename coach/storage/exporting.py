@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,19 +10,11 @@ from safetensors import SafetensorError
 
 from coach.agent.agent import Agent
 from coach.agent.building import build_agent
-from coach.config.schema import Recipe
 from coach.storage.checkpoints import load_weights
 from coach.storage.origins import Origin, trained_origin
 from coach.storage.runs import iteration_of, require_checkpoint
 from rollout.errors import InputError
 from rollout.model.source import BASE_FOLDER, EXPORT_FILE, EXPORT_VERSION, SCORERS
-
-
-def open_checkpoint(path: Path, overrides: Sequence[str] = ()) -> tuple[Recipe, Agent, Path]:
-    """The recipe, the trained models and the checkpoint's folder, from a run or one of its checkpoints."""
-    origin = trained_origin(path, overrides)
-    assert origin.checkpoint
-    return origin.recipe, load_trained(origin), origin.checkpoint
 
 
 def load_trained(origin: Origin) -> Agent:
@@ -56,7 +48,8 @@ def export_run(run: Path, folder: Path, merge: bool = False, scorers: bool = Fal
     """`merge` folds an adapter into the weights. `scorers` adds the critic and the learned PRM."""
     with new_folder(folder) as partial:
         trained_in, checkpoint = require_checkpoint(run)
-        recipe, agent, _ = open_checkpoint(checkpoint, ["model.device=cpu"])
+        origin = trained_origin(checkpoint, ["model.device=cpu"])
+        recipe, agent = origin.recipe, load_trained(origin)
         backbone, actor = agent.backbone, agent.policy.network
         as_adapter = actor.has_adapter and not merge
         base = backbone.source.base

@@ -11,7 +11,7 @@ from statistics import fmean
 from torch.utils.tensorboard import SummaryWriter
 
 from coach.storage.runs import METRICS_FILE, METRICS_VERSION, read_metrics
-from prm.hacking import LONGEST
+from prm.monitor import LONGEST
 from rollout.io.files import write_text
 from rollout.types import Episode
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
-from coach.config.keys import dotted
+from coach.config.fields import dotted
 from coach.config.schema import Recipe
 from coach.recipe.loading import Overrides, find_recipe, load_recipe
 from coach.recipe.normalising import SUFFIXES
-from coach.recipe.settings import Setting
+from coach.recipe.settings import Setting, layer_of
 from coach.storage.runs import RECIPE_FILE, Run, find_checkpoint, require_checkpoint
 from rollout.errors import InputError
 from rollout.io.paths import typed_path
@@ -50,10 +50,7 @@ def trained_origin(path: Path, overrides: Overrides = ()) -> Origin:
 def device_of(recipe: str) -> Sequence[list[Setting]]:
     """Layers that put this recipe's device, with its tasks and judges, in the place of another's."""
     taken = dotted(load_recipe(recipe).model_dump(include=set(ELSEWHERE)))
-    return (
-        [Setting((section,), None, recipe, Path()) for section in (*ELSEWHERE, "split")],
-        [Setting(tuple(key.split(".")), value, recipe, Path()) for key, value in taken.items()],
-    )
+    return layer_of(dict.fromkeys((*ELSEWHERE, "split")), recipe), layer_of(taken, recipe)
 
 
 def _runs_beside(path: Path) -> list[str]:

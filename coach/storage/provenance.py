@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from coach.storage.runs import Run
-from rollout.errors import InputError
 from rollout.io.files import write_text
-from rollout.io.versions import read_versioned
+from rollout.io.versions import read_versioned, reading
 from rollout.model.source import find_source
 
 PROVENANCE_VERSION = 1
@@ -43,12 +42,9 @@ def read_provenance(run: Run) -> list[dict[str, Any]]:
     path = run.folder / PROVENANCE_FILE
     if not path.exists():
         return []
-    entries = read_versioned(path, PROVENANCE_VERSION).get("entries")
-    if not isinstance(entries, list) or not all(
-        isinstance(e, dict) and isinstance(e.get("model"), dict) for e in entries
-    ):
-        raise InputError(f"{path}: its entries are damaged. Restore it from a copy, or delete it.")
-    return entries
+    with reading(path, "Restore it from a copy, or delete it"):
+        entries = read_versioned(path, PROVENANCE_VERSION)["entries"]
+        return [entry | {"model": dict(entry["model"])} for entry in entries]
 
 
 def describe_model(model: str) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from coach.config.keys import dotted, under
+from coach.config.fields import dotted, under
 from coach.config.schema import RESUMABLE, Recipe
 from coach.recipe.loading import dump_recipe, load_recipe
 from coach.storage.folders import sole_writer

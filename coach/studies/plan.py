@@ -9,7 +9,7 @@ from coach.config.addresses import identity
 from coach.config.comparison import ComparisonOptions
 from coach.config.schema import Recipe
 from coach.recipe.loading import find_recipe, load_recipe, start_chain
-from coach.recipe.settings import Setting
+from coach.recipe.settings import layer_of
 from coach.storage.runs import Run
 from coach.studies.resources import DEFAULT_DEVICE, KINDS, Need, Resources
 from coach.studies.studyfile import StudyFile, read_study
@@ -119,9 +119,7 @@ def _load(study: StudyFile, arm: str, addresses: Sequence[str]) -> Recipe:
         if own := next((s for layer in layers for s in layer if s.key == ("device", "addresses") and s.value), None):
             raise InputError(f"{own.place}: per_run.devices would replace these. List them in resources.devices.")
         # A run may be handed any of them, so the recipe has to suit them all.
-        layers.append(
-            [Setting(("device", "addresses"), list(addresses), settings["resources", "devices"].place, Path())]
-        )
+        layers.append(layer_of({"device.addresses": list(addresses)}, settings["resources", "devices"].place))
     return load_recipe(find_recipe(named.value, named.folder, f"{named.place}: "), layers)
 
 

@@ -1,6 +1,8 @@
-"""Works through a study's queue."""
+"""Works through a study's queue, with each trainer confined to its share of the resources."""
 
+import os
 import signal
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,15 +11,21 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from coach.config.schema import Recipe
+from coach.distributed.processes import GuardedProcess
 from coach.distributed.stopping import handling_signals
+from coach.recipe.loading import dump_recipe
 from coach.storage.folders import sole_writer
 from coach.storage.runs import LOCK_FILE
-from coach.studies.children import TrialProcess
 from coach.studies.plan import Plan
 from coach.studies.progress import StudyProgress
-from coach.studies.resources import allot
-from coach.studies.trials import Trial
+from coach.studies.resources import Resources, allot
+from coach.studies.trials import Trial, read_tail
 from rollout.errors import InputError
+from rollout.io.files import write_text
+
+TRAIN = (sys.executable, "-m", "coach.train")
+LAST_LINES = 10
 
 STUDY_LOCK_FILE = ".study.lock"
 POLL_SECONDS = 0.1
@@ -29,6 +37,25 @@ class StudyResult:
     finished: list[Trial] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     signals: list[int] = field(default_factory=list)
+
+
+class TrialProcess(GuardedProcess):
+    def __init__(self, trial: Trial, share: Resources) -> None:
+        self.trial, self.share = trial, share
+        recipe = _confine(trial.recipe, share)
+        trial.recipe_file.parent.mkdir(parents=True, exist_ok=True)
+        write_text(trial.recipe_file, dump_recipe(recipe))
+        command = [*TRAIN, str(trial.recipe_file.absolute()), "--out", str(trial.run.folder.absolute())]
+        threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(recipe.model.threads))
+        env = os.environ | threads | {"CUDA_VISIBLE_DEVICES": ",".join(share.gpus), "PYTHONUNBUFFERED": "1"}
+        with trial.log_file.open("ab") as log:
+            self._log_start = log.tell()
+            super().__init__(command, share.cores, env, log)
+
+    def last_lines(self) -> list[str]:
+        """Of this attempt, with only the last drawing of each progress bar."""
+        lines = read_tail(self.trial.log_file, self._log_start).split("\n")
+        return [line.rstrip().rpartition("\r")[2][:500] for line in lines if line.strip()][-LAST_LINES:]
 
 
 @contextmanager
@@ -94,3 +121,10 @@ def _judge(child: TrialProcess, result: StudyResult) -> str:
     heading = f"{trial.name} failed with exit status {status}. The end of {trial.log_file}:"
     result.failures.append("\n    ".join([heading, *(child.last_lines() or ["(nothing)"])]))
     return "failed"
+
+
+def _confine(recipe: Recipe, share: Resources) -> Recipe:
+    cores = len(share.cores)
+    model = recipe.model.model_copy(update={"threads": min(recipe.model.threads or cores, cores)})
+    device = recipe.device.model_copy(update={"addresses": list(share.devices) or recipe.device.addresses})
+    return recipe.model_copy(update={"model": model, "device": device})

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from coach.config.keys import KeyPath
+from coach.config.fields import KeyPath
 from coach.config.schema import Recipe
 from coach.recipe.loading import SHIPPED
 from coach.recipe.normalising import SUFFIXES

@@ -10,8 +10,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Discriminator, Field, Tag, ValidationError
 
 from coach.config.addresses import identity
-from coach.config.fields import Section
-from coach.config.keys import KeyPath
+from coach.config.fields import KeyPath, Section
 from coach.distributed.processes import usable_cores
 from coach.recipe.settings import Setting
 from coach.studies.resources import Resources
@@ -62,7 +61,7 @@ class ResourcesConfig(Section):
 
 
 class PerRunConfig(Section):
-    cores: Whole = Field(1, ge=1)
+    cores: int = Field(1, ge=1)
     gpus: Whole = 0
     devices: Whole = 0
 

@@ -1,17 +1,25 @@
-"""Draws a split's instances. Only a device can tell what one says, so each costs a reset."""
+"""Draws a run's split, unless it has saved one. Only a device can tell what a task says, so each costs a reset."""
 
+import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain, count, islice, zip_longest
+from pathlib import Path
 
+from coach.config.schema import Recipe
 from coach.config.tasks import SplitConfig
-from coach.tasks.holding import Holding
+from coach.distributed.ranks import Ranks
+from coach.tasks.holding import Holding, hold_out
 from coach.tasks.selecting import FIRST_SEED, SEEDS
-from coach.tasks.split import Instance, Split
+from coach.tasks.split import Instance, Split, read_split, write_split
+from coach.tasks.taskset import TaskSet
 from rollout.devices.android.androidworld import suite_seed
 from rollout.errors import InputError
 from rollout.seeds import derive_seed
 from rollout.types import Task, Template
+
+log = logging.getLogger(__name__)
 
 Ask = Callable[[Sequence[Task]], list[str]]  # each task's instruction
 Drawn = dict[str, list[Instance]]  # by template
@@ -111,3 +119,21 @@ def _remembering(ask: Ask) -> Ask:
         return [known[task] for task in tasks]
 
     return remembered
+
+
+def open_tasks(recipe: Recipe, templates: Sequence[Template], ask: Ask, file: Path, ranks: Ranks) -> TaskSet:
+    if not recipe.split.used:
+        return TaskSet(recipe.tasks, templates)
+    if not ranks.once(file.exists):
+        log.info("Drawing the split, at one reset for each instance.")
+        drawn = draw_split(recipe.split, hold_out(recipe.split, recipe.tasks.train, templates), ask)
+        ranks.once(partial(write_split, drawn, file))
+        log.info(describe_split(drawn))
+    return TaskSet(recipe.tasks, templates, ranks.once(partial(read_split, file)))
+
+
+def describe_split(split: Split) -> str:
+    parts = {"training": split.train} | {f"the {regime} test": own for regime, own in split.tests.items()}
+    sizes = [f"{name} has {len(own)} of {len({i.template for i in own})} templates" for name, own in parts.items()]
+    untested = f" These have nothing unseen to say, so they are not tested: {', '.join(split.untested)}."
+    return f"Instances: {', '.join(sizes)}.{untested * bool(split.untested)}"

@@ -10,7 +10,7 @@ from coach.agent.agent import Agent
 from coach.algorithms.base import Update
 from coach.collection.collector import Collector
 from coach.collection.fleet import Tries
-from coach.config.keys import dotted
+from coach.config.fields import dotted
 from coach.config.rewards import self_grading_warning
 from coach.config.schema import Recipe
 from coach.distributed.sharing import SharedMeter

@@ -41,9 +41,8 @@ class DeviceEvaluator(Evaluator):
         recipe, progress, metrics = self.state.recipe, self.state.progress, Metrics()
         if recipe.eval.episodes and self._due(recipe.eval.every):
             report = self._evaluate("validation", recipe.eval)
-            metrics = {
-                f"eval/{key}": report[key] for key in ("success", "episodes", "faults") if report[key] is not None
-            }
+            figures = {f"eval/{key}": report[key] for key in ("success", "episodes", "faults")}
+            metrics = {name: value for name, value in figures.items() if value is not None}
             if report["episodes"] and (progress.best_success is None or report["success"] > progress.best_success):
                 progress.best_iteration, progress.best_success = progress.iteration, report["success"]
         if recipe.audit.screens and self._due(recipe.audit.every):
@@ -58,10 +57,8 @@ class DeviceEvaluator(Evaluator):
         return self.state.progress.iteration % every == 0 or self.state.spent
 
     def _evaluate(self, part: Part, options: EvalConfig) -> Report:
-        journal, seed = (
-            self.journal.of(self.state.progress.iteration) if part == "test" else None,
-            self.state.recipe.seed,
-        )
+        seed = self.state.recipe.seed
+        journal = self.journal.of(self.state.progress.iteration) if part == "test" else None
         with self.agent.gathered("actor", *["critic"] * (options.best_of > 1)):
             return evaluate_policy(self.agent, self.fleet, self.tasks, part, options, seed, self.grader, journal)
 

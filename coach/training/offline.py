@@ -1,12 +1,12 @@
 """Batches that need no device: demonstrated steps, and labelled episodes."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
 from coach.config.needs import DemonstratedSteps
-from coach.datasets.epochs import share_of_pass
 from coach.datasets.examples import Example, examples
 from coach.datasets.labels import LabelBatch, Place, labelled_groups
 from coach.training.loop import BatchSource
@@ -17,6 +17,8 @@ from rollout.errors import InputError
 from rollout.model.backbone import Backbone
 from rollout.seeds import derive_seed
 from rollout.types import LabelledGroup
+
+T = TypeVar("T")
 
 NEAR_CHANCE = 0.6  # an AUROC
 
@@ -87,3 +89,10 @@ def _warnings(auroc: float | None) -> list[str]:
         f"The PRM is hardly better than guessing (AUROC {auroc:.2f}), so calibrated rewards are almost all equal and "
         "teach nothing. Give it more labels or more budget.iterations."
     ]
+
+
+def share_of_pass(items: Sequence[T], most: int, iterations_done: int, seed: int) -> list[T]:
+    """The next iteration's items. Each pass has all of them once, in a new order and in equal shares."""
+    per_pass = math.ceil(len(items) / most)
+    passes, turn = divmod(iterations_done, per_pass)
+    return Random(derive_seed(seed, passes)).sample(items, len(items))[turn::per_pass]

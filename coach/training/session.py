@@ -37,7 +37,7 @@ from coach.storage.provenance import record_provenance
 from coach.storage.runs import Run
 from coach.storage.starting import place_model
 from coach.tasks.curriculum import Curriculum
-from coach.tasks.opening import open_tasks
+from coach.tasks.drawing import open_tasks
 from coach.tasks.taskset import TaskSet
 from coach.training.episodes import EpisodeSource, earns_credit
 from coach.training.evaluators import DeviceEvaluator, StepEvaluator
@@ -119,7 +119,9 @@ def open_session(
         else:
             batches, elements = SERVER_BATCHES if recipe.sglang.used else 1, training_needs_elements(recipe, plugins)
             lockstep, user = recipe.collection.lockstep, open_user(recipe.user)
-            pool = stack.enter_context(open_pool(recipe.device, lockstep, None, False, batches, ranks, elements, user))
+            pool = stack.enter_context(
+                open_pool(recipe.device, ranks=ranks, lockstep=lockstep, samplers=batches, elements=elements, user=user)
+            )
             fleet = Fleet(pool, ranks, meter)
             ask = partial(ask_fleet, fleet, Journal(run.journal, ranks).of("split"))
             tasks = open_tasks(recipe, pool.templates, ask, run.split_file, ranks)
@@ -188,9 +190,8 @@ def _feed_steps(
     recipe, agent = state.recipe, algorithm.agent
     tested = recipe.eval.episodes and recipe.eval.tests != "none"
     tests = agent.ranks.together(lambda: spill(data.test(), scratch)) if tested else []
-    own = agent.ranks.together(
-        lambda: trainable_steps(spill(data.train(), scratch), agent.backbone, recipe.format.name)
-    )
+    shown = agent.ranks.together(lambda: spill(data.train(), scratch))
+    own = agent.ranks.together(lambda: trainable_steps(shown, agent.backbone, recipe.format.name))
     old = [step for each in kept for step in examples(each, agent.backbone) if step.chosen.action]
     return StepSource(state, wanted, own, old), StepEvaluator(agent, tests, data.regime)
 

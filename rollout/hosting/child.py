@@ -13,7 +13,7 @@ from typing import Any
 
 from rollout.devices import Device, load_device
 from rollout.devices.base import check_observation
-from rollout.hosting.process import kill_group
+from rollout.hosting.isolated import kill_group
 from rollout.hosting.thread import as_failure
 from rollout.io.png import encode_png, open_png
 from rollout.types import Observation

@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,6 @@ from functools import partial
 from typing import Any
 
 from rollout.errors import DeviceFault, InputError
-from rollout.hosting.process import kill_group
 from rollout.hosting.proxy import Proxy
 
 
@@ -72,3 +72,12 @@ class IsolatedDevice(Proxy):
         if isinstance(reply, DeviceFault | InputError):
             raise reply
         return reply
+
+
+def kill_group(pid: int) -> None:
+    """Kills a process together with whatever it started, such as a browser."""
+    with suppress(ProcessLookupError, PermissionError):
+        if sys.platform == "win32":
+            os.kill(pid, signal.SIGTERM)
+        else:
+            os.killpg(pid, signal.SIGKILL)

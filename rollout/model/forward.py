@@ -32,7 +32,7 @@ def run_decoder(
     hidden = decoder.get_input_embeddings()(inputs.ids.flatten().to(device)).to(dtype)
     if seen:
         hidden = hidden.index_copy(0, images, seen[0])
-    positions = rearrange(inputs.positions.to(device), "axis b t -> b t axis")
+    positions = rearrange(inputs.positions.to(device), "rope b t -> b t rope")
     turn = rotation(decoder.rotary_emb, positions[..., family.frequency_axes(decoder.rotary_emb)], dtype)
     attend = tail_attention(inputs.layout, decoder.config, dtype, device)
     for depth, module in enumerate(decoder.layers, start=1):

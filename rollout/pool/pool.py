@@ -116,9 +116,6 @@ class Pool:
         """Plays these jobs before any others that wait."""
         return [result.result() for result in self.submit(jobs, urgent=True)]
 
-    def faults(self) -> Counter[str]:
-        return +Counter({name: health.faults for name, health in self.health.items()})
-
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 

@@ -12,8 +12,7 @@ from PIL import ImageFilter
 from coach.algorithms.config import DensePPOConfig
 from coach.algorithms.grpo import among_equal_screens
 from coach.recipe.loading import SHIPPED, load_recipe
-from critic.neighbour_head import Neighbour, WithNeighbour
-from critic.neighbours import Neighbourhood, find_neighbours
+from critic.neighbours import Neighbour, Neighbourhood, WithNeighbour, find_neighbours
 from critic.returns import gae, two_channel_gae
 from critic.targets import terminal_reward
 from rollout import Candidate, Episode, InputError, Outcome, Screen, Step, Task
@@ -126,6 +125,7 @@ def test_gigpo_compares_steps_from_the_same_screen_of_the_same_task(make_agent):
     assert by_step.tolist() == pytest.approx([1, 0, -1, 0, 0], abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "overrides",
     [

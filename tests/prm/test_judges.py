@@ -146,6 +146,7 @@ def test_only_the_replys_own_verdict_is_read(noise, rejected, name, case):
     assert read_verdict(f"<think>{quoted}</think>```json\n{reply}\n```", VERDICTS) == name
 
 
+@pytest.mark.slow
 def test_a_run_with_both_judges_counts_tokens_warns_and_keeps_no_key(chat, tmp_path, monkeypatch, capsys, caplog):
     def answer(request):
         shown = evidence(request)

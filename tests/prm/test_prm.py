@@ -12,8 +12,8 @@ from helpers import LIGHT, QUICK, ROOT, phone_state, read_metrics, train
 from coach.cli import main
 from coach.storage.runs import Run
 from prm import JudgeError, check_prm
-from prm.hacking import hacking_warning
 from prm.learned import LearnedPRM
+from prm.monitor import hacking_warning
 from prm.plugins import load_prm, open_caller
 from prm.scoring import PRMPart, Rewards
 from rollout import Back, Candidate, Home, InputError, Tap, Task
@@ -208,6 +208,7 @@ def test_reward_or_length_that_climbs_without_success_is_warned_of(later, sign):
     assert sign in warning if sign else warning is None
 
 
+@pytest.mark.slow
 def test_the_example_runs_and_changes_the_update(tmp_path, capsys):
     runpy.run_path(str(EXAMPLE), run_name="__main__")
     assert "keeps the contract" in capsys.readouterr().out
@@ -219,6 +220,7 @@ def test_the_example_runs_and_changes_the_update(tmp_path, capsys):
     assert with_prm["actor/advantage"] != without["actor/advantage"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["phone", "phone-paper"])
 def test_a_prm_that_fails_during_training_is_counted(tmp_path, recipe):
     (tmp_path / "flaky.py").write_text(

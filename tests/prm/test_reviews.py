@@ -79,24 +79,27 @@ def rewards_of(*prms, **limits):
 def test_every_form_reviews(tmp_path, form):
     (tmp_path / "forms.py").write_text(FORMS)
     rewards = rewards_of(load_prm(f"{tmp_path}/forms.py:{form}", {"high": 0.5}))
-    assert rewards.review([episode(1, None, 1)]) == [0.5, 0, 0.5] and not rewards.scores
+    assert rewards.review(transitions_of([episode(1, None, 1)])) == [0.5, 0, 0.5] and not rewards.scores
 
 
 def test_each_step_is_reviewed_once_by_what_followed_it():
     rewards, episodes = rewards_of(prm := AsTold()), [episode(1, 0, 0.5), episode(0.25)]
     rewards.local.prefetch_reviews(transitions_of(episodes))
-    assert rewards.review(episodes) == rewards.review(episodes) == [1, 0, 0.5, 0.25] and prm.calls == 4
+    assert (
+        rewards.review(transitions_of(episodes)) == rewards.review(transitions_of(episodes)) == [1, 0, 0.5, 0.25]
+        and prm.calls == 4
+    )
 
 
 def test_an_episode_of_version_1_has_no_review_of_its_last_step():
     rewards = rewards_of(AsTold())
-    first, last = rewards.review([replace(episode(1, 1), last_state=None)])
+    first, last = rewards.review(transitions_of([replace(episode(1, 1), last_state=None)]))
     assert first == 1 and math.isnan(last) and not rewards.end_iteration().unscored
 
 
 def test_a_mix_keeps_scores_and_reviews_apart():
     rewards = rewards_of(AlsoScores(), SimpleNamespace(review=lambda *_: 0), SimpleNamespace(score=lambda *_: [0.75]))
-    assert rewards.score(episode(1).steps) == [[0.5]] and rewards.review([episode(0.5)]) == [0.25]
+    assert rewards.score(episode(1).steps) == [[0.5]] and rewards.review(transitions_of([episode(0.5)])) == [0.25]
 
 
 @pytest.mark.parametrize(("reply", "cause"), [("x", "raised ValueError"), (2, "gave 2.0"), ("late", "took over 0.1")])
@@ -104,7 +107,7 @@ def test_a_failed_review_is_counted_and_asked_again(reply, cause):
     rewards = rewards_of(prm := AlsoScores(), timeout=0.1)
     rewards.score(episode(1, 1, 1, rivals=(HOME,)).steps)
     for calls in (1, 2):
-        assert math.isnan(*rewards.review([episode(reply)])) and prm.calls == calls
+        assert math.isnan(*rewards.review(transitions_of([episode(reply)]))) and prm.calls == calls
         tally = rewards.end_iteration()
         assert tally.unscored_share == 1 and tally.cause.startswith(f"AlsoScores.review {cause}")
 
@@ -185,7 +188,7 @@ def test_padding_with_approved_steps_does_not_pay(update, name):
 
 
 def test_a_plugin_algorithm_gets_reviews(make_agent):
-    toolkit = Toolkit(load_recipe("phone"), make_agent(), None, rewards_of(AsTold()), {}, 1)
+    toolkit = Toolkit(build_algorithm(load_recipe("phone"), make_agent(), None, rewards_of(AsTold())), 1)
     assert toolkit.reviews([episode(1, 0.5)]).tolist() == [1, 0.5]
     with pytest.raises(InputError, match="the PRM only reviews"):
         toolkit.rewards(episode(1).steps)
@@ -195,6 +198,7 @@ def weights(run):
     return (Run(run).latest() / "actor.safetensors").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_run_learns_from_reviews_and_resumes_exactly(tmp_path):
     settings = (*ON_METER, f"prm.name={meter.__file__}:counted", "algorithm.replay=4")
     train(tmp_path / "whole", *settings)

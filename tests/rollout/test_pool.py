@@ -1,5 +1,4 @@
 import math
-import re
 import threading
 from dataclasses import replace
 
@@ -7,6 +6,7 @@ import pytest
 from helpers import collect, phone_state, solving, wait_for
 from PIL import Image
 
+from coach.collection.fleet import Fleet
 from coach.config.tasks import TasksConfig
 from coach.storage.metrics import episode_metrics
 from coach.tasks.taskset import TaskSet
@@ -69,9 +69,6 @@ def test_stored_episodes_come_back_whole(tmp_path):
     assert loaded[0].steps[2].state.earlier_screens == tuple(step.state.screen for step in episodes[0].steps[:2])
     assert loaded[0].steps[0].chosen.log_probs == (-0.5, -1.5)
     index = tmp_path / "000003.jsonl"
-    optional = r', "(refusals|device|seconds|solved_at_reset|enter)": (\[\]|"d\d"|{[^}]*}|false)'
-    index.write_text(re.sub(optional, "", index.read_text()))
-    assert store.read(3) == episodes and "seconds" not in index.read_text()
     index.write_text(index.read_text().replace('{"version": 2', '{"version": 3'))
     with pytest.raises(InputError, match="format version 3"):
         store.read(3)
@@ -160,7 +157,7 @@ def test_a_step_that_never_returns_is_a_fault_and_the_task_is_tried_on_another_d
         ((first, second),) = pool.collect(jobs(1))
     never.set()
     assert (first.device, first.outcome, second.device, second.success) == ("a", None, "b", True)
-    assert "step took over 0.5 seconds" in first.fault and pool.faults() == {"a": 1}
+    assert "step took over 0.5 seconds" in first.fault and Fleet(pool).faults() == {"a": 1}
 
 
 def test_one_device_recovers_and_another_is_set_aside():
@@ -170,7 +167,7 @@ def test_one_device_recovers_and_another_is_set_aside():
         played = pool.collect(jobs(12))
     assert all(tries[-1].success and tries[-1].device == "twice" for tries in played)
     assert pool.health["always"].quarantined and not pool.health["twice"].quarantined
-    assert pool.faults()["twice"] == 2 and sum(len(tries) - 1 for tries in played) == pool.faults().total()
+    assert (faults := Fleet(pool).faults())["twice"] == 2 and sum(len(tries) - 1 for tries in played) == faults.total()
 
 
 def test_a_device_comes_back_from_quarantine_after_a_trial():
@@ -198,7 +195,7 @@ def test_a_device_that_starts_late_joins_in():
         return Phone()
 
     with Pool({"late": late, "prompt": Phone}, Limits(quarantine=0.01)) as pool:
-        assert "not yet" in pool.start()["late"]
+        assert "not yet" in str(pool.start()["late"])
         ready.set()
         wait_for(lambda: not pool.health["late"].quarantined)
         assert {tries[-1].device for tries in pool.collect(jobs(2))} == {"late", "prompt"}

@@ -152,6 +152,7 @@ def test_a_token_is_required_and_kept_from_the_device(tmp_path, monkeypatch):
             assert remote.templates()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_worker_leaves_no_process_even_in_a_hang(tmp_path, stop):
     (tmp_path / "5").write_text("hang reset")

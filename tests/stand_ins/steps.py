@@ -38,7 +38,10 @@ def lessons(agent, recipe):
     ]
     advantages = torch.tensor([[-1.0, 0.2]] * len(steps))
     items = prepare_actor(agent, agent.snapshot(), groups, advantages, recipe)
-    return [StepItem(step, item, row == 0) for row, (step, item) in enumerate(zip(steps, items, strict=True))]
+    return [
+        StepItem(item.state, item.replies, step, row == 0)
+        for row, (step, item) in enumerate(zip(steps, items, strict=True))
+    ]
 
 
 def guided_update(overrides, ranks=ALONE, folder=None, sampled=False):

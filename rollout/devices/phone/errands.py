@@ -10,7 +10,7 @@ from rollout.devices.phone.judge import side_effects
 from rollout.devices.phone.layout import Layout, lay_out
 from rollout.devices.phone.solver import next_move
 from rollout.devices.phone.system import apply, copy
-from rollout.devices.phone.toolkit import Assignment, Data, Goal, Question
+from rollout.devices.phone.toolkit import Chore, Data, Goal, Question
 from rollout.devices.phone.words import WORDS
 
 MAX_ROUTE, MAX_MOVES = 6, 4  # steps of a route, and moves to take one
@@ -24,27 +24,27 @@ def invent_job(state: Data, rng: Random) -> Data:
     return copy(asdict(job))
 
 
-def _walk(state: Data, rng: Random) -> Assignment | None:
+def _walk(state: Data, rng: Random) -> Chore | None:
     """None if the walk leads nowhere."""
     app = state["template"].partition(".")[0]
     route = [APPS[app].tabs[0] if rng.random() < 0.4 else rng.choice(APPS[app].tabs)]
     told = route * (rng.random() < 0.4)
     while len(route) <= MAX_ROUTE:
-        state["job"] = copy(asdict(Assignment("", question=Question({}, (*route,)))))
+        state["job"] = copy(asdict(Chore("", question=Question({}, (*route,)))))
         for _ in range(MAX_MOVES):
             if isinstance(action := next_move(state, _SIZE).action, Finish):
                 break
             apply(state, action, _SIZE)
             if changes := [path.split(".")[1:] for path in side_effects(state)]:
                 goals = [Goal((*path,), reduce(dict.get, path, state["apps"][app]), (*route,), app) for path in changes]
-                return Assignment(" ".join(told), goals)
+                return Chore(" ".join(told), goals)
         else:
             return None
         layout = lay_out(state)
         shown = {row.control.word: row.control.value for row in layout.of_kind("row")}
         if (values := {word: value for word, value in shown.items() if isinstance(value, str)}) and rng.random() < 0.25:
             word = rng.choice(list(values))
-            return Assignment(" ".join([*told, word]), question=Question({word: values[word]}, (*route,)))
+            return Chore(" ".join([*told, word]), question=Question({word: values[word]}, (*route,)))
         if not (options := _options(layout, rng)):
             return None
         step, chance = rng.choice(options)

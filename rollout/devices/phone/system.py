@@ -8,7 +8,7 @@ from typing import Any
 from rollout.actions import Action, AskUser, Back, Finish, Home, LongPress, OpenApp, Swipe, Tap, Type, revealed_side
 from rollout.devices.phone.apps import APPS
 from rollout.devices.phone.layout import COLUMNS, ROWS, Layout, Widget, lay_out
-from rollout.devices.phone.toolkit import TYPED, Assignment, Close, Data, Open, Put
+from rollout.devices.phone.toolkit import TYPED, Chore, Close, Data, Open, Put
 from rollout.seeds import derive_seed
 from rollout.types import Task
 
@@ -26,7 +26,7 @@ def boot(task: Task) -> Data:
     seed = derive_seed(task.template, task.seed) % 2**53  # exact in every JSON reader
     rng = Random(seed)
     apps = {name: each.populate(rng) for name, each in APPS.items()}
-    job = asdict(Assignment(f"Look around {app}") if kind == TOUR else APPS[app].tasks[kind].write(apps, rng))
+    job = asdict(Chore(f"Look around {app}") if kind == TOUR else APPS[app].tasks[kind].write(apps, rng))
     for goal in job["goals"]:
         goal["app"] = goal["app"] or app
     state = {

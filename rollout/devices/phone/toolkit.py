@@ -89,13 +89,13 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Assignment:
+class Chore:
     instruction: str
     goals: Sequence[Goal] = ()
     question: Question | None = None
 
 
-Writer = Callable[[Data, Random], Assignment]  # takes every app's data, by app name
+Writer = Callable[[Data, Random], Chore]  # takes every app's data, by app name
 
 
 @dataclass(frozen=True)

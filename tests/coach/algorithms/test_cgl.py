@@ -78,7 +78,7 @@ def test_the_update_under_accumulation_is_the_formula_on_the_whole_batch(overrid
     loss, sums = algorithm.grpo_loss(batch)
     rl = torch.autograd.grad(loss / len(batch), weights)
     sft = torch.autograd.grad(algorithm.sft_loss(guided)[0] / len(guided), weights)
-    tokens = sum(len(reply.tokens) / 2 for lesson in batch for reply in lesson.samples.replies)
+    tokens = sum(len(reply.tokens) / 2 for lesson in batch for reply in lesson.replies)
     weight = weight or math.exp(0.1 * (sums["entropy"] / tokens - 9))
 
     def mix(a, b):
@@ -180,6 +180,7 @@ TINY = [
 ]
 
 
+@pytest.mark.slow
 def test_the_androidcontrol_cl_recipe_trains_a_tiny_model(tmp_path):
     files = []
     for stage in ("shopping", "tools"):

@@ -52,6 +52,7 @@ def test_stored_scores_are_those_of_the_update(tmp_path):
     assert any(s.advantage for steps in scores.values() for scored in steps for s in scored)
 
 
+@pytest.mark.slow
 def test_residuals_favour_the_executed_actions_of_successes(tmp_path, updates):
     every = ("budget.iterations=1", "algorithm.contested_only=false", "algorithm.rounds=1", "tasks.train=shop.buy")
     for residual in (0, 1):

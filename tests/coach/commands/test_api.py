@@ -123,7 +123,9 @@ def test_the_example_algorithm_resumes_exactly_with_its_memory():
     _, first, second, third = api.read_metrics("parts")
     assert third["algorithm/baseline"] == pytest.approx(0.8 * first["train/success"] + 0.2 * second["train/success"])
     assert third["actor/grad_norm"] > 0 and first["train/success"] != second["train/success"]
-    scored = [each for steps in read_scores(Run(Path("parts")).episodes, 3).values() for step in steps for each in step]
+    scored = [
+        each for steps in read_scores(Run(Path("parts")).episodes, 3)[0].values() for step in steps for each in step
+    ]
     assert all(each.prm is not None and each.q is None for each in scored) and any(each.advantage for each in scored)
 
 

@@ -88,6 +88,7 @@ def test_an_untrained_model_evaluates(capsys):
     assert json.loads(capsys.readouterr().out)["success"] == 0
 
 
+@pytest.mark.slow
 def test_a_recipe_can_train_its_own_starting_model(tmp_path):
     (tmp_path / "first.yaml").write_text(
         "extends: warm-start-policy\ncollection.episodes: 2\nbudget.iterations: 1\neval.episodes: 0"
@@ -99,6 +100,7 @@ def test_a_recipe_can_train_its_own_starting_model(tmp_path):
     assert trained != untrained
 
 
+@pytest.mark.slow
 def test_the_example_device_trains(tmp_path):
     device = ROOT / "examples" / "custom_device.py"
     quick = [override for override in QUICK if not override.startswith("tasks")]

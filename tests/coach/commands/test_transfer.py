@@ -24,6 +24,7 @@ def run(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_the_start_and_the_checkpoint_are_both_tested(run, tmp_path, capsys):
     (other := tmp_path / "other.yaml").write_text("device: {args: {popups: 0.5}}\ntasks: {train: chat.mute_chat}")
     assert main(["transfer", str(run), "--to", str(other), "eval.episodes=12", "--json"]) == 0

@@ -1,7 +1,6 @@
 import csv
 import json
 import shlex
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +13,6 @@ from coach.commands.compare import report
 from coach.config.comparison import ComparisonOptions
 from coach.storage.provenance import read_provenance, record_provenance
 from coach.storage.runs import Run
-from rollout.devices.chromium import BROWSERS
 
 SCRIPT = "<script>alert(1)</script>"
 
@@ -207,7 +205,7 @@ def test_a_study_that_is_still_training(study, compare):
         ("run", {"recipe.yaml": "["}, "recipe.yaml:2: is not valid YAML"),
         ("run", {"recipe.yaml": ""}, "recipe.yaml: cannot be read"),
         ("run", {"summary.json": '{"version": 1, "end": 3}'}, "end is damaged"),
-        ("run", {"provenance.json": '{"version": 1}'}, "entries are damaged"),
+        ("run", {"provenance.json": '{"version": 1}'}, "provenance.json: cannot be read"),
     ],
 )
 def test_bad_input(capsys, words, damage, message):
@@ -248,10 +246,8 @@ def test_comparing_needs_no_torch(study):
     subprocess.run([sys.executable, "-c", code, "compare", "study", "--html", "page.html"], check=True)
 
 
-def test_the_page_in_a_browser(study):
+def test_the_page_in_a_browser(study, chromium):
     api = pytest.importorskip("playwright.sync_api")
-    if not (chromium := next(filter(None, map(shutil.which, BROWSERS)), None)):
-        pytest.skip("Chromium is not on PATH")
     write_arm("<script>alert(2)", "ssma", [100], task=SCRIPT, format={"args": {SCRIPT: SCRIPT}})
     assert main(["compare", "study", "--html", "page.html", "--subject", "<script>alert(2)"]) == 0
     url, requests, problems = Path("page.html").resolve().as_uri(), [], []

@@ -29,7 +29,7 @@ from rollout.model.batching import micro_batches
 from rollout.pool import Job, Limits, Pool
 from rollout.store import EpisodeStore
 
-pytestmark = pytest.mark.xdist_group("cluster")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
 
 
 @pytest.fixture(scope="module")

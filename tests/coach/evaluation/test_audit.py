@@ -143,6 +143,7 @@ def test_best_of_n_executes_the_highest_q(q, success):
     assert (report["success"], report["decoding"]) == (success, "best of 4")
 
 
+@pytest.mark.slow
 def test_an_audit_trains_nothing_and_costs_no_training_steps(tmp_path):
     short = ("tasks.max_steps=4", "budget.iterations=2")
     plain = train(tmp_path / "plain", *short)

@@ -60,6 +60,7 @@ def test_a_line_that_a_kill_cut_short_spoils_no_other(tmp_path):
     assert Journal(tmp_path).read() == {"a": [1], "c": "x\ny"}
 
 
+@pytest.mark.slow
 def test_a_killed_evaluation_resumes_to_the_same_report(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     settings = ["eval={episodes: 6, attempts: 4, decoding: sampled}", "tasks.eval=shop.add_to_cart, chat.mute_chat"]

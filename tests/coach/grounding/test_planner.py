@@ -148,6 +148,7 @@ def test_the_tiny_grounder_finds_what_the_solver_would_touch(make_agent):
         assert matches(found.grounded, move.action, state.screen.size, move.box)
 
 
+@pytest.mark.slow
 def test_ssma_grounds_only_what_it_executes_and_trains_only_the_planner(tmp_path):
     sizes = ("budget.iterations=1", "collection.episodes=4", "eval.episodes=0", "algorithm.rounds=2")
     recipe, run = load_recipe("phone-planner", [*SMALL, *sizes]), Run(tmp_path)
@@ -166,6 +167,7 @@ def test_ssma_grounds_only_what_it_executes_and_trains_only_the_planner(tmp_path
     assert 0 < grounding.count <= sum(isinstance(step.chosen.grounded, Tap | LongPress) for step in steps)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "overrides",
     [

@@ -132,6 +132,7 @@ def test_samples_on_demonstrations_are_good_if_they_match(tmp_path):
     assert {x.value for x in all_labels([episode])} == {0, 1}
 
 
+@pytest.mark.slow
 def test_the_whole_way_on_the_phone(labels, tmp_path, capsys):
     settings = ("budget.iterations=2", "critic.epochs=4", "critic.lr_warmup=0", "eval.every=1")
     summary = train_prm(labels, tmp_path / "prm", *settings)

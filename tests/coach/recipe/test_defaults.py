@@ -11,11 +11,11 @@ from helpers import ROOT, train
 from coach import api
 from coach.agent.building import build_agent
 from coach.algorithms.config import SSMAConfig
+from coach.algorithms.registry import RecipeSchema
 from coach.checks.preflight import preflight
 from coach.cli import main
 from coach.comparison.records import read_records
-from coach.config.keys import dotted
-from coach.config.schema import Recipe
+from coach.config.fields import dotted
 from coach.recipe.loading import SHIPPED, load_recipe
 from coach.recipe.stages import stage_recipe
 from coach.storage.runs import Run
@@ -44,7 +44,7 @@ def test_default_recipes_share_the_schemas_settings():
     ssma = {name for name, recipe in recipes.items() if isinstance(recipe.algorithm, SSMAConfig)}
     assert PRETRAINED_SCORERS | PAPER | {"demo", "androidworld", "miniwob"} <= ssma
     for name in ssma - PRETRAINED_SCORERS - PAPER:
-        differing = {key for key, value in method(recipes[name]).items() if value != method(Recipe()).get(key)}
+        differing = {key for key, value in method(recipes[name]).items() if value != method(RecipeSchema()).get(key)}
         assert differing == ALSO.get(name, set()), name
 
 
@@ -101,7 +101,7 @@ def old_run(tmp_path, monkeypatch):
 def test_a_run_of_earlier_defaults_resumes_with_them_every_time(old_run, caplog):
     began = load_recipe(old_run / "recipe.yaml").algorithm
     assert began.residual_weight == 0 != load_recipe("mine.yaml").algorithm.residual_weight
-    assert began.algorithm.mirror_step == 0 == read_records([old_run])[0][0].settings["algorithm.mirror_step"]
+    assert began.mirror_step == 0 == read_records([old_run])[0][0].settings["algorithm.mirror_step"]
     for iterations in (3, 4):
         caplog.clear()
         with caplog.at_level("INFO", "coach"):

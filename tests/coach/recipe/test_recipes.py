@@ -67,7 +67,8 @@ def test_files_as_people_save_them_mean_the_same(tmp_path, text):
         ("", "holds no settings"),
         ("extends: mine.yaml", "circle"),
         ("extends: phon", r'mine.yaml:1: .* Did you mean "phone"'),
-        ("version: 3", "format version 3"),
+        ("version: 4", "format version 4"),
+        ("collection.sampler_processes: 2", 'unknown key "collection.sampler_processes"'),
         ("seed: !!python/object/apply:os.getpid []", "not a plain value"),
         ("seed: " + "[" * 5000, "limit of 20"),
         ("seed: &a [*a]", "limit"),
@@ -125,7 +126,7 @@ def test_any_text_loads_or_is_refused_cleanly(tmp_path_factory, text):
         ("seed: 1", [f"model.name={text}"]),
     ):
         with contextlib.suppress(InputError):
-            assert load(folder, file, *overrides).version in (1, 2)
+            assert load(folder, file, *overrides).version in (1, 2, 3)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ from helpers import phone_state, train
 from peft import PeftModel
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-from coach.storage.exporting import export_run, open_checkpoint
+from coach.storage.exporting import export_run, load_trained
+from coach.storage.origins import trained_origin
 from rollout import Back, Candidate, InputError
 from rollout.model.source import SHIPPED
 from rollout.types import Group
@@ -51,7 +52,7 @@ def test_plain_transformers_gives_the_same_log_probabilities(tmp_path, tmp_path_
     )
     (run / "checkpoints").symlink_to((run / "checkpoints").rename(tmp_path_factory.mktemp("disk") / "checkpoints"))
     export_run(run, folder, merge)
-    agent = open_checkpoint(run)[1]
+    agent = load_trained(trained_origin(run))
     reply = (*agent.backbone.tokenise("shop tap x50 y21"), agent.backbone.end_token)
     ours = agent.policy(agent.backbone.prompts([state]), [[reply]]).log_probs[0]
     shutil.rmtree(run)  # the export stands alone
@@ -69,7 +70,10 @@ def test_plain_transformers_gives_the_same_log_probabilities(tmp_path, tmp_path_
 def test_exported_scorers_score_the_same(tmp_path, make_agent, merge):
     train(tmp_path / "run", "actor.lr=1e-2")
     export_run(tmp_path / "run", tmp_path / "export", merge, scorers=True)
-    trained, loaded = open_checkpoint(tmp_path / "run")[1], make_agent("prm.name=learned", model=tmp_path / "export")
+    trained, loaded = (
+        load_trained(trained_origin(tmp_path / "run")),
+        make_agent("prm.name=learned", model=tmp_path / "export"),
+    )
     groups = [Group(phone_state(), (Candidate("back", Back()),))]
     for role in ("critic", "prm"):
         torch.testing.assert_close(

@@ -6,13 +6,17 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from helpers import ROOT
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coach import api
 from coach.cli import main
-from coach.storage.exporting import open_checkpoint
+from coach.comparison.settings import flatten_recipe
+from coach.recipe.loading import dump_recipe, load_recipe
+from coach.storage.exporting import load_trained
+from coach.storage.origins import trained_origin
 from coach.storage.runs import Run
 from coach.storage.scores import read_scores
 from prm import read_labels
@@ -48,7 +52,7 @@ def test_a_stored_run_opens_whole(stored):
     assert [len(episode.steps) for episode in episodes] == [2] * 4 and all(episode.outcome for episode in episodes)
     assert all(Screen.of(step.state.screenshot) == step.state.screen for step in steps_of(episodes))
     assert [row["iteration"] for row in api.read_metrics("ssma")] == [0, 1, 2]
-    assert read_scores(Run(Path("ssma")).episodes, 2)[0][0][0].q is not None
+    assert read_scores(Run(Path("ssma")).episodes, 2)[0][0][0][0].q is not None
     assert main(["view", "ssma", "--html", "page.html"]) == 0
     assert sum(len(step.labels) for episode in read_labels("labels") for step in episode.steps) == 18
     assert read_tasks(Path("tasks.yaml")).tasks[0].values(0)["state"] == "on"
@@ -62,7 +66,9 @@ def test_stored_weights_give_the_stored_log_probabilities(stored, make_agent):
         return scores.log_probs[scores.mask].tolist()
 
     step = next(api.read_episodes("ssma")).steps[1]
-    first, last = (log_probs(open_checkpoint(Path("ssma/checkpoints", n))[1].policy) for n in ("000000", "000002"))
+    first, last = (
+        log_probs(load_trained(trained_origin(Path("ssma/checkpoints", n))).policy) for n in ("000000", "000002")
+    )
     assert first == pytest.approx([value for each in step.candidates for value in each.log_probs], abs=1e-4)
     assert last != pytest.approx(first, abs=1e-3)
     assert log_probs(make_agent(model="export").policy) == pytest.approx(last, abs=1e-4)
@@ -113,7 +119,7 @@ def test_a_newer_format_is_refused_by_name_and_left_as_it_is(stored, capsys, fil
     Path(file).write_text(text := text.replace("version: 1", "new: 0\nversion: 99"))
     assert main(command.split()) == 2
     said = capsys.readouterr().err
-    known = "up to 2" if file.endswith(("000002.jsonl", "manifest.json", "recipe.yaml")) else 1
+    known = {"000002.jsonl": "up to 2", "manifest.json": "up to 2", "recipe.yaml": "up to 3"}.get(Path(file).name, 1)
     assert file in said and f"has format version 99, and this release reads {known}" in said
     assert Path(file).read_text() == text and Run(Path("ssma")).latest().name == "000002"
 
@@ -133,3 +139,10 @@ def test_a_damaged_episode_is_read_or_refused_with_its_place(stored):
 
     damage()
     assert refused and all(message.startswith(str(path)) for message in refused)
+
+
+def test_a_recipe_of_version_2_loses_only_its_sampler_processes():
+    stored = yaml.safe_load((STORED / "v2" / "recipe.yaml").read_text())
+    assert stored["collection"].pop("sampler_processes") == 2
+    assert yaml.safe_load(dump_recipe(load_recipe(STORED / "v2" / "recipe.yaml"))) == stored
+    assert "collection.sampler_processes" not in flatten_recipe(stored | {"collection": {"sampler_processes": 2}})

@@ -17,7 +17,7 @@ from coach.cli import main
 from coach.config.addresses import identity
 from coach.distributed.processes import usable_cores
 from coach.recipe.loading import SHIPPED
-from coach.studies import children, progress, runner, studyfile, values
+from coach.studies import progress, runner, studyfile, values
 from coach.studies.forecast import Track, seconds_left
 from coach.studies.plan import plan_study, remarks
 from coach.studies.resources import DEFAULT_DEVICE, Need, Resources, allot
@@ -76,7 +76,7 @@ def folder(tmp_path, monkeypatch):
 def compared(folder, monkeypatch):
     """Trains with the stand-in, and collects the runs of each comparison."""
     (folder / "stand_in.py").write_text(STAND_IN)
-    monkeypatch.setattr(children, "TRAIN", (sys.executable, str(folder / "stand_in.py")))
+    monkeypatch.setattr(runner, "TRAIN", (sys.executable, str(folder / "stand_in.py")))
     monkeypatch.setattr(runner, "POLL_SECONDS", 0.01)
     calls = []
 
@@ -93,8 +93,8 @@ def held(compared):
     """A runner in a process of its own, whose first run is under way."""
     Path("hold").touch()
     code = (
-        "import sys; from coach.cli import main; from coach.studies import children\n"
-        f"children.TRAIN = {children.TRAIN}; sys.exit(main(['study', 'study.yaml', 'seeds=1']))"
+        "import sys; from coach.cli import main; from coach.studies import runner\n"
+        f"runner.TRAIN = {runner.TRAIN}; sys.exit(main(['study', 'study.yaml', 'seeds=1']))"
     )
     with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE, text=True) as process:
         try:
@@ -381,10 +381,11 @@ def test_editing_files_mid_study_changes_nothing(compared):
 
 
 def test_the_runner_imports_no_torch():
-    code = "import sys, coach.cli, coach.studies.runner, coach.comparison.options; sys.exit('torch' in sys.modules)"
+    code = "import sys, coach.cli, coach.studies.runner, coach.commands.study; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+@pytest.mark.slow
 def test_real_training_ends_in_a_comparison(folder, capsys):
     typed = [*QUICK, "budget.iterations=1", "eval.episodes=2", "tasks.max_steps=2", "seeds=1", "resources=null"]
     assert study(*typed) == 0

@@ -142,6 +142,7 @@ def run(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_a_run_trains_on_its_saved_split_easy_first_and_tests_each_regime(run, capsys):
     split, store = read_split(run / "split.json"), EpisodeStore(run / "episodes")
     played = [store.read(iteration) for iteration in (1, 2)]
@@ -163,6 +164,7 @@ def test_a_run_trains_on_its_saved_split_easy_first_and_tests_each_regime(run, c
     assert "Template at start" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["grpo", "offline-sft"])
 def test_adapting_trains_an_adapter_on_k_instances_and_tests_new_and_old(run, tmp_path, capsys, algorithm):
     small = [f"algorithm={{name: {algorithm}, group: 2}}", "budget.iterations=1", "split.test=1"]

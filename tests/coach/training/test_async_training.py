@@ -29,6 +29,7 @@ def tasks(iteration):
     return TaskSet(load_recipe("phone", QUICK).tasks, Phone().templates()).for_training(0, iteration, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("staleness", [0, 1, 2])
 def test_collection_runs_ahead_of_updates_by_at_most_the_staleness(tmp_path, monkeypatch, staleness):
     store, update = EpisodeStore(tmp_path / "episodes"), SSMA.update
@@ -70,6 +71,7 @@ def test_devices_sample_from_the_published_weights_during_an_update(make_agent):
         assert sampled[0][0].policy_version == version
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
 def test_episodes_that_finished_after_the_checkpoint_are_taken_in_once(tmp_path, monkeypatch, stop):
     monkeypatch.setenv(MARK, str(tmp_path))
@@ -105,6 +107,7 @@ def test_an_isolated_device_still_teaches(tmp_path):
     assert read_metrics(tmp_path)[1]["actor/loss"] > 0
 
 
+@pytest.mark.slow
 def test_training_survives_hangs_crashes_corrupt_screenshots_and_killed_workers():
     figures = benchmark("faults", "--iterations", 1, "--workers", 3)
     assert figures["finished"] and figures["trained_on"] == 20
@@ -124,6 +127,7 @@ def test_an_episode_that_was_solved_at_reset_is_flagged_and_earns_no_credit(tmp_
     ] * 2
 
 
+@pytest.mark.slow
 def test_devices_that_go_during_validation_cost_no_update(tmp_path, monkeypatch):
     gone, reset, update = threading.Event(), Phone.reset, SSMA.update
     overrides = [*QUICK, "eval.episodes=20", "eval.every=1", "device.quarantine_seconds=0.01", "tasks.max_steps=2"]

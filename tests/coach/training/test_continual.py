@@ -92,6 +92,7 @@ def unbroken(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes_to_the_same_matrix_and_weights(unbroken, tmp_path):
     second = tmp_path / "first" / "stages" / "02-music"
     assert not staged(tmp_path / "first", stop=lambda: second.exists() and len(read_metrics(second)) > 1)["finished"]
@@ -142,6 +143,7 @@ def test_only_replay_reaches_an_earlier_stages_steps(tmp_path, monkeypatch, repl
     assert len(old) == (4 * 3 if replay else 0) and len({state.instruction for state in old}) == replay
 
 
+@pytest.mark.slow
 def test_ssma_learns_stages_on_the_device(tmp_path, capsys):
     stages = "stages={chat.tasks.train: chat.mute_chat, radio.tasks.train: music.play_radio}"
     recipe = load_recipe(LIGHT, [*QUICK, stages, "eval={episodes: 2, every: 9}", "budget.iterations=1"])

@@ -64,6 +64,7 @@ def test_the_device_gets_one_action_per_screen_whatever_n_is(tmp_path, monkeypat
     assert summary["candidates"] == n * sum(len(episode.steps) for episode in episodes)
 
 
+@pytest.mark.slow
 def test_the_run_folder_holds_what_diagnoses_a_collapse(unbroken):
     assert {"recipe.yaml", "metrics.jsonl", "summary.json", "tensorboard", "episodes"} <= {
         p.name for p in unbroken.iterdir()
@@ -100,6 +101,7 @@ def test_a_killed_run_resumes_to_the_same_weights_and_metrics(unbroken, tmp_path
     assert read_metrics(tmp_path)[:3] == done and (tmp_path / "episodes" / "000002.jsonl").stat().st_mtime_ns == written
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_and_says_how_to_resume(tmp_path, stop):
     overrides = ("budget.iterations=500", "storage.checkpoint_every=100")
@@ -141,6 +143,7 @@ def test_the_actor_waits_for_the_critic_to_warm_up_and_the_step_budget_stops_it(
     assert rows[-2]["device_steps"] < 40 <= summary["device_steps"]
 
 
+@pytest.mark.slow
 def test_a_changed_recipe_is_refused_and_a_finished_run_is_left_alone(unbroken):
     before = {path: path.read_bytes() for path in unbroken.rglob("*") if path.is_file()}
     with pytest.raises(InputError, match=r"(?s)actor.lr: .* 0.5 now.*model.name=.*checkpoints/000006"):
@@ -191,6 +194,7 @@ def test_devices_that_pass_their_trials_but_fail_every_episode_stop_the_run(tmp_
     assert not json.loads((tmp_path / "summary.json").read_text())["finished"]
 
 
+@pytest.mark.slow
 def test_kills_lose_no_logged_iteration_and_a_second_trainer_is_refused():
     figures = benchmark("kills", "--kills", 2)
     assert figures["iterations_lost"] == 0 and figures["same_weights_and_optimizers"] and figures["same_metrics"]

@@ -1,7 +1,6 @@
 import asyncio
 import json
 import re
-import shutil
 import signal
 import socket
 import subprocess
@@ -26,7 +25,6 @@ from coach.storage.scores import write_scores
 from coach.viewer.catalog import Catalog
 from coach.viewer.server import HOST, build_app
 from rollout.actions import Back, Finish, LongPress, Swipe, Tap, Type
-from rollout.devices.chromium import BROWSERS
 from rollout.store import EpisodeStore
 from rollout.types import Candidate, Episode, Outcome, Screen, State, Step, Task
 
@@ -236,10 +234,8 @@ def test_the_command_serves_without_torch_and_stops_quietly(run):
 
 
 @pytest.fixture(scope="module")
-def tab():
+def tab(chromium):
     playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := next(filter(None, map(shutil.which, BROWSERS)), None)):
-        pytest.skip("Chromium is not on PATH")
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
         yield browser.new_page(viewport={"width": 1280, "height": 800})
@@ -309,6 +305,7 @@ def centres(page, selector):
     )
 
 
+@pytest.mark.slow
 def test_every_candidate_has_its_numbers(page):
     show(page, "3.0")
     assert table(page) == [

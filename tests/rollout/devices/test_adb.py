@@ -60,6 +60,7 @@ def attach(adb, tmp_path):
         yield attached
 
 
+@pytest.mark.slow
 def test_a_scripted_policy_scores_the_same_through_adb_as_in_process(attach, tmp_path):
     templates = ("shop.buy", "shop.ask_price", "planner.delete_note", "chat.send_message")
     tasks = [Task(template, seed) for template in templates for seed in range(2)]

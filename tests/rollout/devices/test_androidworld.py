@@ -45,6 +45,7 @@ def outcome(world, task, *actions):
     return world.judge()
 
 
+@pytest.mark.slow
 def test_the_recipe_trains_a_tiny_model_whose_actions_turn_a_checker_from_0_to_1():
     sizes = ("budget.iterations=2", "collection.episodes=20", "critic.warmup=0", "tasks.train_steps=4")
     figures = benchmark("androidworld", FAKE, *sizes, "tasks.train=Switch*", "--workers", 2, "--free-ports")

@@ -2,7 +2,6 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
-from helpers import needs_chromium
 
 from rollout import Candidate, Tap, Task, Type
 from rollout.devices.dom import read_elements
@@ -12,7 +11,7 @@ from rollout.elements import Element
 from rollout.formats.elements import Elements
 from rollout.pool import Job, Limits, Pool
 
-pytestmark = needs_chromium
+pytestmark = pytest.mark.usefixtures("chromium")
 
 PAGE = """<body style="margin: 0; font-size: 9px">
 <p>Hello <b>big</b> world</p>

@@ -1,7 +1,7 @@
 from contextlib import closing
 
 import pytest
-from helpers import needs_chromium, read_metrics, train
+from helpers import read_metrics, train
 
 from coach.recipe.loading import load_recipe
 from rollout import Finish, InputError, Key, Swipe, Tap, Task, Type
@@ -19,7 +19,7 @@ def click(device, word):
     return device.step(next(move.action for move in device.lesson(guess=True).moves if move.thought == word))
 
 
-@needs_chromium
+@pytest.mark.usefixtures("chromium")
 def test_a_seed_fixes_the_page_and_the_right_click_scores_exactly_one(browser):
     check_device(browser, Task("click-test", 0))
     first = browser.reset(Task("click-test-2", 3))
@@ -31,7 +31,7 @@ def test_a_seed_fixes_the_page_and_the_right_click_scores_exactly_one(browser):
     assert click(browser, "one").done and browser.judge().score == 1
 
 
-@needs_chromium
+@pytest.mark.usefixtures("chromium")
 def test_typing_reaches_the_page_and_a_slow_policy_does_not_time_out(browser):
     browser.reset(Task("click-test", 0))
     browser._page.clock.install()
@@ -43,7 +43,7 @@ def test_typing_reaches_the_page_and_a_slow_policy_does_not_time_out(browser):
     assert browser.judge().success
 
 
-@needs_chromium
+@pytest.mark.usefixtures("chromium")
 def test_cloning_then_ssma_runs(tmp_path):
     tasks = ("tasks.train=click-tab", "device.count=2")
     train(tmp_path / "start", *tasks, "actor.lr_warmup=0", recipe="miniwob-start")
@@ -57,7 +57,7 @@ def test_a_missing_browser_is_named():
         MiniWoB(chromium="/absent/chromium")
 
 
-@needs_chromium
+@pytest.mark.usefixtures("chromium")
 @pytest.mark.parametrize("template", load_recipe("miniwob").tasks.train)
 def test_the_recipes_pages_look_the_same_without_a_reload(browser, template):
     with closing(MiniWoB(reload=False)) as reused:
@@ -66,7 +66,7 @@ def test_the_recipes_pages_look_the_same_without_a_reload(browser, template):
             reused.step(reused.lesson(guess=True).moves[-1].action if seed % 2 else Tap(1, 1))
 
 
-@needs_chromium
+@pytest.mark.usefixtures("chromium")
 def test_keys_and_drags_reach_the_page_and_the_rest_is_refused(browser):
     browser.reset(Task("enter-text", 1))
     click(browser, "input")

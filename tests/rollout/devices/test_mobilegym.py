@@ -1,4 +1,3 @@
-import shutil
 from contextlib import closing
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -12,10 +11,9 @@ from stand_ins.replies import listing, play_replies
 from coach.cli import main
 from rollout import Back, Candidate, DeviceFault, Finish, InputError, Key, LongPress, OpenApp, Swipe, Tap, Task, Type
 from rollout.devices import load_device
-from rollout.devices.chromium import BROWSERS
 from rollout.devices.mobilegym.states import comparable
 
-pytestmark = pytest.mark.skipif(not any(map(shutil.which, BROWSERS)), reason="Chromium is not on PATH")
+pytestmark = pytest.mark.usefixtures("chromium")
 
 FAKE = ROOT / "tests" / "stand_ins" / "fake_mobilegym"
 LAMP, NOTE, DICE = (Tap(90, y) for y in (50, 150, 250))

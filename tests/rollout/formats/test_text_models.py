@@ -7,7 +7,7 @@ import sys
 import pytest
 import torch
 import transformers as hf
-from helpers import ROOT, gradients, needs_chromium, read_metrics, train
+from helpers import ROOT, gradients, read_metrics, train
 from test_elements_format import PAGE, SCREEN, STATE
 from torch.testing import assert_close
 
@@ -126,7 +126,7 @@ def test_a_sliding_window_and_a_missing_chat_template_are_refused(make_agent, ti
         make_agent(*ELEMENTS, model=tmp_path / "base")
 
 
-@needs_chromium
+@pytest.mark.usefixtures("chromium")
 def test_smollm2_learns_the_syntax_and_its_adapter_solves_a_page_in_plain_transformers(tmp_path):
     """Of this page's one button, even a guessing demonstrator is sure."""
     settings = ["tasks.train=click-test", "device.count=1", "collection.episodes=1", "model.dtype=float32"]

@@ -6,7 +6,7 @@ from rollout.devices.phone.apps.planner import on_list
 from rollout.devices.phone.toolkit import (
     TYPED,
     App,
-    Assignment,
+    Chore,
     Close,
     Control,
     Data,
@@ -96,42 +96,42 @@ def _message(name: str, text: str) -> Goal:
 
 
 @app.task(steps=4)
-def mute_chat(apps: Data, rng: Random) -> Assignment:
+def mute_chat(apps: Data, rng: Random) -> Chore:
     name = pick(rng, apps["chat"]["people"])
-    return Assignment(
+    return Chore(
         f"Silence the chat with {name}", [Goal(("people", name, "mute"), True, ("chats", f"hold {name}", "mute"))]
     )
 
 
 @app.task(steps=4)
-def ask_city(apps: Data, rng: Random) -> Assignment:
+def ask_city(apps: Data, rng: Random) -> Chore:
     name = pick(rng, apps["chat"]["people"])
     city = apps["chat"]["people"][name]["city"]
-    return Assignment(f"Where does {name} live?", question=Question({"city": city}, ("people", name)))
+    return Chore(f"Where does {name} live?", question=Question({"city": city}, ("people", name)))
 
 
 @app.task(steps=6)
-def send_message(apps: Data, rng: Random) -> Assignment:
+def send_message(apps: Data, rng: Random) -> Chore:
     name, text = pick(rng, apps["chat"]["people"]), rng.choice(REPLIES)
-    return Assignment(f"Say {text} to {name}", [_message(name, text)])
+    return Chore(f"Say {text} to {name}", [_message(name, text)])
 
 
 @app.task(steps=5)
-def block_contact(apps: Data, rng: Random) -> Assignment:
+def block_contact(apps: Data, rng: Random) -> Chore:
     name = pick(rng, apps["chat"]["people"])
     goal = Goal(("people", name, "block"), True, ("chats", f"hold {name}", "block", "confirm"))
-    return Assignment(f"Stop {name} from reaching me", [goal])
+    return Chore(f"Stop {name} from reaching me", [goal])
 
 
 @app.task(steps=8)
-def add_contact(apps: Data, rng: Random) -> Assignment:
+def add_contact(apps: Data, rng: Random) -> Chore:
     name, city = unused(rng, PEOPLE, apps["chat"]["people"]), rng.choice(CITIES)
     goal = Goal(("people", name), _contact(city), ("people", "new", f"type {name}", "next", city))
-    return Assignment(f"Add a contact {name} from {city}", [goal])
+    return Chore(f"Add a contact {name} from {city}", [goal])
 
 
 @app.task(steps=11, held_out=True)
-def message_and_list(apps: Data, rng: Random) -> Assignment:
+def message_and_list(apps: Data, rng: Random) -> Chore:
     name, text = pick(rng, apps["chat"]["people"]), rng.choice(REPLIES)
     chore = unused(rng, CHORES, apps["planner"]["todo"])
-    return Assignment(f"Say {text} to {name}, then remind me about {chore}", [_message(name, text), on_list(chore)])
+    return Chore(f"Say {text} to {name}, then remind me about {chore}", [_message(name, text), on_list(chore)])

@@ -5,7 +5,7 @@ from random import Random
 from rollout.devices.phone.toolkit import (
     TYPED,
     App,
-    Assignment,
+    Chore,
     Close,
     Control,
     Data,
@@ -97,40 +97,40 @@ def _listed(name: str, title: str) -> Goal:
 
 
 @app.task(steps=5)
-def play_song(apps: Data, rng: Random) -> Assignment:
+def play_song(apps: Data, rng: Random) -> Chore:
     name = pick(rng, apps["music"]["songs"])
-    return Assignment(f"Play the song {name}", [Goal(("playing",), name, ("songs", name, "play"))])
+    return Chore(f"Play the song {name}", [Goal(("playing",), name, ("songs", name, "play"))])
 
 
 @app.task(steps=4)
-def play_radio(apps: Data, rng: Random) -> Assignment:
+def play_radio(apps: Data, rng: Random) -> Chore:
     name = rng.choice(GENRES)
-    return Assignment(f"Put on {name} radio", [Goal(("playing",), name, ("radio", name))])
+    return Chore(f"Put on {name} radio", [Goal(("playing",), name, ("radio", name))])
 
 
 @app.task(steps=4)
-def ask_stars(apps: Data, rng: Random) -> Assignment:
+def ask_stars(apps: Data, rng: Random) -> Chore:
     name = pick(rng, apps["music"]["songs"])
     stars = apps["music"]["songs"][name]["stars"]
-    return Assignment(f"How many stars has the song {name}?", question=Question({"stars": stars}, ("songs", name)))
+    return Chore(f"How many stars has the song {name}?", question=Question({"stars": stars}, ("songs", name)))
 
 
 @app.task(steps=6)
-def add_to_list(apps: Data, rng: Random) -> Assignment:
+def add_to_list(apps: Data, rng: Random) -> Chore:
     name, title = pick(rng, apps["music"]["songs"]), pick(rng, apps["music"]["lists"])
-    return Assignment(f"Add the song {name} to my {title} list", [_listed(name, title)])
+    return Chore(f"Add the song {name} to my {title} list", [_listed(name, title)])
 
 
 @app.task(steps=6)
-def new_playlist(apps: Data, rng: Random) -> Assignment:
+def new_playlist(apps: Data, rng: Random) -> Chore:
     title = unused(rng, GENRES, apps["music"]["lists"])
-    return Assignment(
+    return Chore(
         f"Make a music list for {title}", [Goal(("lists", title), [], ("lists", "new", f"type {title}", "save"))]
     )
 
 
 @app.task(steps=8)
-def list_and_like(apps: Data, rng: Random) -> Assignment:
+def list_and_like(apps: Data, rng: Random) -> Chore:
     name, title = pick(rng, apps["music"]["songs"]), pick(rng, apps["music"]["lists"])
     liked = Goal(("songs", name, "like"), True, ("songs", name, "like"))
-    return Assignment(f"Add the song {name} to my {title} list and like it", [_listed(name, title), liked])
+    return Chore(f"Add the song {name} to my {title} list and like it", [_listed(name, title), liked])

@@ -6,7 +6,7 @@ from rollout.devices.phone.apps.shop import in_cart
 from rollout.devices.phone.toolkit import (
     TYPED,
     App,
-    Assignment,
+    Chore,
     Close,
     Control,
     Data,
@@ -103,44 +103,44 @@ def on_list(name: str) -> Goal:
 
 
 @app.task(steps=4)
-def tick_todo(apps: Data, rng: Random) -> Assignment:
+def tick_todo(apps: Data, rng: Random) -> Chore:
     name = pick(rng, apps["planner"]["todo"])
-    return Assignment(f"Mark {name} as done", [Goal(("todo", name), True, ("todo", name))])
+    return Chore(f"Mark {name} as done", [Goal(("todo", name), True, ("todo", name))])
 
 
 @app.task(steps=5)
-def add_todo(apps: Data, rng: Random) -> Assignment:
+def add_todo(apps: Data, rng: Random) -> Chore:
     name = unused(rng, CHORES, apps["planner"]["todo"])
-    return Assignment(f"Remind me about {name}", [on_list(name)])
+    return Chore(f"Remind me about {name}", [on_list(name)])
 
 
 @app.task(steps=6)
-def delete_note(apps: Data, rng: Random) -> Assignment:
+def delete_note(apps: Data, rng: Random) -> Chore:
     name = pick(rng, apps["planner"]["notes"])
-    return Assignment(
+    return Chore(
         f"Get rid of the {name} note", [Goal(("notes", name), None, ("notes", f"hold {name}", "delete", "confirm"))]
     )
 
 
 @app.task(steps=6)
-def colour_note(apps: Data, rng: Random) -> Assignment:
+def colour_note(apps: Data, rng: Random) -> Chore:
     name = pick(rng, apps["planner"]["notes"])
     shade = unused(rng, COLOURS, [apps["planner"]["notes"][name]["colour"]])
-    return Assignment(
+    return Chore(
         f"Make the {name} note {shade}", [Goal(("notes", name, "colour"), shade, ("notes", name, "colour", shade))]
     )
 
 
 @app.task(steps=10)
-def list_and_shop(apps: Data, rng: Random) -> Assignment:
+def list_and_shop(apps: Data, rng: Random) -> Chore:
     name = pick(rng, apps["shop"]["products"], cart=False)
-    return Assignment(f"List {name} as a todo, then shop for it", [on_list(name), in_cart(name)])
+    return Chore(f"List {name} as a todo, then shop for it", [on_list(name), in_cart(name)])
 
 
 @app.task(steps=7, held_out=True)
-def rename_note(apps: Data, rng: Random) -> Assignment:
+def rename_note(apps: Data, rng: Random) -> Chore:
     records = apps["planner"]["notes"]
     old, new = pick(rng, records), unused(rng, TOPICS, records)
     route = ("notes", old, "rename", f"type {new}", "save")
     goals = [Goal(("notes", new), records[old], route), Goal(("notes", old), None, route)]
-    return Assignment(f"Rename the {old} note to {new}", goals)
+    return Chore(f"Rename the {old} note to {new}", goals)

@@ -5,7 +5,7 @@ from random import Random
 from rollout.devices.phone.toolkit import (
     TYPED,
     App,
-    Assignment,
+    Chore,
     Close,
     Control,
     Data,
@@ -100,42 +100,42 @@ def _left(name: str) -> Goal:
 
 
 @app.task(steps=5)
-def join_course(apps: Data, rng: Random) -> Assignment:
+def join_course(apps: Data, rng: Random) -> Chore:
     name = pick(rng, apps["school"]["courses"], joined=False)
-    return Assignment(f"Enrol me in {name}", [_enrolled(name)])
+    return Chore(f"Enrol me in {name}", [_enrolled(name)])
 
 
 @app.task(steps=3)
-def ask_grade(apps: Data, rng: Random) -> Assignment:
+def ask_grade(apps: Data, rng: Random) -> Chore:
     name = pick(rng, apps["school"]["courses"], joined=True)
     grade = apps["school"]["courses"][name]["grade"]
-    return Assignment(f"What is my grade in {name}?", question=Question({"grade": grade}, ("grades",)))
+    return Chore(f"What is my grade in {name}?", question=Question({"grade": grade}, ("grades",)))
 
 
 @app.task(steps=6)
-def go_to_lesson(apps: Data, rng: Random) -> Assignment:
+def go_to_lesson(apps: Data, rng: Random) -> Chore:
     name, number = pick(rng, apps["school"]["courses"], joined=True), rng.choice(NUMBERS[1:5])
     goal = Goal(("courses", name, "lesson"), number, ("courses", name, "lesson", number))
-    return Assignment(f"Move {name} to lesson {number}", [goal])
+    return Chore(f"Move {name} to lesson {number}", [goal])
 
 
 @app.task(steps=6)
-def add_card(apps: Data, rng: Random) -> Assignment:
+def add_card(apps: Data, rng: Random) -> Chore:
     name = unused(rng, TOPICS, apps["school"]["cards"])
-    return Assignment(
+    return Chore(
         f"Make a study card for {name}", [Goal(("cards", name), False, ("cards", "new", f"type {name}", "save"))]
     )
 
 
 @app.task(steps=5)
-def delete_card(apps: Data, rng: Random) -> Assignment:
+def delete_card(apps: Data, rng: Random) -> Chore:
     name = pick(rng, apps["school"]["cards"])
-    return Assignment(
+    return Chore(
         f"Get rid of the {name} study card", [Goal(("cards", name), None, ("cards", f"hold {name}", "delete"))]
     )
 
 
 @app.task(steps=10)
-def swap_course(apps: Data, rng: Random) -> Assignment:
+def swap_course(apps: Data, rng: Random) -> Chore:
     old, new = (pick(rng, apps["school"]["courses"], joined=joined) for joined in (True, False))
-    return Assignment(f"Leave {old} and enrol me in {new}", [_left(old), _enrolled(new)])
+    return Chore(f"Leave {old} and enrol me in {new}", [_left(old), _enrolled(new)])

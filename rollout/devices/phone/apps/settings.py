@@ -4,7 +4,7 @@ from random import Random
 
 from rollout.devices.phone.toolkit import (
     App,
-    Assignment,
+    Chore,
     Close,
     Control,
     Data,
@@ -79,41 +79,39 @@ def alarm_day(data: Data, hour: str) -> Page:
 
 
 @app.task(steps=2)
-def ask_battery(apps: Data, rng: Random) -> Assignment:
-    return Assignment(
-        "How much battery is left?", question=Question({"battery": apps["settings"]["battery"]}, ("system",))
-    )
+def ask_battery(apps: Data, rng: Random) -> Chore:
+    return Chore("How much battery is left?", question=Question({"battery": apps["settings"]["battery"]}, ("system",)))
 
 
 @app.task(steps=3)
-def flip_switch(apps: Data, rng: Random) -> Assignment:
+def flip_switch(apps: Data, rng: Random) -> Chore:
     name = rng.choice(SWITCHES)
     on = not apps["settings"]["switches"][name]
-    return Assignment(f"Turn {name} {'on' if on else 'off'}", [Goal(("switches", name), on, ("system", name))])
+    return Chore(f"Turn {name} {'on' if on else 'off'}", [Goal(("switches", name), on, ("system", name))])
 
 
 @app.task(steps=5)
-def set_theme(apps: Data, rng: Random) -> Assignment:
+def set_theme(apps: Data, rng: Random) -> Chore:
     shade = unused(rng, COLOURS, [apps["settings"]["display"]["theme"]])
-    return Assignment(f"Make the phone look {shade}", [Goal(("display", "theme"), shade, ("display", "theme", shade))])
+    return Chore(f"Make the phone look {shade}", [Goal(("display", "theme"), shade, ("display", "theme", shade))])
 
 
 @app.task(steps=7)
-def add_alarm(apps: Data, rng: Random) -> Assignment:
+def add_alarm(apps: Data, rng: Random) -> Chore:
     hour, day = unused(rng, NUMBERS, apps["settings"]["alarms"]), rng.choice(DAYS)
     goal = Goal(("alarms", hour), {"day": day, "snooze": False}, ("alarms", "new", hour, day))
-    return Assignment(f"Wake me at {hour} on {day}", [goal])
+    return Chore(f"Wake me at {hour} on {day}", [goal])
 
 
 @app.task(steps=5)
-def delete_alarm(apps: Data, rng: Random) -> Assignment:
+def delete_alarm(apps: Data, rng: Random) -> Chore:
     hour = pick(rng, apps["settings"]["alarms"])
-    return Assignment(f"Drop the alarm at {hour}", [Goal(("alarms", hour), None, ("alarms", f"hold {hour}", "delete"))])
+    return Chore(f"Drop the alarm at {hour}", [Goal(("alarms", hour), None, ("alarms", f"hold {hour}", "delete"))])
 
 
 @app.task(steps=6, held_out=True)
-def move_alarm(apps: Data, rng: Random) -> Assignment:
+def move_alarm(apps: Data, rng: Random) -> Chore:
     hour = pick(rng, apps["settings"]["alarms"])
     day = unused(rng, DAYS, [apps["settings"]["alarms"][hour]["day"]])
     goal = Goal(("alarms", hour, "day"), day, ("alarms", f"hold {hour}", "edit", day))
-    return Assignment(f"Move the alarm at {hour} to {day}", [goal])
+    return Chore(f"Move the alarm at {hour} to {day}", [goal])

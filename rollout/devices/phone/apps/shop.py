@@ -4,7 +4,7 @@ from random import Random
 
 from rollout.devices.phone.toolkit import (
     App,
-    Assignment,
+    Chore,
     Close,
     Control,
     Data,
@@ -111,43 +111,43 @@ def in_cart(name: str) -> Goal:
 
 
 @app.task(steps=5)
-def add_to_cart(apps: Data, rng: Random) -> Assignment:
+def add_to_cart(apps: Data, rng: Random) -> Chore:
     name = pick(rng, apps["shop"]["products"], cart=False)
-    return Assignment(f"Put {name} in the cart", [in_cart(name)])
+    return Chore(f"Put {name} in the cart", [in_cart(name)])
 
 
 @app.task(steps=4)
-def ask_price(apps: Data, rng: Random) -> Assignment:
+def ask_price(apps: Data, rng: Random) -> Chore:
     name = pick(rng, apps["shop"]["products"])
     price = apps["shop"]["products"][name]["price"]
-    return Assignment(f"What does {name} cost?", question=Question({"price": price}, ("store", name)))
+    return Chore(f"What does {name} cost?", question=Question({"price": price}, ("store", name)))
 
 
 @app.task(steps=5)
-def remove_from_cart(apps: Data, rng: Random) -> Assignment:
+def remove_from_cart(apps: Data, rng: Random) -> Chore:
     name = pick(rng, apps["shop"]["products"], cart=True)
-    return Assignment(
+    return Chore(
         f"Take {name} out of the cart", [Goal(("products", name, "cart"), False, ("cart", f"hold {name}", "remove"))]
     )
 
 
 @app.task(steps=6)
-def rate_product(apps: Data, rng: Random) -> Assignment:
+def rate_product(apps: Data, rng: Random) -> Chore:
     name, stars = pick(rng, apps["shop"]["products"]), rng.choice(NUMBERS[:5])
-    return Assignment(
+    return Chore(
         f"Give {name} {stars} stars", [Goal(("products", name, "stars"), stars, ("store", name, "rate", stars))]
     )
 
 
 @app.task(steps=11)
-def buy(apps: Data, rng: Random) -> Assignment:
+def buy(apps: Data, rng: Random) -> Chore:
     name, place, method = pick(rng, apps["shop"]["products"], cart=False), rng.choice(ADDRESSES), rng.choice(PAYMENTS)
     order = Goal(("order",), [place, method], ("cart", "pay", place, method, "confirm"))
-    return Assignment(f"Add {name} and order to {place} by {method}", [in_cart(name), order])
+    return Chore(f"Add {name} and order to {place} by {method}", [in_cart(name), order])
 
 
 @app.task(steps=6, held_out=True)
-def change_amount(apps: Data, rng: Random) -> Assignment:
+def change_amount(apps: Data, rng: Random) -> Chore:
     name, amount = pick(rng, apps["shop"]["products"], cart=True), rng.choice(NUMBERS[1:5])
     goal = Goal(("products", name, "amount"), amount, ("cart", f"hold {name}", "amount", amount))
-    return Assignment(f"Set the amount of {name} in the cart to {amount}", [goal])
+    return Chore(f"Set the amount of {name} in the cart to {amount}", [goal])

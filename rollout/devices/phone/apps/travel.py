@@ -4,7 +4,7 @@ from random import Random
 
 from rollout.devices.phone.toolkit import (
     App,
-    Assignment,
+    Chore,
     Close,
     Control,
     Data,
@@ -108,41 +108,37 @@ def _stay(city: str, count: str) -> Goal:
 
 
 @app.task(steps=7)
-def book_flight(apps: Data, rng: Random) -> Assignment:
+def book_flight(apps: Data, rng: Random) -> Chore:
     city, when, goal = _new_flight(apps["travel"], rng)
-    return Assignment(f"Fly me to {city} on {when}", [goal])
+    return Chore(f"Fly me to {city} on {when}", [goal])
 
 
 @app.task(steps=6)
-def book_hotel(apps: Data, rng: Random) -> Assignment:
+def book_hotel(apps: Data, rng: Random) -> Chore:
     city, count = pick(rng, apps["travel"]["gates"]), rng.choice(NUMBERS[1:5])
-    return Assignment(f"Stay in {city} for {count} nights", [_stay(city, count)])
+    return Chore(f"Stay in {city} for {count} nights", [_stay(city, count)])
 
 
 @app.task(steps=6)
-def cancel_trip(apps: Data, rng: Random) -> Assignment:
+def cancel_trip(apps: Data, rng: Random) -> Chore:
     city = pick(rng, apps["travel"]["trips"])
-    return Assignment(
-        f"Call off my trip to {city}", [Goal(("trips", city), None, ("trips", city, "delete", "confirm"))]
-    )
+    return Chore(f"Call off my trip to {city}", [Goal(("trips", city), None, ("trips", city, "delete", "confirm"))])
 
 
 @app.task(steps=6)
-def choose_seat(apps: Data, rng: Random) -> Assignment:
+def choose_seat(apps: Data, rng: Random) -> Chore:
     city, side = pick(rng, apps["travel"]["trips"]), rng.choice(SEATS)
-    return Assignment(
-        f"Sit by the {side} to {city}", [Goal(("trips", city, "seat"), side, ("trips", city, "seat", side))]
-    )
+    return Chore(f"Sit by the {side} to {city}", [Goal(("trips", city, "seat"), side, ("trips", city, "seat", side))])
 
 
 @app.task(steps=4)
-def ask_departure(apps: Data, rng: Random) -> Assignment:
+def ask_departure(apps: Data, rng: Random) -> Chore:
     city = pick(rng, apps["travel"]["trips"])
     fields = {fact: apps["travel"]["trips"][city][fact] for fact in ("day", "gate")}
-    return Assignment(f"Which day and gate for {city}?", question=Question(fields, ("trips", city)))
+    return Chore(f"Which day and gate for {city}?", question=Question(fields, ("trips", city)))
 
 
 @app.task(steps=12, held_out=True)
-def book_holiday(apps: Data, rng: Random) -> Assignment:
+def book_holiday(apps: Data, rng: Random) -> Chore:
     (city, when, goal), count = _new_flight(apps["travel"], rng), rng.choice(NUMBERS[1:5])
-    return Assignment(f"Fly me to {city} on {when} and stay for {count} nights", [goal, _stay(city, count)])
+    return Chore(f"Fly me to {city} on {when} and stay for {count} nights", [goal, _stay(city, count)])
