@@ -1,6 +1,5 @@
 """Gathers the screens and candidates that an iteration of SSMA learns from. None of it costs a device step."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
@@ -15,34 +14,11 @@ from rollout.store import EpisodeStore
 from rollout.types import Episode, Group, Metrics, steps_of
 
 
-class Drawing:
-    """With `settled`, N adapts: a screen whose first candidate was at least that likely gets no others."""
-
-    def __init__(self, agent: Agent, n: int, settled: float | None) -> None:
-        self.agent, self.n, self.settled = agent, n, settled
-        self.count = 0  # of candidates sampled
-
-    def afresh(self, groups: Sequence[Group], seed: int) -> list[Group]:
-        empty = [Group(group.state, ()) for group in groups]
-        return self.top_up(self._add(empty, 1 if self.settled else self.n, seed), seed)
-
-    def top_up(self, groups: Sequence[Group], seed: int) -> list[Group]:
-        """Every group comes back with N candidates. Those of a settled screen are copies, which cost nothing."""
-        if not self.settled or self.n == 1:
-            return list(groups)
-        unsure = {
-            row: group
-            for row, group in enumerate(groups)
-            if math.exp(sum(group.candidates[0].log_probs)) < self.settled
-        }
-        full = dict(zip(unsure, self._add(list(unsure.values()), self.n - 1, derive_seed(seed, "more")), strict=True))
-        return [full.get(row) or Group(group.state, group.candidates * self.n) for row, group in enumerate(groups)]
-
-    def _add(self, groups: Sequence[Group], n: int, seed: int) -> list[Group]:
-        self.count += n * len(groups)
-        seeds = [derive_seed(seed, row) for row in range(len(groups))]
-        drawn = self.agent.draw(groups, n, seeds)
-        return [Group(group.state, (*group.candidates, *more)) for group, more in zip(groups, drawn, strict=True)]
+def fresh_groups(agent: Agent, groups: Sequence[Group], n: int, seed: int) -> list[Group]:
+    """The same screens, each with n new candidates."""
+    empty = [Group(group.state, ()) for group in groups]
+    drawn = agent.draw(empty, n, [derive_seed(seed, row) for row in range(len(groups))])
+    return [Group(group.state, candidates) for group, candidates in zip(groups, drawn, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -64,7 +40,8 @@ class Experience:
         neighbourhood: Neighbourhood | None,
     ) -> None:
         self.new, self.recent, self.known, self.config = new, recent, [*new, *recent], config
-        self.draw, self.span = Drawing(agent, config.candidates, config.settled), return_range(self.known, config.gamma)
+        self.agent, self.span = agent, return_range(self.known, config.gamma)
+        self.drawn = 0  # fresh candidates
         self.metrics: Metrics = {}
         self._neighbours: dict[int, Neighbour | None] = {}  # by id, so that equal steps of two episodes stay apart
         if neighbourhood:
@@ -75,13 +52,17 @@ class Experience:
     def first_round(self, seed: int) -> Screens:
         """The new episodes, and then the replayed ones with fresh candidates."""
         replayed = Random(seed).sample(self.recent, min(self.config.replay, len(self.recent)))
-        new = (self.draw.afresh if self.config.resample else self.draw.top_up)(steps_of(self.new), seed)
-        return self._screens([*self.new, *replayed], [*new, *self.draw.afresh(steps_of(replayed), seed + 1)])
+        new = self._fresh(self.new, seed) if self.config.resample else steps_of(self.new)
+        return self._screens([*self.new, *replayed], [*new, *self._fresh(replayed, seed + 1)])
 
     def later_round(self, seed: int) -> Screens:
         """As many episodes as are new, from all that are known, with fresh candidates."""
         episodes = Random(seed).sample(self.known, len(self.new))
-        return self._screens(episodes, self.draw.afresh(steps_of(episodes), seed))
+        return self._screens(episodes, self._fresh(episodes, seed))
+
+    def _fresh(self, episodes: Sequence[Episode], seed: int) -> list[Group]:
+        self.drawn += self.config.candidates * len(steps_of(episodes))
+        return fresh_groups(self.agent, steps_of(episodes), self.config.candidates, seed)
 
     def _screens(self, episodes: Sequence[Episode], groups: Sequence[Group]) -> Screens:
         neighbours = [self._neighbours.get(id(step)) for step in steps_of(episodes)]

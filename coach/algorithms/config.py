@@ -36,9 +36,6 @@ class SSMAConfig(AlgorithmConfig):
     replay_window: Count = Field(10, description="How many past iterations they come from.")
     rounds: int = Field(1, ge=1, le=1000, description="Times per iteration that the actor gets fresh candidates.")
     contested_only: bool = Field(True, description="Skip screens whose candidates are all the same reply.")
-    settled: float | None = Field(
-        None, gt=0, le=1, description="Adaptive N: a first candidate at least this likely gets no rivals."
-    )
     baseline: Annotated[Literal["screen", "batch"], AnyCase] = Field(
         "screen", description="Compare a candidate with the others on its `screen`, or with the whole `batch`."
     )

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from coach.algorithms.base import Algorithm, Update, valid_replies
-from coach.algorithms.candidates import Drawing
+from coach.algorithms.candidates import fresh_groups
 from coach.algorithms.config import CustomConfig
 from coach.algorithms.scores import StepScores, score_step
 from coach.distributed.ranks import REPORTED
@@ -43,7 +43,7 @@ class Toolkit:
         if n < 1:
             raise ValueError(f"n is {n}; sample 1 or more")
         self._fresh += n * len(groups)
-        return Drawing(self._agent, n, None).afresh(groups, self._next_seed())
+        return fresh_groups(self._agent, groups, n, self._next_seed())
 
     def q(self, groups: Sequence[Group]) -> Tensor:
         """The critic's value of each candidate. [B, N]."""

@@ -33,7 +33,7 @@ from rollout.types import Candidate, Episode, Group, Metrics, steps_of, transiti
 
 class SSMA(Algorithm[SSMAConfig]):
     def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
-        return self.sample(turns, 1 if self.config.resample or self.config.settled else self.config.candidates)
+        return self.sample(turns, 1 if self.config.resample else self.config.candidates)
 
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
         seed, recent = self.seed(iteration), self.replay.recent(iteration) if self.replay else []
@@ -41,13 +41,13 @@ class SSMA(Algorithm[SSMAConfig]):
         screens, new = experience.first_round(seed), len(steps_of(episodes))  # collect
         metrics, residuals = self.fit(screens, new, seed)  # fit
         if self.warms_up(iteration):
-            return Update(experience.metrics | metrics, fresh_candidates=experience.draw.count)
+            return Update(experience.metrics | metrics, fresh_candidates=experience.drawn)
         metrics |= self.trust.review(screens.episodes) if self.trust else {}
         first = self.improve(screens, residuals, seed)
         for number in range(1, self.config.rounds):
             seed = derive_seed(seed, "round", number)
             self.improve(experience.later_round(seed), None, seed)
-        return Update(experience.metrics | metrics | first.metrics, first.scores[:new], experience.draw.count)
+        return Update(experience.metrics | metrics | first.metrics, first.scores[:new], experience.drawn)
 
     def improve(self, screens: Screens, residuals: Tensor | None, seed: int) -> Update:
         if not (rows := self.contested(screens.groups)):

@@ -14,7 +14,7 @@ from coach.config.fields import KeyPath
 from coach.config.schema import RECIPE_VERSION, Recipe
 from coach.recipe.conflicts import conflicts
 from coach.recipe.explaining import explain, known_keys, place_of
-from coach.recipe.migrations import upgrade
+from coach.recipe.migrations import ADAPTIVE_N, upgrade
 from coach.recipe.normalising import SUFFIXES, locate_files, normalise
 from coach.recipe.settings import Setting, read_file, read_override
 from coach.recipe.stages import stage_tree
@@ -111,6 +111,8 @@ def _layers(path: Path, children: tuple[Path, ...]) -> list[list[Setting]]:
             check_typed_version(setting.value, RECIPE_VERSION, setting.place)
     given = {".".join(setting.key): setting for setting in settings if setting.key != ("extends",)}
     current = upgrade({key: setting.value for key, setting in given.items()})
+    if ADAPTIVE_N not in current and (gone := given.get(ADAPTIVE_N)) and gone.value:
+        log.warning("%s: adaptive N has been removed. In further training, every screen gets N candidates.", gone.place)
     own = [given.get(key) or Setting(tuple(key.split(".")), current[key], str(path), path.parent) for key in current]
     parent = next((setting for setting in settings if setting.key == ("extends",)), None)
     if parent is None:

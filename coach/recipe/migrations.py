@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+ADAPTIVE_N = "algorithm.settled"
+_GONE_IN_3 = ("collection.sampler_processes", ADAPTIVE_N)
+
 
 def upgrade(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Takes and gives dotted keys. A recipe that names no version is today's."""
@@ -10,5 +13,5 @@ def upgrade(settings: Mapping[str, Any]) -> dict[str, Any]:
     if version == "1" and settings.get("algorithm.name") == "ssma":
         upgraded.setdefault("algorithm.mirror_step", 0)
     if version in ("1", "2"):
-        upgraded = {key: value for key, value in upgraded.items() if not key.endswith("collection.sampler_processes")}
+        upgraded = {key: value for key, value in upgraded.items() if not key.endswith(_GONE_IN_3)}
     return upgraded

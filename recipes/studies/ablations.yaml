@@ -7,7 +7,6 @@ overrides:
 compare: {target: 0.95}
 arms:
   ssma: {}
-  adaptive-n: {overrides: {algorithm.settled: 0.9}}
   one-round: {overrides: {algorithm.rounds: 1}}
   no-replay: {overrides: {algorithm.replay: 0}}
   all-screens: {overrides: {algorithm.contested_only: false}}

@@ -2,14 +2,11 @@ import math
 
 import pytest
 import torch
-from helpers import phone_state, read_metrics, train
+from helpers import read_metrics, train
 
 from coach.algorithms.base import Algorithm
-from coach.algorithms.candidates import Drawing
 from coach.storage.scores import read_scores
-from rollout import Back, Candidate
 from rollout.store import EpisodeStore
-from rollout.types import Group
 
 SHORT = ("tasks.max_steps=4", "budget.iterations=1")
 
@@ -20,14 +17,6 @@ def updates(monkeypatch):
     seen, update = [], Algorithm.update_actor
     monkeypatch.setattr(Algorithm, "update_actor", lambda *args: seen.append(args[1:3]) or update(*args))
     return seen
-
-
-def test_only_a_screen_in_doubt_gets_more_candidates(make_agent):
-    sure, unsure = (Candidate("back", Back(), (20, 2), (math.log(p), 0.0)) for p in (0.95, 0.85))
-    draw = Drawing(make_agent(), 4, settled=0.9)
-    settled, open = draw.top_up([Group(phone_state(), (first,)) for first in (sure, unsure)], seed=0)
-    assert settled.candidates == (sure,) * 4 and draw.count == 3
-    assert open.candidates[0] == unsure and len(set(open.candidates)) == 4
 
 
 def test_rounds_draw_fresh_candidates_and_use_no_device(tmp_path, updates):

@@ -141,8 +141,17 @@ def test_a_damaged_episode_is_read_or_refused_with_its_place(stored):
     assert refused and all(message.startswith(str(path)) for message in refused)
 
 
-def test_a_recipe_of_version_2_loses_only_its_sampler_processes():
+def test_a_recipe_of_version_2_loses_only_the_keys_that_have_gone():
     stored = yaml.safe_load((STORED / "v2" / "recipe.yaml").read_text())
-    assert stored["collection"].pop("sampler_processes") == 2
+    assert stored["collection"].pop("sampler_processes") == 2 and stored["algorithm"].pop("settled") is None
     assert yaml.safe_load(dump_recipe(load_recipe(STORED / "v2" / "recipe.yaml"))) == stored
     assert "collection.sampler_processes" not in flatten_recipe(stored | {"collection": {"sampler_processes": 2}})
+
+
+def test_a_run_with_adaptive_n_stays_an_arm_of_its_own_and_resumes_without_it(stored, capsys, caplog):
+    recipe = shutil.copytree("ssma", "adaptive") / Path("recipe.yaml")
+    recipe.write_text(recipe.read_text().replace("settled: null", "settled: 0.9"))
+    assert main(["compare", "ssma", "adaptive", "--json"]) == 0
+    assert list(json.loads(capsys.readouterr().out)["settings"]) == ["algorithm.settled"]
+    assert api.train(recipe, ["budget.iterations=3"], out="adaptive")["iteration"] == 3
+    assert "adaptive N has been removed" in caplog.text
