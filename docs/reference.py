@@ -124,7 +124,9 @@ def command_flags() -> Iterator[str]:
     parsers = {f"coach.{name}": parser for name, parser in build_parsers()[1].items()}
     for module, parser in (parsers | {"rollout.worker": build_parser()}).items():
         yield f"\n### `python -m {module}`\n\n| Argument | Meaning |\n|---|---|"
-        yield from (flag(action) for action in parser._actions if action.dest != "help")
+        yield from (
+            flag(action) for action in parser._actions if action.dest != "help" and action.help != argparse.SUPPRESS
+        )
 
 
 if __name__ == "__main__":

@@ -11,7 +11,9 @@ ROOT = Path(__file__).parents[1]
 
 def test_nothing_public_has_gone_and_nothing_is_added_by_accident():
     now, promised = set(surface()), set(PROMISED.read_text().splitlines())
-    assert not sorted(promised - now), "users' programs rely on these. Bring them back"
+    assert not sorted(promised - now), (
+        "users' programs rely on these. Bring them back, or if unreleased: git checkout tests/surface.txt"
+    )
     assert not sorted(now - promised), "these would be public for good. If they are meant, run: make reference"
 
 

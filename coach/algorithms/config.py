@@ -23,7 +23,7 @@ class SSMAConfig(AlgorithmConfig):
     mirror_step: float = Field(
         0.7, ge=0, description="How far an advantage of 1 moves a log-probability. 0 takes PPO's clipped loss."
     )
-    invalid_score: float = Field(-0.2, lt=0, description="The score of an invalid reply, from the lowest return.")
+    invalid_score: float = Field(-0.2, lt=0, description="An invalid reply scores this plus the lowest return.")
     scale_advantages: bool = Field(False, description="Divide by their root mean square over the iteration.")
     returns: Annotated[Literal["outcome", "paper"], AnyCase] = Field(
         "outcome", description="What the critic learns: `outcome` or `paper`."

@@ -38,39 +38,42 @@ class SSMA(Algorithm[SSMAConfig]):
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
         seed, recent = self.seed(iteration), self.replay.recent(iteration) if self.replay else []
         experience = Experience(episodes, recent, self.config, self.agent, self.neighbourhood)
-        screens, new = experience.first_round(seed), len(steps_of(episodes))  # collect
-        metrics, residuals = self.fit(screens, new, seed)  # fit
+        new_steps = len(steps_of(episodes))
+
+        screens = experience.first_round(seed)  # 1. collect N candidates for each screen that was played
+        metrics, residuals = self.fit(screens, new_steps, seed)  # 2. fit the critic
         if self.warms_up(iteration):
             return Update(experience.metrics | metrics, fresh_candidates=experience.drawn)
         metrics |= self.trust.review(screens.episodes) if self.trust else {}
         first = self.improve(screens, residuals, seed)
-        for number in range(1, self.config.rounds):
+        for number in range(1, self.config.rounds):  # only the first round is logged
             seed = derive_seed(seed, "round", number)
             self.improve(experience.later_round(seed), None, seed)
-        return Update(experience.metrics | metrics | first.metrics, first.scores[:new], experience.drawn)
+        return Update(experience.metrics | metrics | first.metrics, first.scores[:new_steps], experience.drawn)
 
     def improve(self, screens: Screens, residuals: Tensor | None, seed: int) -> Update:
         if not (rows := self.contested(screens.groups)):
             return Update({})
         groups = [screens.groups[row] for row in rows]
-        q, rewards, scores = self.score(screens, rows)  # score
-        advantages = self.compare(screens, rows, scores, rewards, residuals)  # compare
+        q, rewards, scores = self.score(screens, rows)  # 3. score every candidate
+        advantages = self.compare(screens, rows, scores, rewards, residuals)  # 4. compare each with its rivals
         scaled = scale_to_unit(advantages) if self.config.scale_advantages else advantages
-        metrics = self.update_actor(groups, scaled, seed, self.config.mirror)  # update
+        metrics = self.update_actor(groups, scaled, seed, self.config.mirror)  # 5. update the actor
         return self._report(screens, rows, q, rewards, advantages, metrics)
 
-    def fit(self, screens: Screens, new: int, seed: int) -> tuple[Metrics, Tensor]:
-        """Also gives the residuals: for each of the `new` first steps, its return less its Q from before the fit."""
+    def fit(self, screens: Screens, new_steps: int, seed: int) -> tuple[Metrics, Tensor]:
+        """Also gives the residuals: for each new step, its return less its Q from before the fit."""
         config, residuals = self.config, torch.zeros(len(screens.groups))
         if not config.critic:
             return {}, residuals
         if config.returns == "paper":
             metrics, q, returns = self.fit_as_in_the_paper(screens, seed)
         else:
-            returns, lam = realised_returns(screens.episodes, config.gamma), config.trace
+            lam = config.trace
             metrics, q = self.critic.fit_q(screens.episodes, screens.groups, screens.span, config.gamma, lam, seed)
-        residuals[:new] = config.residual_weight * centre((returns - q)[:new])
-        return metrics | calibration_metrics(q[:new], returns[:new]), residuals
+            returns = realised_returns(screens.episodes, config.gamma)  # what Q is checked against, not its target
+        residuals[:new_steps] = config.residual_weight * centre((returns - q)[:new_steps])
+        return metrics | calibration_metrics(q[:new_steps], returns[:new_steps]), residuals
 
     def fit_as_in_the_paper(self, screens: Screens, seed: int) -> tuple[Metrics, Tensor, Tensor]:
         """Q learns whole returns, with the PRM's verdicts in them. Also gives Q from before the fit, and those."""

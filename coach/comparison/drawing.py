@@ -17,8 +17,14 @@ from matplotlib.ticker import PercentFormatter
 
 from coach.comparison.charts import HELD_NOTE, Chart, colour
 
-_STYLE: Any = {"text.parse_math": False, "text.usetex": False, "font.size": 9, "pdf.fonttype": 42}
-_STYLE |= {"svg.fonttype": "none", "svg.hashsalt": "coach"}
+_STYLE: Any = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "font.size": 9,
+    "axes.edgecolor": "grey",
+    "pdf.fonttype": 42,
+}
+_STYLE |= {"xtick.color": "grey", "ytick.color": "grey", "svg.fonttype": "none", "svg.hashsalt": "coach"}
 
 
 def render_svg(chart: Chart, width: int, height: int) -> Markup:
@@ -73,9 +79,8 @@ def _plot(axes: Axes, chart: Chart, seeds: bool) -> list[Line2D]:
         axes.fill_between(x, band.low, band.high, color=tint, alpha=0.16, linewidth=0, gid=f"{arm}-band")
         for curve in series.runs.values() if seeds else ():
             axes.plot(curve.x / size, curve.y, color=tint, linewidth=0.6, gid=f"{arm}-seed")
-        marker = "o" if measured == 1 else ""
-        lines += axes.plot(x[:measured], band.mean[:measured], color=tint, marker=marker, gid=f"{arm}-mean")
-        axes.plot(x[held], band.mean[held], color=tint, linestyle="--", linewidth=1, gid=f"{arm}-held")
+        lines += axes.plot(x[:measured], band.mean[:measured], color=tint, gid=f"{arm}-mean")
+        axes.plot(x[held], band.mean[held], "--.", markevery=[-1], color=tint, linewidth=1, gid=f"{arm}-held")
     if chart.target is not None:
         axes.axhline(chart.target, color="grey", linestyle=":", linewidth=1)
         axes.annotate("target", (0.01, chart.target), xycoords=axes.get_yaxis_transform(), va="bottom")

@@ -46,7 +46,7 @@ class SGLangConfig(Section):
     start_timeout: Seconds = Field(900, description="Seconds for a server to start or come back.")
     timeout: Seconds = Field(600, description="Seconds for one request.")
     max_gap: float | None = Field(
-        None, gt=0, description="The probe's largest mean log-probability gap. Default: 0.005, or 0.1 in bfloat16."
+        None, gt=0, description="How far a server's log-probabilities may be off. Default: 0.005, or 0.1 in bfloat16."
     )
 
     @property

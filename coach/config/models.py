@@ -21,7 +21,7 @@ class ModelConfig(Section):
     max_pixels: int | None = Field(None, ge=1024, description="Larger screenshots are shrunk. Default: the model's.")
     gradient_checkpointing: bool | None = Field(None, description="Trades time for memory. Default: on for CUDA.")
     micro_batch: Count = Field(16, description="Screens per forward pass.")
-    micro_tokens: int | None = Field(None, ge=1, description="And tokens, padding included. One screen always goes.")
+    micro_tokens: int | None = Field(None, ge=1, description="The most tokens per pass, padding included.")
     vision_cache_mb: int = Field(512, ge=0, description="Memory for vision features, and again for shared prompts.")
     reply_only: bool = Field(False, description="New adapters act on replies alone, so each prompt is read only once.")
     threads: int | None = Field(None, ge=1, le=1024, description="CPU threads. Default: torch's choice.")

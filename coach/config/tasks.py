@@ -28,7 +28,7 @@ class SplitConfig(Section):
     train: Instances = Field(16, description="Instances of each template to train on.")
     validation: Instances = Field(2, description="To validate on, of each template that is trained on.")
     test: Instances = Field(3, description="To test on, of each template.")
-    test_seeds: Numbers = Field([], max_length=100, description="Or one for each of these AndroidWorld suite seeds.")
+    test_seeds: Numbers = Field([], max_length=100, description="AndroidWorld suite seeds, in place of `test`.")
     adapt: str | None = Field(None, description="Instead of regimes: a new app, to train on a few instances of.")
     shots: Instances = Field(8, description="How many, over all of that app's templates.")
 

@@ -7,6 +7,7 @@ from typing import Any
 from coach.algorithms.registry import ALGORITHMS, CUSTOM, RecipeSchema, algorithm_kind
 from coach.config.fields import KeyPath, Section
 from coach.config.rewards import PRMPartConfig
+from coach.recipe.migrations import REMOVED_KEYS
 from coach.recipe.settings import Setting
 from rollout.errors import refusal, suggest
 
@@ -33,10 +34,12 @@ def explain(problem: Any, settings: Mapping[KeyPath, Setting], tree: dict[str, A
     place, name, given = place_of(key, settings), ".".join(key), problem["input"]
     if problem["type"] == "missing":
         return f'{place_of(key[:-1], settings)}: "{name}" is missing. Give it a value.'
+    if name in REMOVED_KEYS:
+        return f'{place}: "{name}" has been removed, as the changelog explains. Delete it.'
     if problem["type"] == "extra_forbidden":
         return f'{place}: unknown key "{name}". {_likely_key(key, tree)}'
     if problem["type"].startswith("union_tag"):
-        return f'{place}: there is no algorithm "{given.get("name")}". Choose from: {", ".join(ALGORITHMS)}.'
+        return f'{place}: there is no algorithm "{given.get("name")}". {suggest(str(given.get("name")), ALGORITHMS)}'
     if key[0] == "stages":
         return f'{place}: "{name}" takes settings. Write it like "stages: {{shop: {{tasks.train: shop.*}}}}".'
     if problem["type"] in ("model_type", "model_attributes_type"):

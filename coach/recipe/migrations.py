@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 ADAPTIVE_N = "algorithm.settled"
-_GONE_IN_3 = ("collection.sampler_processes", ADAPTIVE_N)
+REMOVED_KEYS = ("collection.sampler_processes", ADAPTIVE_N)
 
 
 def upgrade(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -13,5 +13,5 @@ def upgrade(settings: Mapping[str, Any]) -> dict[str, Any]:
     if version == "1" and settings.get("algorithm.name") == "ssma":
         upgraded.setdefault("algorithm.mirror_step", 0)
     if version in ("1", "2"):
-        upgraded = {key: value for key, value in upgraded.items() if not key.endswith(_GONE_IN_3)}
+        upgraded = {key: value for key, value in upgraded.items() if not key.endswith(REMOVED_KEYS)}
     return upgraded

@@ -39,6 +39,9 @@ def plan_study(path: Path, typed: Sequence[str], out: Path, only: str | None = N
         resources = read_resources(study.settings())
     with problems.noted():
         options = read_section(ComparisonOptions, study.settings(), "compare")
+        if options.subject and options.subject not in study.arms:
+            place, fix = study.settings()["compare", "subject"].place, suggest(options.subject, study.arms)
+            raise InputError(f'{place}: compare.subject: there is no arm "{options.subject}". {fix}')
     for arm in _choose(study, only, problems):
         trials += _plan_arm(study, arm, resources, out, problems)
         if len(trials) > MAX_RUNS:

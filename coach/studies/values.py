@@ -92,7 +92,8 @@ def _cause(model: type[BaseModel], key: KeyPath, problem: Any) -> str:
         return f'unknown key "{".".join(key)}". {suggest(key[-1], model.model_fields)}'
     if problem["type"] == "value_error":
         return f"{'.'.join(key)} {problem['ctx']['error']}"
-    return refusal(key, problem) + "".join(f" Write it like {x}." for x in model.model_fields[key[-1]].examples or ())
+    cause = f"{key[-1]} is empty." if problem["type"] == "too_short" else refusal(key, problem)
+    return cause + "".join(f" Write it like {x}." for x in model.model_fields[key[-1]].examples or ())
 
 
 def _cores(wanted: int | list[int], place: str) -> tuple[int, ...]:

@@ -44,11 +44,11 @@ class Evaluator:
     """This one measures nothing."""
 
     def test_start(self) -> dict[str, Report] | None:
-        """By decoding."""
+        """The tests before training, by the name of their decoding."""
         return None
 
     def validate(self) -> Metrics:
-        """If that is due."""
+        """Gives no metrics unless a validation is due at this iteration."""
         return {}
 
     def test(self) -> Report | None:
@@ -59,12 +59,12 @@ def train(
     state: RunState, source: BatchSource, algorithm: Algorithm, evaluator: Evaluator, should_stop: Callable[[], bool]
 ) -> dict[str, Any]:
     """Trains until the budget is spent or `should_stop`, and returns the summary."""
-    tests, progress = state.recipe.eval.tests if state.recipe.eval.episodes else "none", state.progress
+    tests = state.recipe.eval.tests if state.recipe.eval.episodes else "none"
     try:
         with state.open() as bar:
             if state.is_new:
                 bar.set_postfix_str("measuring the starting policy" if state.recipe.eval.episodes else "")
-                progress.start = evaluator.test_start() if tests == "both" else None
+                state.progress.start = evaluator.test_start() if tests == "both" else None
                 source.record(source.counters() | evaluator.validate())
             shown = Metrics()
             while not (state.spent or any(state.ranks.gather(should_stop()))):
@@ -76,7 +76,8 @@ def train(
                     source.record(metrics)
                     raise
                 source.record(metrics)
-                bar.set_postfix_str(_status(shown := shown | metrics), refresh=False)
+                shown |= metrics
+                bar.set_postfix_str(_status(shown), refresh=False)
                 bar.update()
                 source.check()
         source.save()
@@ -94,8 +95,8 @@ def _iterate(source: BatchSource, algorithm: Algorithm, should_stop: Callable[[]
     if (batch := source.next_batch(progress.iteration + 1, should_stop)) is None:
         return None
     with algorithm.agent.stopwatch.phase("update"):
-        learns = batch or not algorithm.config.needs.online_rl  # the others have what they gathered while playing
-        update = algorithm.update(batch, progress.iteration + 1) if learns else Update({})
+        no_rewards = algorithm.config.needs.online_rl and not batch  # as when every episode faulted
+        update = Update({}) if no_rewards else algorithm.update(batch, progress.iteration + 1)
     progress.iteration += 1
     metrics = source.account(update) | update.metrics
     progress.seconds += time.perf_counter() - started

@@ -55,7 +55,9 @@ class Phone(OptionalElements):
         swapped: Rate = 0,
         practice: Rate = 0,
     ) -> None:
-        """The last two rates are per episode, and the others per step. All are drawn from the task's seed."""
+        """Faults are rates per step. `swapped` and `practice` are shares of episodes with scrambled words or made-up
+        tasks, from which the tiny models learnt to point. All are drawn from the task's seed.
+        """
         self._size, self._swapped, self._practice = (width, height), swapped, practice
         self._step_seconds, self._reset_seconds, self._hang_seconds = step_seconds, reset_seconds, hang_seconds
         self._rates = {"popup": popups, "dropped tap": dropped_taps, "crash": crashes, "hang": hangs}

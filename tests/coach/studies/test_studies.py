@@ -175,6 +175,8 @@ def test_a_file_as_people_save_it(saved, folder):
         ("seeds:", "seed:", 'yaml:3: unknown key "seed". Did you mean "seeds"'),
         ("[1, 2]", "[1, 1]", "yaml:3: seeds lists 1 twice"),
         ("[1, 2]", "1-3", "yaml:3: seeds is '1-3'.* like \\[1, 2, 3"),
+        ("[1, 2]", "[]", "yaml:3: seeds is empty"),
+        ("target: 0.8", "subject: smma", 'yaml:5: .* no arm "smma". Did you mean "ssma"'),
         ("[1, 2]", "", 'yaml:3: "seeds" has no value'),
         ("[1, 2]", str(list(range(501))), "limit of 1000 runs"),
         ("  ssma: {}\n", "".join(f"  a{n}:\n" for n in range(100)), "yaml:6: has 101 arms, past the limit of 100"),
@@ -193,7 +195,7 @@ def test_a_file_as_people_save_it(saved, folder):
         ("ssma: {}", "ssma: {per_run: {cores: 0}}", "yaml:7: per_run.cores .* equal to 1"),
         ("ssma: {}", "ssma: {recipe: androidworld}", "yaml:7: .* cuda, and no GPU"),
     ],
-    ids=range(20),
+    ids=range(22),
 )
 def test_mistakes_name_their_place(old, new, message, folder):
     with pytest.raises(InputError, match=message):
