@@ -34,6 +34,7 @@ class Template:
     seeded: bool = True  # False if a new seed brings no new task, so that testing repeats training
     test_seeds: tuple[int, ...] = ()  # a benchmark's own instances
     checked: bool = True  # False if the device cannot tell success, so that the recipe must name a judge
+    revision: str = ""  # changes when what the task asks or checks is edited, so that a resumed run can notice
 
     @property
     def apps(self) -> list[str]:
