@@ -1,6 +1,6 @@
 # Tasks for any Android phone. docs/adb.md explains every key.
 version: 1
-apps:
+apps:  # the policy may use no others
   Settings: com.android.settings
 tasks:
   - name: bluetooth

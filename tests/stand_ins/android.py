@@ -11,6 +11,7 @@ from stand_ins.views import View, write_dump
 
 SETTINGS_ROWS = ("Network & internet", "Apps", "Battery", "Display")
 ROW_HEIGHT_SHARE = 8
+LAUNCHER = "com.example.launcher"
 NOTES, NOTE_FIELDS = "com.example.notes", ("Title", "Body")
 
 
@@ -21,6 +22,7 @@ class Android:
         self.packages = ["com.android.settings", NOTES]
         self.page, self.typed, self.locked, self.has_pin = None, "", False, False
         self.boots_at, self.tap_offset, self.dumps_fail = 0, 0, False
+        self.emulated, self.front, self.behind, self.window = True, LAUNCHER, LAUNCHER, ""
         self.dump_errors = []  # what uiautomator says the next few times, in place of writing its file
         self.form, self.focus, self.notes = dict.fromkeys(NOTE_FIELDS, ""), None, []
 
@@ -46,6 +48,10 @@ class Android:
                 return "1\n" if time.monotonic() >= self.boots_at else "\n"
             case ["getprop", "ro.build.version.release"]:
                 return "13\n"
+            case ["getprop", "ro.kernel.qemu"]:
+                return "1\n" * self.emulated
+            case ["cmd", "package", "resolve-activity", *_]:
+                return f"priority=0 preferredOrder=0 match=0x108000\n{LAUNCHER}/.Main\n"
             case ["whoami"]:
                 return "root\n"
             case ["wm", "size"]:
@@ -53,7 +59,17 @@ class Android:
             case ["wm", "dismiss-keyguard"]:
                 self.locked &= self.has_pin
             case ["dumpsys", "window"]:
-                return f"mDreamingLockscreen={str(self.locked).lower()}\n"
+                front = self.front if "/" in self.front else f"{self.front}/.Main"
+                return (
+                    f"  mCurrentFocus=Window{{1a u0 {self.window or front}}}\n"
+                    f"  mFocusedApp=ActivityRecord{{2b u0 {front} t7}}\n"
+                    f"  mDreamingLockscreen={str(self.locked).lower()}\n"
+                )
+            case ["settings", "delete", _, key]:
+                self.settings.pop(key, None)
+            case ["ime", "enable" | "disable" as change, keyboard]:
+                self.settings.pop("enabled_input_methods", None)
+                self.settings |= {"enabled_input_methods": keyboard} if change == "enable" else {}
             case ["settings", "get", _, key]:
                 return f"{self.settings.get(key, 'null')}\n"
             case ["settings", "put", _, key, value]:
@@ -66,6 +82,8 @@ class Android:
                 return "".join(f"package:{package}\n" for package in self.packages)
             case ["monkey", *_] | ["am", "start", *_]:
                 self.launch(next((w for w in words if "." in w and "intent" not in w), "").partition("/")[0])
+                if words[0] == "monkey":
+                    self.settings |= {"accelerometer_rotation": "1", "user_rotation": "0"}
             case ["screencap", "-p"]:
                 return encode_png(self.screenshot())
             case ["notes"]:
@@ -103,6 +121,7 @@ class Android:
         return (self.page, *(["Airplane mode"] if self.page == SETTINGS_ROWS[0] else [])) if self.page else ()
 
     def launch(self, package):
+        self.front, self.behind = package, self.front
         self.page, self.form, self.focus = package, dict.fromkeys(NOTE_FIELDS, ""), None
 
     def tap(self, x, y):
@@ -129,8 +148,10 @@ class Android:
 
     def press(self, key):
         self.typed += {"ENTER": "\n", "TAB": "\t"}.get(key, "")
-        if key in ("HOME", "BACK"):
-            self.page = None
+        if key == "BACK" and self.window:
+            self.window = ""
+        elif key in ("HOME", "BACK"):
+            self.page, self.front, self.behind = None, self.behind if key == "BACK" else LAUNCHER, LAUNCHER
 
     def screenshot(self):
         return Image.new("RGB", self.size, "white")

@@ -1,6 +1,7 @@
 """Any phone or emulator that adb reaches, with tasks from a YAML file."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -10,10 +11,15 @@ from pydantic import validate_call
 
 from rollout.actions import Action, Finish, Home, OpenApp
 from rollout.devices.android.checks import Evidence, score
+from rollout.devices.android.controls import ActionRefused
+from rollout.devices.android.fence import Fence, outside
 from rollout.devices.android.handset import Handset, read_options
-from rollout.devices.android.taskfile import TaskEntry, fill, fill_command, read_tasks
+from rollout.devices.android.hiding import SHORTEST, hide
+from rollout.devices.android.quoting import fill_command
+from rollout.devices.android.revisions import code_in, code_of, revision
+from rollout.devices.android.taskfile import TaskEntry, TaskFile, fill, read_secrets, read_tasks
 from rollout.devices.base import FREE_PLAY, Script
-from rollout.errors import DeviceFault
+from rollout.errors import DeviceFault, InputError, Problems
 from rollout.formats import parse
 from rollout.io.paths import typed_path
 from rollout.plugins import find_plugin
@@ -28,21 +34,37 @@ class AdbPhone(Handset):
         path = typed_path(tasks)
         file = read_tasks(path)
         self._entries = {entry.name: entry for entry in file.tasks}
-        self._functions = {
-            check.python: find_plugin(f"{path}: python", _beside(path, check.python), {})
-            for entry in file.tasks
-            for check in entry.check
-            if check.python
-        }
+        self._functions, self._secrets = _load_checks(file, path), read_secrets(file, path)
+        code = {name: _code(path, name, function) for name, function in self._functions.items()}
+        self._revisions = {entry.name: _revision(entry, file, code) for entry in file.tasks}
+        self._app_names = {*file.apps, *(entry.app for entry in file.tasks if entry.app)}
+        self._fence: Fence | None = None  # none on an emulator whose task file names no app
         self._entry: TaskEntry | None = None
         self._values: dict[str, str] = {}
         self._answer: str | None = None  # until the policy finishes
         self._solved_at_reset = False
         super().__init__(read_options(options, ["tasks"]), file.apps)
+        try:
+            if not self._app_names and not self.link.is_emulator():
+                raise InputError(
+                    f"{path}: names no app, and {self.link.serial} is a physical phone. List those that the policy "
+                    "may use, like apps: {Settings: com.android.settings}"
+                )
+        except BaseException:
+            self.close()
+            raise
 
     def templates(self) -> Sequence[Template]:
         own = [
-            Template(e.name, e.max_steps, e.app, split=e.split, seeded=e.seeded, checked=bool(e.check))
+            Template(
+                e.name,
+                e.max_steps,
+                e.app,
+                split=e.split,
+                seeded=e.seeded,
+                checked=bool(e.check),
+                revision=self._revisions[e.name],
+            )
             for e in self._entries.values()
         ]
         return [*own, Template(FREE_PLAY, _FREE.max_steps, split="tour", seeded=False, checked=False)]
@@ -51,21 +73,56 @@ class AdbPhone(Handset):
         self._tear_down()
         self.start_afresh()
         entry = self._entry = _FREE if task.template == FREE_PLAY else self._entries[task.template]
-        self._values, self._answer = entry.values(task.seed), None
+        case = entry.values(task.seed)
+        self._values, self._answer = case | self._secrets, None
+        self.link.secrets = [*self._secrets.values(), *(value for value in case.values() if len(value) >= SHORTEST)]
+        self.originals.if_killed([fill_command(command, self._values) for command in entry.teardown])
         if entry is not _FREE:
             self.controls.perform(Home())
-        for command in entry.setup:
-            self.link.run(fill_command(command, self._values))
+        self._run(entry, "setup", entry.setup)
+        self._fence = Fence(self.link, self._allowed()) if self._app_names else None  # setup may install one
+        if self._fence and entry is _FREE:
+            self._fence.bring_back()
         if entry.app and (refused := self.controls.perform(OpenApp(entry.app))):
             raise DeviceFault(f"{entry.name}: {refused}. Give its package under apps")
         seen = self.first_look(fill(entry.instruction, self._values))
+        if self._fence and (outsider := self._fence.outsider()):
+            raise DeviceFault(f"{entry.name} starts in another app: {outside(outsider)}. Add it under apps")
         self._solved_at_reset = self._score(entry) >= 1
         return replace(seen, unsaid=fill(entry.unsaid, self._values))
 
     def step(self, action: Action) -> Observation:
+        instruction, fence = fill(self._current().instruction, self._values), self._fence
         if isinstance(action, Finish):
             self._answer = action.answer
-        return self.act(action, fill(self._current().instruction, self._values))
+        elif fence and (left := fence.bring_back()):  # it came up while the policy was thinking
+            return replace(self.look(instruction), refused=left)
+        seen = self.act(action, instruction)
+        if fence and (left := fence.bring_back()):  # asked after the screenshot, which must not show it
+            return replace(self.first_look(instruction), refused=left)
+        return seen
+
+    def look(self, instruction: str) -> Observation:
+        seen, secrets = super().look(instruction), self._secrets.values()
+        if not (secrets and seen.elements):
+            return seen
+        shown = [
+            replace(e, text=hide(e.text, secrets), description=hide(e.description, secrets)) for e in seen.elements
+        ]
+        return replace(seen, elements=shown)
+
+    def may_go_on(self) -> bool:
+        if not self._fence:
+            return True
+        time.sleep(self.options.settle_seconds)
+        return not self._fence.outsider()
+
+    def open_app(self, name: str) -> None:
+        if not self._fence:
+            return super().open_app(name)
+        if len(matches := self.packages_called(name, list(self._fence.packages))) != 1:
+            raise ActionRefused(outside(f"{name!r:.40}") + ", or is not one installed app")
+        return self.launch(matches[0])
 
     def judge(self) -> Outcome:
         entry = self._current()
@@ -100,8 +157,43 @@ class AdbPhone(Handset):
 
     def _tear_down(self) -> None:
         entry, self._entry = self._entry, None
-        for command in entry.teardown if entry else ():
-            self.link.run(fill_command(command, self._values))
+        if entry:
+            self._run(entry, "teardown", entry.teardown)
+            self.originals.if_killed([])
+
+    def _run(self, entry: TaskEntry, part: str, commands: Sequence[str]) -> None:
+        for number, command in enumerate(commands, 1):
+            try:
+                self.link.run(fill_command(command, self._values))
+            except DeviceFault as error:
+                raise DeviceFault(f"{entry.name}, {part} command {number}: {error}") from None
+
+    def _allowed(self) -> set[str]:
+        installed = self.installed()
+        matches = (self.packages_called(name, installed) for name in self._app_names)
+        return {packages[0] for packages in matches if len(packages) == 1}
+
+
+def _load_checks(file: TaskFile, path: Path) -> dict[str, Callable[[Evidence], Any]]:
+    functions, problems = {}, Problems()
+    for name in dict.fromkeys(check.python for entry in file.tasks for check in entry.check if check.python):
+        with problems.noted():
+            functions[name] = find_plugin(f"{path}: python", _beside(path, name), {})
+    problems.report()
+    return functions
+
+
+def _code(task_file: Path, name: str, function: object) -> list[str]:
+    """The named file counts even if it only imports or wraps the function."""
+    source, _, attribute = _beside(task_file, name).rpartition(":")
+    return [attribute, *([code_in(Path(source))] if source.endswith(".py") else []), *code_of(function)]
+
+
+def _revision(entry: TaskEntry, file: TaskFile, code: dict[str, list[str]]) -> str:
+    content = entry.model_dump(exclude={"split", "solution"}, exclude_defaults=True)
+    for check in content.get("check", ()):
+        check["python"] = code.get(check.get("python"))
+    return revision(content, file.apps, sorted(file.secrets))
 
 
 def _beside(task_file: Path, name: str) -> str:

@@ -25,6 +25,7 @@ from rollout.devices.android.claims import claim
 from rollout.devices.android.controls import ActionRefused, Controls
 from rollout.devices.android.forest import is_whole, read_forest, roots_of
 from rollout.devices.android.nodes import is_turned
+from rollout.devices.android.revisions import code_of, revision
 from rollout.devices.base import Caption, Finding, OptionalElements, Script
 from rollout.errors import DeviceFault, InputError
 from rollout.io.paths import typed_path
@@ -73,8 +74,9 @@ class AndroidWorld(OptionalElements):
             )
             opened.callback(self._env.close)
             opened.callback(self._tear_down)
+            for overlay in ("show_touches", "pointer_location"):  # attaching turns them on
+                self._shell(["settings", "put", "system", overlay, "0"])
             self._ensure_apps(setup)
-            self._shell(["settings", "put", "system", "show_touches", "0"])  # attaching turns them on
             self._opened = opened.pop_all()
 
     def templates(self) -> Sequence[Template]:
@@ -94,6 +96,7 @@ class AndroidWorld(OptionalElements):
                     split="solved_at_reset" if _always_solved(name) else "train",
                     seeded=name in _SEEDED_LATE or (params[0] == params[-1] and len(set(params)) > 1),
                     test_seeds=self._test_seeds(name),
+                    revision=revision(name, code_of(self._classes[name])),
                 )
             )
         return templates
@@ -257,8 +260,14 @@ def _import_upstream() -> SimpleNamespace:
             f"device.name: androidworld cannot import AndroidWorld ({error}). Run it as a worker in AndroidWorld's "
             "own environment, after: pip install ./worker (see docs/androidworld.md)"
         ) from error
+    logging.getLogger("absl").addFilter(_lists_no_environment)
     modules = (registry, suite_utils, adb_utils, env_launcher, setup, app_snapshot, file_utils)
     return SimpleNamespace(**{module.__name__.rpartition(".")[2]: module for module in modules})
+
+
+def _lists_no_environment(record: logging.LogRecord) -> bool:
+    """Upstream logs every environment variable, and so the worker's token."""
+    return "_os_env_vars" not in str(record.msg)
 
 
 def _find_adb(given: str | None) -> str:

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from rollout.devices.android.hiding import hide
 from rollout.devices.android.link import Link
-from rollout.devices.android.taskfile import Check, fill, fill_command
+from rollout.devices.android.quoting import fill_command
+from rollout.devices.android.taskfile import Check, fill
 from rollout.errors import DeviceFault
 from rollout.io.documents import plain_key
+from rollout.plugins import locate
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,7 @@ class Evidence:
     """What a check may look at. A Python check is given one."""
 
     _link: Link
-    values: Mapping[str, str]
+    values: Mapping[str, str] = field(repr=False)
     answer: str
 
     def shell(self, command: str) -> str:
@@ -29,24 +32,28 @@ class Evidence:
 
     def _ask(self, command: str) -> tuple[bool, str]:
         """Status 1 is how grep and test say no. A higher one means that the question could not be asked."""
-        reply = self._link.shell(fill_command(command, self.values))
+        reply = self._link.shell(line := fill_command(command, self.values))
         if reply.status > 1:
-            said = reply.stderr[:200].decode(errors="replace").strip()
-            raise DeviceFault(f'the check "{command[:80]}" exited with {reply.status}: {said}')
+            raise self._link.failure(line, replace(reply, stdout=b""))  # what it read may be a password
         return reply.status == 0, reply.text.strip()
 
 
 def score(check: Check, evidence: Evidence, functions: Mapping[str, Callable[[Evidence], Any]]) -> float:
     value = _run(check, evidence, functions)
     if not isinstance(value, int | float) or not 0 <= value <= 1:
-        raise DeviceFault(f"the check {check.python} gave {value!r:.40}; return True, False or a number from 0 to 1")
+        given = "text" if isinstance(value, str) else hide(repr(value), evidence._link.secrets)[:40]
+        raise DeviceFault(f"the check {check.python} gave {given}; return True, False or a number from 0 to 1")
     return float(1 - value if check.negate else value)
 
 
 def _run(check: Check, evidence: Evidence, functions: Mapping[str, Callable[[Evidence], Any]]) -> Any:
     values = evidence.values
     if check.python:
-        return functions[check.python](evidence)
+        try:
+            return functions[check.python](evidence)
+        except Exception as error:
+            cause = str(error) if isinstance(error, DeviceFault) else locate(error)
+            raise DeviceFault(f"the check {check.python} failed: {hide(cause, evidence._link.secrets)}") from None
     if check.answer:
         return evidence.answer.casefold().split() == fill(check.answer, values).casefold().split()
     if check.ui:

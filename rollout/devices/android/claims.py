@@ -10,11 +10,15 @@ from rollout.errors import InputError
 WAIT_SECONDS = 2  # for a process that is just closing
 
 
-def claim(serial: str, server: str = "127.0.0.1:5037") -> BaseFileLock:
-    """Release the lock to let the device go. The end of the process does so too."""
+def device_file(serial: str, server: str, suffix: str) -> Path:
     folder = Path.home() / ".cache" / "android-coach"
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / (re.sub(r"[^\w.-]", "_", f"{server}-{serial}") + ".lock"), thread_local=False)
+    return folder / (re.sub(r"[^\w.-]", "_", f"{server}-{serial}") + suffix)
+
+
+def claim(serial: str, server: str = "127.0.0.1:5037") -> BaseFileLock:
+    """Release the lock to let the device go. The end of the process does so too."""
+    lock = FileLock(device_file(serial, server, ".lock"), thread_local=False)
     try:
         lock.acquire(timeout=WAIT_SECONDS)
     except Timeout as error:

@@ -6,6 +6,7 @@ import time
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from rollout.actions import KEYS, MAX_SECONDS, Action, Back, Home, Key, LongPress, OpenApp, Swipe, Tap, Type, Wait
 from rollout.devices.base import Caption, Finding
@@ -29,6 +30,7 @@ class ActionRefused(Exception):
 class Controls:
     run: Callable[[Sequence[str]], str]  # gives a command's output, and raises DeviceFault if it fails
     open_app: Callable[[str], None]
+    may_go_on: Callable[[], bool] = lambda: True  # asked after an Enter within a text, which can open another app
 
     def perform(self, action: Action) -> str:
         """Returns the reason if the action was refused, in which case no part of it was done."""
@@ -97,7 +99,9 @@ class Controls:
             raise ActionRefused(f"{text!r:.40} holds a control character")
         if not text.isascii() and self.run(["settings", "get", "secure", "default_input_method"]).strip() != KEYBOARD:
             raise ActionRefused(f"{text!r:.40} is not ASCII, and ADBKeyboard is not the selected keyboard")
-        for piece in _PIECE.findall(text):
+        for before, piece in pairwise(["", *_PIECE.findall(text)]):
+            if before == "\n" and not self.may_go_on():
+                return
             if piece in "\n\t":
                 self._press("enter" if piece == "\n" else "tab")
             elif text.isascii():

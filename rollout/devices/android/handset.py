@@ -13,8 +13,9 @@ from rollout.devices.android.claims import claim
 from rollout.devices.android.console import ask_console
 from rollout.devices.android.controls import KEYBOARD, ActionRefused, Controls
 from rollout.devices.android.dumps import Dump
-from rollout.devices.android.link import Link
+from rollout.devices.android.link import EMULATOR, Link
 from rollout.devices.android.nodes import is_turned, read_nodes
+from rollout.devices.android.restoring import ROTATION, Originals
 from rollout.devices.base import Caption, Finding, OptionalElements
 from rollout.errors import DeviceFault, InputError, suggest
 from rollout.types import Observation
@@ -54,22 +55,26 @@ class Handset(OptionalElements):
         """`apps` gives packages by the names that a policy may open them by."""
         self.options, self._apps = options, {name.casefold(): package for name, package in apps.items()}
         self.link = Link(options.serial, options.server, options.timeout)
-        emulator = re.fullmatch(r"emulator-(\d+)", self.link.serial)
+        emulator = EMULATOR.fullmatch(self.link.serial)
         self._console_port = options.console_port or (int(emulator[1]) if emulator else None)
         if options.snapshot and not self._console_port:
             raise InputError(
                 f"device.args.snapshot: {self.link.serial} is no local emulator. Give console_port, or remove snapshot."
             )
-        self.controls = Controls(self.link.run, self.open_app)
+        self.controls = Controls(self.link.run, self.open_app, self.may_go_on)
+        self.originals = Originals(self.link)
         self._claim = claim(self.link.serial, self.link.server)
         try:
             self.link.wait_for_boot(options.boot_timeout)
         except BaseException:
-            self.close()
+            self._claim.release()
             raise
 
     def close(self) -> None:
-        self._claim.release()
+        try:
+            self.originals.put_back()
+        finally:
+            self._claim.release()
 
     def console(self, command: str) -> str:
         if not self._console_port:
@@ -78,6 +83,7 @@ class Handset(OptionalElements):
 
     def start_afresh(self) -> None:
         options = self.options
+        self.originals.remember(keyboard=options.unicode)
         if options.snapshot:
             self.console(f"avd snapshot load {options.snapshot}")
         self.link.wait_for_boot(options.boot_timeout)
@@ -116,20 +122,32 @@ class Handset(OptionalElements):
     def dump(self) -> Dump:
         return self.link.dump()
 
-    def open_app(self, name: str) -> None:
-        """By a name in the task file, by its package, or by the last word of exactly one installed package."""
-        installed = re.findall(r"^package:(\S+)", self.link.run(["pm", "list", "packages"]), re.M)
+    def may_go_on(self) -> bool:
+        return True
+
+    def installed(self) -> list[str]:
+        return re.findall(r"^package:(\S+)", self.link.run(["pm", "list", "packages"]), re.M)
+
+    def packages_called(self, name: str, among: Sequence[str]) -> list[str]:
+        """By a name in the task file, by the package, or by its last word."""
         wanted = self._apps.get(name.casefold(), name).casefold()
-        matches = [package for package in installed if package.casefold() == wanted]
-        matches = matches or [p for p in installed if p.casefold().rpartition(".")[2] == wanted.replace(" ", "")]
-        if len(matches) != 1:
+        matches = [package for package in among if package.casefold() == wanted]
+        return matches or [p for p in among if p.casefold().rpartition(".")[2] == wanted.replace(" ", "")]
+
+    def open_app(self, name: str) -> None:
+        if len(matches := self.packages_called(name, self.installed())) != 1:
             raise ActionRefused(f"{len(matches)} installed apps are called {name!r:.40}")
+        self.launch(matches[0])
+
+    def launch(self, package: str) -> None:
+        rotation = [self.originals.command_for("system", key) for key in ROTATION]  # monkey resets both
         # monkey presses no key here, but without --pct-syskeys it gives up on a device that has none.
-        launch = ["monkey", "--pct-syskeys", "0", "-p", matches[0], "-c", "android.intent.category.LAUNCHER", "1"]
-        if self.link.shell(launch).status:
-            raise ActionRefused(f"{matches[0]} has no screen to open")
-        if self.options.rotation is not None:  # monkey turns automatic rotation back on
-            self.link.run(["settings", "put", "system", "accelerometer_rotation", "0"])
+        launch = ["monkey", "--pct-syskeys", "0", "-p", package, "-c", "android.intent.category.LAUNCHER", "1"]
+        failed = self.link.shell(launch).status
+        for command in rotation:
+            self.link.run(command)
+        if failed:
+            raise ActionRefused(f"{package} has no screen to open")
 
     def inspect(self) -> Sequence[Finding]:
         self.start_afresh()

@@ -1,5 +1,6 @@
 """One device behind an adb server. Every call has a time limit and reports how it failed."""
 
+import json
 import logging
 import re
 import shlex
@@ -13,12 +14,14 @@ from adbutils import AdbClient, AdbConnection, AdbError
 from PIL import Image
 
 from rollout.devices.android.dumps import Dump, NoDump, read_dump
+from rollout.devices.android.hiding import arguments_of, hide, program_of
 from rollout.errors import DeviceFault, InputError
 from rollout.io.png import open_png
 
 DUMP_FILE = "/data/local/tmp/android-coach.xml"
 DUMP_TRIES = 3
 POLL_SECONDS = 0.5
+EMULATOR = re.compile(r"emulator-(\d+)")
 
 log = logging.getLogger(__name__)
 
@@ -40,10 +43,18 @@ class _Client(AdbClient):
         socket.create_connection((self.host, self.port), 3).close()
         return super().make_connection()  # under the client's own time limit, not adbutils' ten minutes
 
+    def serials(self) -> list[str]:
+        """adbutils would cut a serial at its first space, which those of wireless debugging can have."""
+        with self.make_connection() as connection:
+            connection.send_command("host:devices")
+            connection.check_okay()
+            return [line.partition("\t")[0] for line in connection.read_string_block().splitlines() if line]
+
 
 class Link:
     def __init__(self, serial: str | None, server: str | None, timeout: float) -> None:
-        """Without a serial, the server must have exactly one device."""
+        """Without a serial, the server must have exactly one device, and that an emulator."""
+        self.secrets: Sequence[str] = ()  # no fault shows these
         host, _, port = (server or "").rpartition(":")
         if server and not (port.isdecimal() and 0 < int(port) < 65536):
             raise InputError(f"device.args.server: {server} has no port. Write it like 127.0.0.1:5037.")
@@ -51,24 +62,40 @@ class Link:
         self.server, self.serial = f"{self._client.host}:{self._client.port}", serial or "the device"
         try:
             with self._reporting("host:devices"):
-                attached = [device.serial for device in self._client.list()]
+                attached = self._client.serials()
         except DeviceFault as error:
             raise InputError(f"{error}. Start it with: adb -P {self._client.port} start-server") from error
         if not serial and len(attached) != 1:
             listed = ", ".join(attached) or "no device"
             raise InputError(f"device.addresses: adb lists {listed}. Attach one, or name each serial that you want.")
+        if not serial and not EMULATOR.fullmatch(attached[0]):
+            raise InputError(
+                f"device.addresses: {attached[0]} may be someone's own phone, so it must be named. To let a policy "
+                f"drive it, add {shlex.quote(f'device.addresses={json.dumps(attached)}')}, "
+                f"or for a worker, {shlex.quote(f'serial={attached[0]}')}."
+            )
         self.serial = serial or attached[0]
         self._device = self._client.device(self.serial)
 
     def shell(self, command: str | Sequence[str]) -> ShellResult:
-        """A list is quoted word by word. A string reaches the device's shell as it is."""
+        """A list is quoted word by word. A string reaches the device's shell as it is, and no fault quotes it."""
         line = command if isinstance(command, str) else shlex.join(command)
-        with self._reporting(line):
+        with self._reporting(_shown(command)):
             reply = self._device.shell2(line, encoding=None, v2=True)
         return ShellResult(reply.returncode, reply.stdout, reply.stderr)
 
     def run(self, command: str | Sequence[str]) -> str:
         return self._checked(command).text
+
+    def failure(self, command: str | Sequence[str], reply: ShellResult) -> DeviceFault:
+        private = arguments_of(command) if isinstance(command, str) else []
+        said = hide((reply.stderr or reply.stdout).decode(errors="replace"), [*self.secrets, *private]).strip()
+        shown = hide(_shown(command), self.secrets)
+        return DeviceFault(f'{self.serial}: "{shown[:80]}" exited with {reply.status}: {said[:200]}')
+
+    def is_emulator(self) -> bool:
+        asked = (self.shell(["getprop", name]).text.strip() for name in ("ro.kernel.qemu", "ro.boot.qemu"))
+        return bool(EMULATOR.fullmatch(self.serial)) or "1" in asked
 
     def wait_for_boot(self, seconds: float) -> None:
         """Being listed only means that adbd answers."""
@@ -128,9 +155,7 @@ class Link:
 
     def _checked(self, command: str | Sequence[str]) -> ShellResult:
         if (reply := self.shell(command)).status:
-            line = command if isinstance(command, str) else shlex.join(command)
-            said = (reply.stderr or reply.stdout)[:200].decode(errors="replace").strip()
-            raise DeviceFault(f'{self.serial}: "{line[:80]}" exited with {reply.status}: {said}')
+            raise self.failure(command, reply)
         return reply
 
     @contextmanager
@@ -138,7 +163,11 @@ class Link:
         try:
             yield
         except (AdbError, OSError, EOFError, ValueError) as error:
-            cause = str(error) or type(error).__name__
+            call, cause = hide(call, self.secrets), hide(str(error), self.secrets) or type(error).__name__
             raise DeviceFault(
                 f'the adb server at {self.server} failed "{call[:80]}" for {self.serial}: {cause}'
-            ) from error
+            ) from None
+
+
+def _shown(command: str | Sequence[str]) -> str:
+    return program_of(command) if isinstance(command, str) else shlex.join(command)

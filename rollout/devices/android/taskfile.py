@@ -1,24 +1,32 @@
 """The YAML file in which users write their own tasks."""
 
+import os
 import re
-import shlex
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from rollout.errors import InputError, refusal, suggest
+from rollout.devices.android.quoting import BLANK, UnsafeValue, fill_command
+from rollout.errors import InputError, Problems, refusal, suggest
 from rollout.formats import parse
 from rollout.io.documents import Document, plain_key
 from rollout.io.versions import check_typed_version
 
 VERSION = 1
 
-_BLANK = re.compile(r"(?<!\$)\{([^\W\d]\w*)\}")
-_SHELL_PART = re.compile(r"""\\.|'[^']*+'|"(?:[^"\\]|\\.)*+"|[^\\'"]++|.""", re.S)
 _AS_LIST = BeforeValidator(lambda value: value if isinstance(value, list) else [value] if value else [])
 _OR_EMPTY = BeforeValidator(lambda value: value or {})
 Lines = Annotated[list[str], _AS_LIST]
@@ -84,17 +92,24 @@ class TaskEntry(_Entry):
     solution: Lines = []
 
     @model_validator(mode="after")
-    def _complete(self) -> Self:
+    def _complete(self, info: ValidationInfo) -> Self:
+        """The context is the names of the file's secrets."""
+        secrets = dict.fromkeys(info.context or (), "x")
         for case in self.cases:
             if case.keys() != self.cases[0].keys():
                 raise ValueError(f"every case needs the same names as the first: {', '.join(self.cases[0])}")
-        known = self.values(0)
+        if both := sorted(secrets.keys() & self.values(0).keys()):
+            raise ValueError(f'"{both[0]}" names both a secret and another value. Rename one')
+        if shown := [name for name in _blanks([self.instruction, self.unsaid, *self.solution]) if name in secrets]:
+            raise ValueError(
+                f"{{{shown[0]}}} is a secret, but episodes store what the policy reads and types. Sign in during setup"
+            )
+        known = self.values(0) | secrets
         tests = [
             text for c in self.check for text in (c.equals, c.contains, c.matches, c.answer, *(c.ui or {}).values())
         ]
-        commands = [*self.setup, *self.teardown, *(check.shell for check in self.check)]
         # A command has braces of its own, so there only a near miss is taken for a mistake.
-        near_misses = [name for name in _blanks(commands) if get_close_matches(name, known, cutoff=0.75)]
+        near_misses = [name for name in _blanks(self.commands) if get_close_matches(name, known, cutoff=0.75)]
         for name in [*_blanks([self.instruction, self.unsaid, *tests, *self.solution]), *near_misses]:
             if name not in known:
                 raise ValueError(f"it uses {{{name}}}, which no case gives. {suggest(name, known)}")
@@ -103,7 +118,19 @@ class TaskEntry(_Entry):
                 parse("ui-tars", fill(line, self.values(0)), 1000, 1000)
             except ValueError as error:
                 raise ValueError(f"solution: {error}") from error
+        self.check_quoting(secrets)
         return self
+
+    def check_quoting(self, secrets: Mapping[str, str]) -> None:
+        for command in self.commands:
+            used = set(_blanks([command]))
+            cases = (self.values(seed) | dict(secrets) for seed in range(len(self.cases) or 1))
+            for values in {tuple(item for item in case.items() if item[0] in used) for case in cases}:
+                fill_command(command, dict(values))
+
+    @property
+    def commands(self) -> list[str]:
+        return [*self.setup, *self.teardown, *(check.shell for check in self.check if check.shell)]
 
     @property
     def seeded(self) -> bool:
@@ -116,7 +143,19 @@ class TaskEntry(_Entry):
 class TaskFile(_Entry):
     version: int = VERSION
     apps: Annotated[dict[str, str], _OR_EMPTY] = {}
+    secrets: Annotated[dict[str, str], _OR_EMPTY] = {}  # the environment variable of each
     tasks: Annotated[list[TaskEntry], _AS_LIST] = Field(min_length=1)
+
+    @field_validator("secrets")
+    @classmethod
+    def _name_variables(cls, secrets: dict[str, str]) -> dict[str, str]:
+        for name, variable in secrets.items():
+            if not name.isidentifier() or not re.fullmatch(r"[A-Z_][A-Z0-9_]*", variable):
+                raise ValueError(
+                    "each secret needs a name and an environment variable in capitals, never the value itself. "
+                    "Write it like password: SHOP_PASSWORD"
+                )
+        return secrets
 
 
 class TaskDocument(Document):
@@ -134,40 +173,55 @@ def read_tasks(path: Path) -> TaskFile:
     if (root := document.read(path)) is None:
         raise InputError(f'{path}:1: is empty. Write "tasks:", and under it each name, instruction and check.')
     content = document.value(root, typed=False)
-    if isinstance(content, dict):
-        check_typed_version(
-            {plain_key(key): value for key, value in content.items()}.get("version", VERSION), VERSION, path
-        )
+    given = _plain_keys(content)
+    check_typed_version(given.get("version", VERSION), VERSION, path)
+    problems = list(_repeats(given.get("tasks")))
     try:
-        file = TaskFile.model_validate(content)
+        secrets = given.get("secrets")
+        file = TaskFile.model_validate(content, context=list(secrets) if isinstance(secrets, dict) else [])
     except ValidationError as error:
-        problems = [f"{document.place(_line(root, _path(p)))}: {_explain(p)}" for p in error.errors()[:20]]
-        raise InputError("\n".join(problems)) from error
-    seen = set()
-    for index, task in enumerate(file.tasks):
-        if task.name.lower() in seen:
-            raise InputError(f'{document.place(_line(root, ("tasks", index)))}: "{task.name}" is repeated. Rename one.')
-        seen.add(task.name.lower())
+        problems += [(_path(problem), _explain(problem)) for problem in error.errors()]
+    if problems:
+        placed = sorted((_line(root, where), what) for where, what in problems)
+        raise InputError("\n".join(f"{document.place(line)}: {what}" for line, what in placed))
     return file
+
+
+def read_secrets(file: TaskFile, path: Path) -> dict[str, str]:
+    """From the environment of the process that holds the device, so that they cross no network."""
+    secrets, problems = {name: os.environ.get(variable, "") for name, variable in file.secrets.items()}, Problems()
+    for name in (name for name, value in secrets.items() if not value):
+        problems.append(f"{path}: the secret {name} needs {file.secrets[name]} in the environment. Set it.")
+    problems.report()
+    for task in file.tasks if secrets else ():
+        try:
+            task.check_quoting(secrets)
+        except UnsafeValue as error:
+            problems.append(f"{path}: {task.name}: {error}.")
+    problems.report()
+    return secrets
 
 
 def fill(text: str, values: Mapping[str, str], escape: Callable[[str], str] = str) -> str:
     """Replaces {name} for the names in `values`. Other braces, such as awk's, stay."""
-    return _BLANK.sub(lambda found: escape(values[found[1]]) if found[1] in values else found[0], text)
+    return BLANK.sub(lambda found: escape(values[found[1]]) if found[1] in values else found[0], text)
 
 
-def fill_command(command: str, values: Mapping[str, str]) -> str:
-    """A value stays literal text wherever it stands: a quote that is open around it is closed and opened again."""
+def _plain_keys(given: Any) -> dict[str, Any]:
+    return {plain_key(key): value for key, value in given.items()} if isinstance(given, dict) else {}
 
-    def fill_part(part: re.Match[str]) -> str:
-        quote = part[0][0] if part[0][0] in "'\"" else ""
-        return fill(part[0], values, lambda value: quote + shlex.quote(value) + quote)
 
-    return _SHELL_PART.sub(fill_part, command)
+def _repeats(tasks: Any) -> Iterator[tuple[tuple[Any, ...], str]]:
+    seen = set()
+    for index, task in enumerate(tasks if isinstance(tasks, list) else ()):
+        if isinstance(name := _plain_keys(task).get("name"), str):
+            if name.lower() in seen:
+                yield ("tasks", index), f'"{name}" is repeated. Rename one.'
+            seen.add(name.lower())
 
 
 def _blanks(texts: Iterable[str | None]) -> list[str]:
-    return [name for text in texts for name in _BLANK.findall(text or "")]
+    return [name for text in texts for name in BLANK.findall(text or "")]
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
@@ -180,8 +234,12 @@ def _explain(problem: Mapping[str, Any]) -> str:
         return f'"{key[0]}" is empty. Fill it in.'
     if problem["type"] == "string_pattern_mismatch":
         return f'{key[0]} is {problem["input"]!r:.60}. Use only letters, digits, "_", "." and "-".'
-    hint = ' Quote text that holds ": " or starts with a bracket.' if problem["type"] == "string_type" else ""
-    return refusal(key, problem) + hint
+    # What was typed is not shown for these, since it may be a command or a case with a password in it.
+    if problem["type"] == "string_type":
+        return f'{key[0]} is not text. Quote text that holds ": " or starts with a bracket.'
+    if problem["type"] == "dict_type":
+        return f'{key[0]} needs pairs of "name: value". Write it like {{name: value}}.'
+    return refusal(key, problem)
 
 
 def _path(problem: Mapping[str, Any]) -> tuple[Any, ...]:

@@ -1,4 +1,7 @@
+import re
 import socket
+import subprocess
+import sys
 import time
 from contextlib import ExitStack, closing
 
@@ -6,8 +9,9 @@ import pytest
 from helpers import ROOT, collect, read_metrics, solving, train
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from stand_ins.adbd import PhoneBehindAdb, console, daemon, free_port, write_phone_tasks
-from stand_ins.android import Android
+from stand_ins.android import LAUNCHER, NOTES, Android
 from stand_ins.chat import verdict
 from stand_ins.replies import WRITE_NOTE, listing, play_replies
 
@@ -30,6 +34,8 @@ from rollout import (
 )
 from rollout.devices import check_device, load_device
 from rollout.devices.android.controls import Controls
+from rollout.devices.android.link import Link
+from rollout.devices.base import FREE_PLAY
 from rollout.devices.phone import Phone
 from rollout.store import EpisodeStore
 
@@ -99,7 +105,7 @@ def test_training_goes_through_adbutils_and_the_real_server(adb, tmp_path):
 
 def test_every_action_becomes_its_command(attach):
     android = Android((360, 800))
-    device = attach(android, TASKS + "apps: {My Notes: com.example.notes}", rotation=None)
+    device = attach(android, TASKS + "apps: {My Notes: com.example.notes, System: com.android.settings}", rotation=None)
     device.reset(WIFI)
     android.commands.clear()
     for action in (
@@ -234,6 +240,7 @@ def test_two_never_drive_one_phone(attach):
         ("{shell: no-such-program}", "exited with 127"),
         ("{ui: {txet: Battery}}", "txet, which no element has"),
         ("{python: 'builtins:repr'}", "return True, False or a number"),
+        ("{python: 'builtins:id'}", "a number from 0 to 1"),
     ],
 )
 def test_checks(attach, check, score):
@@ -294,7 +301,9 @@ def test_the_check_finds_a_mistake_in_any_task(adb, tmp_path, capsys):
         assert coach(["check", "adb", f"device.addresses={serial}", f"device.args={args}"]) == 2
     said = capsys.readouterr().out
     assert said.count("FAILED") == 2 and "3 of the recipe's 4" in said
-    assert "unsolved scored 0 untouched and 0 solved" in said and 'svcc wifi enable" exited with 127' in said
+    assert "unsolved scored 0 untouched and 0 solved" in said and re.search(
+        r'typo, setup command 1: .*"svcc ..." exited with 127', said
+    )
 
 
 def test_a_task_with_no_check_needs_a_judge_and_takes_its_outcome(adb, chat, tmp_path):
@@ -378,3 +387,143 @@ def test_elements_turn_with_the_screen(attach):
     android.screenshot = Android((360, 800)).screenshot
     with pytest.raises(DeviceFault, match="turned against its screenshot"):
         device.step(Home())
+
+
+def test_only_an_emulator_is_taken_without_being_named(attach, adb, monkeypatch):
+    android = Android((360, 800))
+    serial = attach(android).link.serial
+    android.commands.clear()
+    with pytest.raises(InputError, match=f"{serial} may be someone's own phone.*serial={serial}"):
+        load_device("adb", {"tasks": EXAMPLE, "server": adb})
+    assert not android.commands
+    monkeypatch.setattr("rollout.devices.android.link._Client.serials", lambda client: ["emulator-5554"])
+    assert Link(None, adb, 1).serial == "emulator-5554"
+
+
+def test_a_physical_phone_needs_a_task_file_that_names_apps(attach):
+    android = Android((360, 800))
+    android.emulated = False
+    with pytest.raises(InputError, match=r"names no app.*physical phone"):
+        attach(android)
+    assert not attach(android, TASKS + "    app: notes").reset(WIFI).refused
+
+
+@pytest.mark.parametrize("task", [WIFI, Task(FREE_PLAY, 0)])
+def test_the_policy_stays_within_the_files_apps(attach, task):
+    android, bank, touched = Android((360, 800)), "com.example.bank", []
+    android.packages.append(bank)
+    android.launch(bank)
+    android.screenshot = lambda: Image.new("RGB", android.size, "red" if android.front == bank else "white")
+    android.tap = lambda x, y: (touched.append(android.front), android.launch(bank))
+    device = attach(android, TASKS + f"apps: {{Notes: {NOTES}}}")
+    device.reset(task)
+    assert all(device.step(OpenApp(name)).refused for name in ("bank", bank, "settings")) and android.front == LAUNCHER
+    for start in (LAUNCHER, NOTES):  # an icon, then a link
+        seen = device.step(Tap(1, 1))
+        assert bank in seen.refused and android.front == start and seen.screenshot.getpixel((0, 0))[1] == 255
+        assert not device.step(OpenApp("Notes")).refused
+    android.launch(bank)  # between two steps
+    assert device.step(Tap(1, 1)).refused and touched == [LAUNCHER, NOTES]
+    press = android.press
+    android.press = lambda key: android.launch(bank) if key == "ENTER" else press(key)
+    assert device.step(Type("bank\npay")).refused and android.typed == "bank"
+    android.window = "NotificationShade"
+    assert "shade" in device.step(Wait(0.01)).refused and not android.window
+    android.window = "InputMethod"
+    for android.front in (NOTES, "android/.ChooserActivity", "com.android.permissions/.ui.GrantPermissionsActivity"):
+        assert not device.step(Wait(0.01)).refused
+
+
+def test_a_setup_that_opens_another_app_is_a_fault(attach):
+    tasks = TASKS.replace("svc wifi enable", "am start com.example.bank") + f"apps: {{Notes: {NOTES}}}"
+    with pytest.raises(DeviceFault, match=r"com\.example\.bank is not among.*Add it under apps"):
+        attach(Android((360, 800)), tasks).reset(WIFI)
+
+
+@pytest.mark.parametrize("rotation", [1, None])
+def test_settings_are_put_back_on_closing(attach, rotation):
+    android = Android((360, 800))
+    android.settings["user_rotation"] = "3"
+    before, device = dict(android.settings), attach(android, unicode=True, rotation=rotation)
+    for _ in range(2):
+        device.reset(WIFI)
+        device.step(OpenApp("notes"))
+        assert android.settings["user_rotation"] == str(rotation or 3)
+    device.link.dump()
+    device.close()
+    assert android.settings == before | {"torn": "down"} and not android.files
+
+
+@pytest.mark.parametrize("power_cut", [False, True])
+def test_settings_are_put_back_after_a_kill(adb, tmp_path, power_cut):
+    (tmp_path / "tasks.yaml").write_text(TASKS)
+    android = Android((360, 800))
+    before = android.settings | {"torn": "down"}
+    with daemon(android) as serial:
+        args = {"tasks": str(tmp_path / "tasks.yaml"), "server": adb, "serial": serial, "settle_seconds": 0}
+        program = (
+            "import os; from rollout import Task; from rollout.devices import load_device;"
+            f"device = load_device('adb', {args | {'unicode': True}}); device.reset(Task('wifi', 0));"
+            f"{'device.originals._watcher.kill();' * power_cut} os.killpg(0, 9)"
+        )
+        assert subprocess.run([sys.executable, "-c", program], start_new_session=True).returncode == -9
+        if power_cut:
+            assert android.settings["accelerometer_rotation"] == "0"
+            with closing(load_device("adb", args)) as device:
+                device.reset(WIFI)
+        deadline = time.monotonic() + 30
+        while android.settings != before and time.monotonic() < deadline:
+            time.sleep(0.05)
+    assert android.settings == before
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        "setup: login {password}",
+        "setup: login --password=hunter2",
+        "setup: PASSWORD=hunter2 login",
+        "cases: [{pin: hunter2}], setup: login {pin}",
+        "check: {shell: 'login {password}'}",
+        "check: {python: 'checks.py:raises'}",
+        "check: {python: 'checks.py:returns'}",
+    ],
+)
+def test_no_fault_shows_a_password(attach, tmp_path, monkeypatch, part):
+    monkeypatch.setenv("SHOP_PASSWORD", "hunter2 isn't")
+    (tmp_path / "checks.py").write_text("def raises(e): raise KeyError(e.values)\ndef returns(e): return e.values")
+    android, keys = Android((360, 800)), part.replace(", ", "\n    ")
+    shell, tasks = android.shell, f"tasks:\n  - name: wifi\n    instruction: Go\n    {keys}\n"
+    android.shell = lambda line: (2, f"{'.' * 180} {line}".encode()) if "login" in line else shell(line)
+    with pytest.raises(DeviceFault) as fault:
+        attach(android, tasks + "secrets: {password: SHOP_PASSWORD}").reset(WIFI)
+    assert "hunt" not in str(fault.value) and fault.value.__cause__ is None
+
+
+def test_a_secret_reaches_the_device_and_neither_the_elements_nor_the_revision(attach, monkeypatch):
+    tasks = TASKS.replace("svc wifi enable", "input text {password}") + "secrets: {password: SHOP_PASSWORD}"
+    with pytest.raises(InputError, match="password needs SHOP_PASSWORD"):
+        attach(Android(), tasks)
+    revisions = set()
+    for password in ("it's $(id)", "hunter2"):
+        monkeypatch.setenv("SHOP_PASSWORD", password)
+        device = attach(android := Android((360, 800)), tasks)
+        device.show_elements(True)
+        device.reset(WIFI)
+        android.page = f"Signed in with {android.typed}"
+        assert android.typed == password and device.step(Wait(0.01)).elements[0].text == "Signed in with [hidden]"
+        revisions.add(device.templates()[0].revision)
+    assert len(revisions) == 1
+
+
+def test_a_revision_follows_what_is_asked_and_checked_and_nothing_else(attach, tmp_path):
+    def revision(tasks, code="def done(evidence): return 0", file="checks.py"):
+        (tmp_path / file).write_text(code)
+        return attach(Android(), tasks.replace("FILE", file)).templates()[0].revision
+
+    tasks = "tasks:\n  - {name: a, instruction: Go, check: {python: 'FILE:done'}}\n"
+    first, respelt = revision(tasks), tasks.replace("name: a", 'Name:  "a", max_steps: 15')
+    tidied = '"""Checks."""\ndef done( evidence ):\n    return 0  # never'
+    assert revision(f"# Mine\n{respelt}  - {{name: b, instruction: Stop}}", tidied, "moved.py") == first
+    edited = (revision(tasks, "def done(evidence): return 1 > 0"), revision(tasks.replace("Go", "Run")))
+    assert len({first, *edited, revision(tasks + f"apps: {{Notes: {NOTES}}}")}) == 4

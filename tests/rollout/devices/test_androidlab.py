@@ -69,6 +69,16 @@ def test_a_test_episode_leaves_one_trace_with_the_state_before_each_action(attac
     assert ["Display" in (folder / "xml" / f"{n}.xml").read_text() for n in (0, 1)] == [True, False]
 
 
+def test_no_earlier_trace_or_foreign_folder_is_deleted(attach, tmp_path):
+    (mine := tmp_path / "traces" / "round-1" / "setting_1_notes").mkdir(parents=True)
+    lab = attach(traces=tmp_path / "traces")
+    for _ in range(3):
+        outcome(lab, "setting_1", Finish(), seed=lab.templates()[1].test_seeds[0])
+    kept = [len(list((tmp_path / name).rglob("trace.jsonl"))) for name in ("traces", "traces-earlier")]
+    assert mine.exists() and kept == [1, 2]
+    assert len({template.revision for template in lab.templates()}) == 4
+
+
 def test_a_judge_that_fails_is_a_fault_and_not_a_wrong_answer(attach):
     lab = attach()
     assert [outcome(lab, "setting_2", Finish(answer)).score for answer in ("13", "12")] == [1, 0]

@@ -1,6 +1,7 @@
 """Against a small fake of AndroidWorld. benchmarks/androidworld.py runs the same path against a real checkout."""
 
 import json
+import logging
 import re
 from contextlib import closing
 
@@ -194,3 +195,9 @@ def test_the_frame_of_a_sideways_app_is_turned_to_match_its_elements(world, orie
     world.show_elements(True)
     seen = world.reset(Task("SwitchWifiOff", 0))
     assert seen.screenshot.getpixel((0, 0)) == (255, 0, 0) and seen.elements[0].box == (0, 0, 599, 269)
+
+
+def test_templates_have_revisions_and_the_environment_is_not_logged(world, caplog):
+    assert all(template.revision for template in world.templates())
+    logging.getLogger("absl").warning("self._os_env_vars: %r", {"COACH_WORKER_TOKEN": "hunter2"})
+    assert "hunter2" not in caplog.text

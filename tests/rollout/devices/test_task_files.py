@@ -1,3 +1,4 @@
+import shlex
 import subprocess
 from contextlib import suppress
 
@@ -6,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rollout import InputError
-from rollout.devices.android.taskfile import fill_command, read_tasks
+from rollout.devices.android.quoting import UnsafeValue, fill_command
+from rollout.devices.android.taskfile import read_tasks
 
 CLEAN = """tasks:
   - name: café
@@ -68,6 +70,10 @@ def test_a_file_as_people_save_it_reads_the_same(tmp_path, saved):
         (CLEAN + CLEAN.removeprefix("tasks:\n"), '9: "café" is repeated'),
         (CLEAN.replace("café", "a b"), "Use only letters"),
         (CLEAN.encode("latin-1"), "Save it as UTF-8"),
+        (CLEAN.replace("1e3", "a b").replace("cat level", "eval {level}"), '2: {level} cannot be kept as text.*"eval"'),
+        (CLEAN + "secrets: {level: LEVEL}", "names both a secret and another value"),
+        (CLEAN.replace("to {level}", "to {pin}") + "secrets: {pin: PIN}", "{pin} is a secret"),
+        (CLEAN + "secrets: {pin: hunter2}", "9: each secret needs a name and an environment variable"),
         ("tasks: !!python/object/apply:os.getcwd []", "not a plain value"),
         ("tasks: " + "[" * 100, "nested past the limit"),
         ("tasks: &a [*a]", "past the limit"),
@@ -88,3 +94,68 @@ def test_any_damage_gives_tasks_or_a_message(tmp_path_factory, start, length, pa
 def test_a_value_stays_text_in_a_real_shell_however_it_is_quoted(value, word):
     command = fill_command(f"printf %s {word} '{{other}}' ${{v}}", {"v": value})
     assert subprocess.check_output(["sh", "-c", command], text=True, env={}) == f"a{value}b{{other}}"
+
+
+AWKWARD = ("Buy  milk", "$(echo RAN)", "`echo RAN`", "it's", 'a"b\\"', "\\", "\\\\$x\\`", "*", "", ") ; # (", "2")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shell", ["sh", "bash"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        'printf %s "$(printf %s {v})"',
+        'printf %s "$( (printf %s "$(printf %s \'{v}\')") )"',
+        'printf %s "`printf %s {v}`"',
+        'x=`printf %s "{v}"`; printf %s "$x"',
+        'printf %s "$none{v}"',
+        "printf %s {v}>&1 # it's {v}",
+        "# don't\nprintf %s {v}",
+        "cat <<END\n{v}\nEND",
+        "cat <<-'END' | cat\n\t{v}\n\tEND",
+        'cat <<END\n$(printf %s "{v}")\nEND',
+        "cat >/dev/null <<END\nit's\nEND\nprintf %s {v}",
+        "sh -c 'printf %s {v}'",
+        "env sh -ec \"printf %s '{v}'\" 2>&1",
+        "sh -c 'sh -c \"printf %s {v}\"'",
+        "sh -c 'printf %s \"$1\"' sh {v}",
+    ],
+)
+def test_a_value_stays_text_wherever_it_stands(shell, command):
+    for value in AWKWARD:
+        said = subprocess.check_output([shell, "-c", fill_command(command, {"v": value})], text=True)
+        assert said.removesuffix("\n") == value
+
+
+def test_a_script_for_su_is_quoted_once_for_each_shell():
+    for start in ("su -c", "su 0 sh -c", "su root -c"):
+        assert shlex.split(shlex.split(fill_command(start + " 'cat {v}'", {"v": "a 'b"}))[-1]) == ["cat", "a 'b"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "eval echo {v}",
+        "echo echo {v} | sh > out",
+        "echo echo {v} | su 0 2>&1",
+        'x={v}; sh -c "echo $x"',
+        "su -c echo {v}",
+        "echo $(( {v} + 1 ))",
+        "echo ${x:-{v}}",
+        "[ {v} -eq 1 ]",
+        "cat <<END\n{v}\nEND",
+        "echo '{v}",
+    ],
+)
+def test_a_value_that_cannot_stay_text_is_refused_unless_it_is_plain(command):
+    with pytest.raises(UnsafeValue, match=r"^\{v\} cannot be kept as text"):
+        fill_command(command, {"v": "a\nEND\necho RAN"})
+    assert "12" in fill_command(command, {"v": "12"})
+
+
+def test_every_bad_task_is_listed_at_once_without_its_commands(tmp_path):
+    bad = "".join(f"  - {{name: t{n}, instruction: Go, setup: [{{login hunter2: now}}]}}\n" for n in range(30))
+    with pytest.raises(InputError) as refused:
+        read(tmp_path, f"tasks:\n{bad}  - {{name: T0, instruction: Go}}")
+    lines = str(refused.value).splitlines()
+    assert len(lines) == 31 and "is repeated" in lines[-1] and "hunter2" not in str(lines)

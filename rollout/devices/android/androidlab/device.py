@@ -16,6 +16,7 @@ from rollout.devices.android.androidlab.tasks import LabTask, read_lab_tasks
 from rollout.devices.android.androidlab.trace import Moment, Trace
 from rollout.devices.android.dumps import Dump, NoDump, read_dump
 from rollout.devices.android.handset import Handset, read_options
+from rollout.devices.android.revisions import revision
 from rollout.devices.base import Script
 from rollout.errors import DeviceFault, InputError
 from rollout.io.paths import typed_path
@@ -57,7 +58,13 @@ class AndroidLab(Handset):
     def templates(self) -> Sequence[Template]:
         return [
             Template(
-                name, MAX_STEPS, task.app, "", "question" if name in self._questions else "train", False, TEST_SEEDS
+                name,
+                MAX_STEPS,
+                task.app,
+                split="question" if name in self._questions else "train",
+                seeded=False,
+                test_seeds=TEST_SEEDS,
+                revision=revision(task.instruction, task.package, task.query, self._judges.code(task)),
             )
             for name, task in self._tasks.items()
         ]
@@ -74,6 +81,8 @@ class AndroidLab(Handset):
             raise DeviceFault(f"{refused}. Use AndroidLab's own AVD")
         time.sleep(self._launch_seconds)
         kept = self._kept and task.seed in TEST_SEEDS and self._kept / f"round-{TEST_SEEDS.index(task.seed) + 1}"
+        self._scratch.cleanup()
+        self._scratch = tempfile.TemporaryDirectory()
         self._trace = Trace(kept or Path(self._scratch.name), chosen)
         return self._record(self.first_look(chosen.instruction), chosen)
 

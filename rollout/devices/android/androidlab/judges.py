@@ -12,6 +12,7 @@ from typing import Any
 
 from rollout.devices.android.androidlab.tasks import LabTask
 from rollout.devices.android.androidlab.trace import Trace
+from rollout.devices.android.revisions import code_of
 from rollout.errors import DeviceFault, InputError, describe
 
 
@@ -49,6 +50,11 @@ class Judges:
         classes = self._configs[task.file].metrics[task.id].__mro__
         own = classes[: classes.index(self._scoring.SingleTask)]
         return any("check_answer" in inspect.getsource(each) for each in own)
+
+    def code(self, task: LabTask) -> list[str]:
+        """All that decides this task's verdict."""
+        judge = self._configs[task.file].metrics[task.id]
+        return [judge.__name__, *code_of(judge), *([self._args.judge_model] if self.needs_llm(task) else [])]
 
     def complete(self, trace: Trace, first_line_only: bool = False) -> bool:
         config, self._failures = self._configs[trace.task.file], []

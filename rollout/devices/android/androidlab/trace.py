@@ -1,7 +1,9 @@
 """An episode in the layout that AndroidLab's judges read: each line is a state and the action taken in it."""
 
 import json
+import re
 import shutil
+import tempfile
 import time
 from collections import deque
 from dataclasses import dataclass
@@ -26,8 +28,7 @@ class Moment:
 
 class Trace:
     def __init__(self, run: Path, task: LabTask) -> None:
-        for earlier in run.glob(f"{task.id}_*"):  # upstream reads one trace per task
-            shutil.rmtree(earlier)
+        _set_aside(run, task)
         self.task, self.folder = task, run / f"{task.id}_{time.strftime('%Y-%m-%d_%H-%M-%S')}"
         self.file, self.lines = self.folder / "traces" / "trace.jsonl", 0
         for name in ("traces", "xml", "Screen"):
@@ -59,6 +60,15 @@ class Trace:
             file.write(json.dumps(line) + "\n")
         self.lines += 1
         self._recent.append(_describe(action))
+
+
+def _set_aside(run: Path, task: LabTask) -> None:
+    """Upstream reads one trace per task. An earlier one may be another evaluation's, so it is kept."""
+    for earlier in list(run.glob(f"{task.id}_*")):
+        if re.fullmatch(r"_\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d", earlier.name.removeprefix(task.id)):
+            aside = run.parent.with_name(f"{run.parent.name}-earlier") / run.name  # where upstream does not look
+            aside.mkdir(parents=True, exist_ok=True)
+            shutil.move(earlier, tempfile.mkdtemp(prefix=f"{task.id}-", dir=aside))
 
 
 def _describe(action: Action) -> dict[str, Any]:
