@@ -9,6 +9,7 @@ from typing import Any
 
 from prm.calling import Caller, Failure
 from rollout import Action, Back, Candidate, Finish, InputError, Screen, State, Tap, Task, Type
+from rollout.credentials.references import resolve_references
 from rollout.devices.base import ask_for_elements
 from rollout.devices.phone import Phone
 from rollout.elements import needs_elements
@@ -40,7 +41,7 @@ def load_prm(name: str, args: Mapping[str, Any], section: str = "prm") -> Any:
     except TypeError as error:
         accepted = ", ".join(list(inspect.signature(found).parameters)[inputs:]) or "no arguments"
         raise InputError(f"{section}.args: {error}. {name} takes: {accepted}.") from error
-    return _wrap(found, method, args)
+    return _wrap(found, method, resolve_references(section, args))
 
 
 def check_prm(prm: Any, state: State | None = None, candidates: Sequence[Candidate] | None = None) -> None:

@@ -5,8 +5,20 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any
 
+from rollout.hiding import hide, hide_in
 
-class InputError(Exception):
+
+class _Reported(Exception):
+    """Its message goes to logs, episodes and other machines, so it holds no secret."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*map(hide_in, args))
+
+    def __str__(self) -> str:
+        return hide(super().__str__())
+
+
+class InputError(_Reported):
     """Bad input or a missing prerequisite. The message names the place, the cause and the fix."""
 
 
@@ -17,7 +29,7 @@ class SettingError(InputError):
         return ": ".join(self.args)
 
 
-class DeviceFault(Exception):
+class DeviceFault(_Reported):
     """The device failed. The policy is not to blame, so the episode has no outcome."""
 
 
@@ -25,7 +37,11 @@ class ModelFault(DeviceFault):
     """A judge, a grounder or the simulated user failed during an episode, which therefore has no outcome."""
 
 
-class JudgeError(Exception):
+class ScoreFault(DeviceFault):
+    """The device scored an episode outside 0 to 1."""
+
+
+class JudgeError(_Reported):
     """A PRM or judge could not give a verdict. What it was asked goes unscored: 0 would mean a bad action."""
 
 
@@ -53,10 +69,10 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}"
+    return hide(f"{type(error).__name__}: {error}")
 
 
 def refusal(key: Iterable[object], problem: Mapping[str, Any]) -> str:
     """One of pydantic's errors as a sentence."""
     rule = problem["msg"].replace("Input should", "It should").partition(", unable to")[0]
-    return f"{'.'.join(map(str, key))} is {problem['input']!r:.60}. {rule}."
+    return f"{'.'.join(map(str, key))} is {hide(repr(problem['input'])):.60}. {rule}."

@@ -13,7 +13,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from rollout.credentials.references import resolve_references
 from rollout.errors import DeviceFault, InputError, SettingError, describe, refusal, suggest
+from rollout.hiding import hide
 from rollout.seeds import derive_seed
 
 
@@ -25,16 +27,24 @@ def build_plugin(section: str, name: str, args: Mapping[str, Any], built_in: Map
     except TypeError as error:
         accepted = ", ".join(inspect.signature(factory).parameters) or "no arguments"
         raise InputError(f"{section}.args: {error}. {name} takes: {accepted}.") from error
+    resolved = resolve_references(section, args)
     try:
-        return factory(**args)
-    except InputError:
-        raise
+        return factory(**resolved)
+    except InputError as error:
+        raise error from (safe_cause(error) and error.__cause__)
     except DeviceFault as error:
-        raise InputError(f"{section}: {error}") from error
-    except ValidationError as error:
-        raise InputError("\n".join(refusal((section, "args", *p["loc"]), p) for p in error.errors())) from error
+        raise InputError(f"{section}: {error}") from safe_cause(error)
+    except ValidationError as error:  # its own text quotes the two ends of a value, which cannot be hidden
+        raise InputError("\n".join(refusal((section, "args", *p["loc"]), p) for p in error.errors())) from None
     except Exception as error:
-        raise InputError(f"{section}: {name} failed to start: {locate(error)}. Check it and {section}.args.") from error
+        problem = f"{name} failed to start: {locate(error)}. Check it and {section}.args."
+        raise InputError(f"{section}: {problem}") from safe_cause(error)
+
+
+def safe_cause(error: BaseException) -> BaseException | None:
+    """The error, to raise another from, unless a traceback would then show a secret."""
+    text = "".join(traceback.format_exception(error))
+    return error if hide(text) == text else None
 
 
 def locate(error: BaseException, file: str = "") -> str:

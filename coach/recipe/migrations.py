@@ -3,8 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from coach.config.fields import dotted
+
 ADAPTIVE_N = "algorithm.settled"
 REMOVED_KEYS = ("collection.sampler_processes", ADAPTIVE_N)
+EARLIER_VERSIONS = ("1", "2")
+BLOCKED_REWARD = "judge.args.rewards.blocked_complete"
 
 
 def upgrade(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -12,6 +16,8 @@ def upgrade(settings: Mapping[str, Any]) -> dict[str, Any]:
     version, upgraded = str(settings.get("version")), dict(settings)
     if version == "1" and settings.get("algorithm.name") == "ssma":
         upgraded.setdefault("algorithm.mirror_step", 0)
-    if version in ("1", "2"):
+    if version in EARLIER_VERSIONS and settings.get("judge.name") == "llm" and BLOCKED_REWARD not in dotted(settings):
+        upgraded[BLOCKED_REWARD] = 1.0  # the default that it trained with
+    if version in EARLIER_VERSIONS:
         upgraded = {key: value for key, value in upgraded.items() if not key.endswith(REMOVED_KEYS)}
     return upgraded

@@ -4,10 +4,8 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from coach.config.fields import dotted
-from coach.config.schema import SERVED
-from coach.recipe.settings import Setting, is_secret
-from rollout.errors import InputError
+from coach.recipe.credentials import refuse_credentials
+from coach.recipe.settings import Setting
 from rollout.io.documents import plain_key
 from rollout.io.paths import typed_path
 from rollout.model import source
@@ -18,12 +16,11 @@ _DEVICE_PATHS = {("device", "args", name) for name in ("tasks", "checkout", "tra
 
 def normalise(setting: Setting) -> Setting:
     """Makes paths absolute, and built-in names lower case."""
+    refuse_credentials(setting.key, setting.value, setting.place)
     if setting.key[0] == "stages" and setting.key[2:]:
         return replace(normalise(replace(setting, key=setting.key[2:])), key=setting.key)
     if setting.key == ("data", "images") and isinstance(setting.value, str):
         return replace(setting, value=_absolute(setting.value, setting))
-    if setting.key[0] in SERVED:
-        _refuse_secret(setting)
     if setting.key[:2] == ("grounder", "routes") and setting.key[3:]:
         return replace(normalise(replace(setting, key=("grounder", *setting.key[3:]))), key=setting.key)
     if setting.key == ("grounder", "args", "model") and isinstance(setting.value, str):
@@ -60,15 +57,6 @@ def _normalise_part(given: Any, parts: Setting) -> Any:
     if "name" in part:
         part["name"] = normalise(replace(parts, key=("prm", "name"), value=part["name"])).value
     return part
-
-
-def _refuse_secret(setting: Setting) -> None:
-    """Prompts are free text, so of a value only its keys and addresses are looked at."""
-    for value in setting.value if isinstance(setting.value, list) else [setting.value]:
-        for key, each in dotted({".".join(setting.key): value}).items():
-            if is_secret(key, each if key.lower().endswith("url") else ""):
-                fix = "Put it in an environment variable. An llm judge reads $OPENAI_API_KEY, or the one in api_key_env"
-                raise InputError(f"{setting.place}: {key} holds a secret, which the run would store. {fix}.")
 
 
 def _absolute(path: str, setting: Setting) -> str:

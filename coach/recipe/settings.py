@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from coach.config.fields import KeyPath
+from coach.recipe.credentials import lift_credentials, refuse_credentials
+from coach.recipe.migrations import EARLIER_VERSIONS
+from rollout.credentials.spotting import quotable
 from rollout.errors import InputError
 from rollout.io.documents import MAX_DEPTH, Document, plain_key
 
 _NOT_TEXT = re.compile("[\ud800-\udfff]")  # what Python makes of a command line's stray bytes
-_SECRET = re.compile(r"api[-_]?key\b|://[^/\s]*@|://\S*[?&](key|token)=", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,20 +31,26 @@ def read_file(path: Path) -> list[Setting]:
     root = reader.read(path)
     if not isinstance(root, yaml.MappingNode):
         raise InputError(f'{path}:1: holds no settings. Write lines of "key: value", such as "extends: phone".')
-    return refuse_repeats(list(reader.flatten((), root, 1)))
+    settings = refuse_repeats(list(reader.flatten((), root, 1)))
+    if any(setting.key == ("version",) and str(setting.value) in EARLIER_VERSIONS for setting in settings):
+        return [replace(each, value=lift_credentials(each.key, each.value, each.place)) for each in settings]
+    return settings
 
 
 def read_override(text: str) -> list[Setting]:
-    key, equals, value = text.partition("=")
+    (key, equals, value), shown = text.partition("="), quotable(text)
     if _NOT_TEXT.search(text):
         raise InputError(f"override {key!a:.80}: is not UTF-8 text. Type it again.")
     if not equals or not key.strip():
-        raise InputError(f'override "{text}": is not of the form key.path=value. Write it like actor.lr=1e-5.')
+        raise InputError(f'override "{shown}": is not of the form key.path=value. Write it like actor.lr=1e-5.')
     if not value.strip():
         raise InputError(f'override "{text}": has no value. Write one after "=", or null for the default.')
-    reader = Reader(f'override "{key if is_secret(key, value) else text[:80]}"', Path.cwd(), numbered=False)
+    reader = Reader(f'override "{shown[:80]}"', Path.cwd(), numbered=False)
     root = reader.compose(value) or yaml.ScalarNode("tag:yaml.org,2002:str", value)
-    return refuse_repeats(list(reader.flatten(extend_key((), key), root, 1)))
+    settings = refuse_repeats(list(reader.flatten(extend_key((), key), root, 1)))
+    for setting in settings:  # even one that a later override replaces, since the command line is printed for resuming
+        refuse_credentials(setting.key, setting.value, setting.place)
+    return settings
 
 
 class Reader(Document):
@@ -80,11 +88,6 @@ def refuse_repeats(settings: list[Setting]) -> list[Setting]:
         if (earlier := first.setdefault(setting.key, setting)) is not setting:
             raise InputError(f'{setting.place}: "{".".join(setting.key)}" is also set at {earlier.place}. Keep one.')
     return settings
-
-
-def is_secret(key: object, value: object) -> bool:
-    """Whether a setting holds an API key, or an address with a password."""
-    return bool(_SECRET.search(f"{key} {value}"))
 
 
 def layer_of(values: Mapping[str, Any], place: str) -> list[Setting]:

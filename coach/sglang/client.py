@@ -10,7 +10,9 @@ from urllib3.exceptions import ConnectTimeoutError, HTTPError
 
 from coach.config.cluster import ADMIN_KEY_VARIABLE, KEY_VARIABLE, SGLangConfig
 from coach.sglang.weights import Weights
+from rollout.credentials.sending import check_route
 from rollout.errors import InputError
+from rollout.hiding import hide, keep_secret
 from rollout.io.bodies import CHUNK, TooLarge, read_body
 
 CONNECT_SECONDS = 5
@@ -49,12 +51,16 @@ class Keys:
 
 class Client:
     def __init__(self, url: str, keys: Keys, options: SGLangConfig) -> None:
+        for variable, key in ((KEY_VARIABLE, keys.sampling), (ADMIN_KEY_VARIABLE, keys.admin)):
+            if key:
+                keep_secret(key)
+                check_route(url, variable)
         self.url, self._keys, self._timeout = url.rstrip("/"), keys, options.timeout
         self._http = urllib3.PoolManager(maxsize=options.concurrency + 2, retries=False)
 
     def ready(self) -> bool:
         try:
-            return self._http.request("GET", f"{self.url}/ready", timeout=CONNECT_SECONDS).status == 200
+            return self._http.request("GET", f"{self.url}/ready", timeout=CONNECT_SECONDS, redirect=False).status == 200
         except HTTPError:
             return False
 
@@ -104,6 +110,7 @@ class Client:
                 json=body,
                 headers={"Authorization": f"Bearer {key}"} if key else {},
                 timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=self._timeout),
+                redirect=False,
                 preload_content=False,
             ) as response:
                 data = read_body(response.stream(CHUNK), MAX_REPLY_BYTES)
@@ -135,4 +142,4 @@ def _reason(data: bytearray) -> str:
         text = str(reason["message"] if isinstance(reason, dict) else reason)
     except (ValueError, KeyError, AttributeError):
         text = data.decode(errors="replace")
-    return " ".join(text.split())[:400].rstrip(".")
+    return " ".join(hide(text).split())[:400].rstrip(".")

@@ -17,6 +17,7 @@ from coach.distributed.processes import GuardedProcess, usable_cores
 from coach.sglang.client import Client, ServerError
 from coach.sglang.weights import PROJECTIONS, adapter_rank
 from rollout.errors import InputError
+from rollout.hiding import hide
 from rollout.io.files import write_text
 from rollout.model.network import Network
 
@@ -85,7 +86,7 @@ class ServerProcess:
         return ready
 
     def _ending(self) -> str:
-        lines = self._log.read_bytes()[-20_000:].decode(errors="replace").strip().splitlines()[-6:]
+        lines = hide(self._log.read_bytes()[-20_000:].decode(errors="replace")).strip().splitlines()[-6:]
         return "\n  ".join([f"the server ended as it started. The end of {self._log}:", *(s[:300] for s in lines)])
 
 

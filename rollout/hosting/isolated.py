@@ -12,6 +12,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from rollout.credentials.references import LENT, resolve_references
 from rollout.errors import DeviceFault, InputError
 from rollout.hosting.proxy import Proxy
 
@@ -21,13 +22,14 @@ class IsolatedDevice(Proxy):
 
     def __init__(self, name: str, args: Mapping[str, Any]) -> None:
         """Returns at once, so that a start which hangs can be abandoned too."""
-        self._built = False
+        resolve_references("device", args)  # the child does too, and both then know what to hide
+        self._built, self._stands_for = False, name.rpartition(":")[2]
         self._temporary = tempfile.mkdtemp(prefix="coach-")  # AndroidWorld's tasks write to fixed names there
         self._process = subprocess.Popen(
             [sys.executable, "-m", "rollout.hosting.child", self._temporary],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": self._temporary},
+            env=LENT | os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": self._temporary},
             start_new_session=True,  # Ctrl-C is for the parent, which still needs this one
         )
         self._send((name, dict(args)))

@@ -9,6 +9,8 @@ from rollout.types import Observation, Outcome, Task, Template
 
 
 class Proxy(ABC):
+    _stands_for: str  # what messages call the device
+
     def templates(self) -> Sequence[Template]:
         return self._call("templates")
 

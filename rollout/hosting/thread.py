@@ -8,14 +8,18 @@ from typing import Any, TypeVar
 
 from rollout.devices.base import Device
 from rollout.errors import DeviceFault, InputError
-from rollout.plugins import locate
+from rollout.plugins import locate, safe_cause
 
 T = TypeVar("T")
 
 
 def as_failure(error: BaseException) -> DeviceFault | InputError:
     """Whatever a device raises, sys.exit() included, as one of the two errors that callers handle."""
-    return error if isinstance(error, DeviceFault | InputError) else DeviceFault(locate(error))
+    if not isinstance(error, DeviceFault | InputError):
+        return DeviceFault(locate(error))
+    if not safe_cause(error):
+        error.__cause__ = None
+    return error
 
 
 class DeviceThread:

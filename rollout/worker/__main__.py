@@ -13,6 +13,7 @@ from typing import Any
 
 from aiohttp import web
 
+from rollout.credentials.spotting import quotable
 from rollout.devices import BUILT_IN
 from rollout.errors import DeviceFault, InputError
 from rollout.io.documents import Document
@@ -68,8 +69,10 @@ async def _serve(arguments: argparse.Namespace, args: dict[str, Any], token: str
 def _read_argument(text: str) -> tuple[str, Any]:
     key, equals, value = text.partition("=")
     if not equals or not key.strip() or not value.strip():
-        raise InputError(f'argument "{text}": is not of the form key=value. Write it like serial=emulator-5554.')
-    document = Document(f'argument "{text[:80]}"', numbered=False)
+        raise InputError(
+            f'argument "{quotable(text)}": is not of the form key=value. Write it like serial=emulator-5554.'
+        )
+    document = Document(f'argument "{quotable(text):.80}"', numbered=False)
     root = document.compose(value)
     return key.strip().removeprefix("device.args.").replace("-", "_"), document.value(root, True) if root else value
 

@@ -10,13 +10,14 @@ from typing import Any
 
 import urllib3
 
+from rollout.credentials.sending import check_route
 from rollout.devices import BUILT_IN
 from rollout.devices.base import Finding, OptionalElements, Script
 from rollout.errors import DeviceFault, InputError
 from rollout.hosting.proxy import Proxy
 from rollout.io.bodies import CHUNK, TooLarge, read_body
 from rollout.types import Observation, Task
-from rollout.worker.wire import METHODS, PREFIX, Conflict, read_token
+from rollout.worker.wire import METHODS, PREFIX, TOKEN_VARIABLE, Conflict, read_token
 
 CONTROL_SECONDS = 4  # to connect, and for requests that do not touch the device
 CALL_SECONDS = 3600  # the pool's own deadlines come first
@@ -34,7 +35,9 @@ class RemoteDevice(Proxy, OptionalElements):
     def __init__(self, url: str, device: str = "") -> None:
         """The first call takes the lease. `device` is the built-in that the worker must be serving, if any."""
         self._url, self._device = url.rstrip("/"), device
-        token = read_token()
+        self._stands_for = "the worker's device"
+        if token := read_token():
+            check_route(url, TOKEN_VARIABLE)
         self._http = urllib3.PoolManager(maxsize=2, headers={"Authorization": f"Bearer {token}"} if token else {})
         self._lease, self._leased, self._number = secrets.token_hex(16), False, 0
         self._closed = threading.Event()
@@ -96,6 +99,7 @@ class RemoteDevice(Proxy, OptionalElements):
                 json={"lease": self._lease, **(request or {})},
                 timeout=urllib3.Timeout(connect=CONTROL_SECONDS, read=seconds),
                 retries=False,
+                redirect=False,
                 preload_content=False,
             ) as response:
                 body = read_body(response.stream(CHUNK), MAX_REPLY_BYTES)

@@ -9,6 +9,7 @@ from aiohttp import web
 from pydantic import BaseModel, Field
 
 from rollout.errors import DeviceFault, InputError
+from rollout.hiding import hide
 from rollout.worker.service import Service
 from rollout.worker.wire import METHODS, PREFIX, TOKEN_VARIABLE, Conflict
 
@@ -46,7 +47,7 @@ def build_app(service: Service, token: str) -> web.Application:
         except (DeviceFault, InputError) as error:
             return _error(502, str(error))
         except MALFORMED as error:
-            return _error(400, f"the request is malformed: {error!s:.500}")
+            return _error(400, f"the request is malformed: {hide(str(error)):.500}")
 
     async def health(request: web.Request) -> web.Response:
         return web.json_response(service.health())

@@ -12,6 +12,7 @@ from rollout.actions import action_from_json, action_to_json
 from rollout.devices.base import Finding, Script, check_observation
 from rollout.elements import elements_from_json, elements_to_json
 from rollout.errors import DeviceFault, InputError
+from rollout.hiding import hide_in, keep_secret
 from rollout.io.png import encode_png, open_png
 from rollout.types import Observation, Outcome, Task, Template
 
@@ -32,6 +33,7 @@ def read_token() -> str:
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     if not (token.isascii() and token.isprintable()):  # or the HTTP library's error would quote it
         raise InputError(f"{TOKEN_VARIABLE}: must be printable ASCII. Make one with: openssl rand -hex 16")
+    keep_secret(token)
     return token
 
 
@@ -60,6 +62,11 @@ def _load_observation(record: dict[str, Any]) -> Observation:
     )
 
 
+def _dump_outcome(outcome: Outcome) -> dict[str, Any]:
+    """The trainer checks the score, so that it can tell a wrong one from a passing fault."""
+    return asdict(outcome) | {"side_effects": hide_in(list(outcome.side_effects))}
+
+
 _TASK = Codec(asdict, TypeAdapter(Task).validate_python)
 _START = Codec(  # a task, and whether its observations are to carry elements
     lambda start: asdict(start[0]) | {"elements": start[1]},
@@ -76,7 +83,7 @@ METHODS: dict[str, tuple[Codec | None, Codec]] = {
     "templates": (None, _records(Template)),
     "reset": (_START, _OBSERVATION),
     "step": (Codec(action_to_json, action_from_json), _OBSERVATION),
-    "judge": (None, Codec(asdict, TypeAdapter(Outcome).validate_python)),
+    "judge": (None, Codec(_dump_outcome, TypeAdapter(Outcome).validate_python)),
     "inspect": (None, _records(Finding)),
     "scripts": (None, _SCRIPTS),
 }
