@@ -10,6 +10,7 @@ from PIL import Image
 
 from prm import prompts
 from rollout.actions import Action, Intent
+from rollout.credentials.references import resolve_references
 from rollout.errors import InputError
 from rollout.llm.endpoint import Endpoint, as_data, image_part, read_options
 from rollout.marks import describe_action, mark_action
@@ -63,7 +64,8 @@ class StepJudge(_Judge):
 
 class TerminalJudge(_Judge):
     criteria = prompts.TERMINAL
-    default_rewards: ClassVar = {"success": 1.0, "fail": 0.0, "blocked_complete": 1.0}
+    # Any reward for being blocked would pay the policy to walk to a sign-in page.
+    default_rewards: ClassVar = {"success": 1.0, "fail": 0.0, "blocked_complete": 0.0}
 
     def judge(self, state: State) -> Outcome:
         """`state` is the one after the last action."""
@@ -74,5 +76,5 @@ class TerminalJudge(_Judge):
 
 def best_failure(args: Mapping[str, Any]) -> float:
     """The highest reward short of a success, from a terminal judge with these arguments."""
-    rewards = {**TerminalJudge.default_rewards, **args.get("rewards", {})}
+    rewards = {**TerminalJudge.default_rewards, **resolve_references("judge", args).get("rewards", {})}
     return max((reward for reward in map(float, rewards.values()) if reward < 1), default=0)

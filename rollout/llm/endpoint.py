@@ -9,6 +9,7 @@ import threading
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,24 +18,30 @@ from platformdirs import user_cache_path
 from pydantic import BaseModel, ConfigDict, Field
 
 from rollout.errors import InputError, JudgeError, suggest
+from rollout.hiding import hide
 from rollout.io.bodies import read_body
 from rollout.io.png import encode_png
+from rollout.llm.connecting import connect, how_to_give_key, pick_key
 from rollout.llm.meter import Meter, open_meter
 from rollout.llm.replies import Usage, read_completion, read_verdict
 
 CACHE_VERSION = 1
 CACHE_VARIABLE = "COACH_JUDGE_CACHE"
-DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
 
 MAX_REPLY_BYTES = 4 * 2**20
+LISTING_SECONDS = 10
+
+_THIS_PROCESS = uuid.uuid4().hex
 
 
 class EndpointOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, hide_input_in_errors=True
+    )
 
     base_url: str = Field(pattern=r"(?i)^https?://([\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?(/[^\s@?#]*)?$")
     model: str = Field(min_length=1)
-    api_key_env: str = DEFAULT_KEY_VARIABLE
+    api_key_env: str | None = None
     prompt: str | None = Field(None, min_length=1)
     rewards: dict[str, float] = {}
     concurrency: int = Field(8, ge=1, le=1024)
@@ -74,13 +81,9 @@ def image_part(image: Image.Image, max_pixels: float = math.inf) -> dict[str, An
 
 class Endpoint:
     def __init__(self, options: EndpointOptions, verdicts: Sequence[str] = ()) -> None:
-        import openai  # it takes a second, which only a run with a judge should pay
-
         self.options, self.verdicts = options, verdicts
-        self._key = _read_key(options.api_key_env)
-        self._client = openai.OpenAI(
-            base_url=options.base_url, api_key=self._key or "none", timeout=options.timeout, max_retries=options.retries
-        )
+        self._key = pick_key(options.base_url, options.api_key_env)
+        self._client = connect(options.base_url, self._key, options.timeout, options.retries)
         self._slots = threading.Semaphore(options.concurrency)
         self._cache = Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("android-coach") / "judges")
 
@@ -91,17 +94,32 @@ class Endpoint:
     def ask(self, messages: list[dict[str, Any]]) -> str:
         """One of the verdicts. Raises JudgeError if the model gave none."""
         request = self._request(messages)
-        key = hashlib.sha256(json.dumps([self.options.base_url, request], sort_keys=True).encode()).hexdigest()
-        path = self._cache / key[:2] / f"{key}.json"
-        if self.options.cache and (verdict := self._recall(path)):
+        path = self._entry(request) if self.options.cache else None
+        if path and (verdict := self._recall(path)):
             open_meter().add({"cached": 1})
             return verdict
         with self._slots:
             text = self._send(request)
         verdict = read_verdict(text, self.verdicts)
-        if self.options.cache:
-            _remember(path, verdict, text)
+        if path:
+            _remember(path, verdict, hide(text))
         return verdict
+
+    def _entry(self, request: dict[str, Any]) -> Path:
+        inputs = json.dumps([self.options.base_url, self._served, request], sort_keys=True)
+        key = hashlib.sha256(inputs.encode()).hexdigest()
+        return self._cache / key[:2] / f"{key}.json"
+
+    @cached_property
+    def _served(self) -> object:
+        """Stands for the weights, which can change under one name. Without a date, only this process is trusted."""
+        client = self._client.with_options(max_retries=0, timeout=min(self.options.timeout, LISTING_SECONDS))
+        with suppress(Exception), client.models.with_streaming_response.list() as response:  # the route is optional
+            cards = json.loads(read_body(response.iter_bytes(), MAX_REPLY_BYTES))["data"]
+            cards = [card for card in cards if card["id"] == self.options.model] or cards  # llama.cpp takes any name
+            if len(cards) == 1 and cards[0]["created"]:
+                return cards[0]
+        return _THIS_PROCESS
 
     def _request(self, messages: list[dict[str, Any]]) -> dict[str, Any]:
         options = self.options
@@ -151,9 +169,12 @@ class Endpoint:
             return f"did not answer in {self.options.timeout:g} seconds. Raise timeout, or lower concurrency"
         if isinstance(error, openai.APIConnectionError):
             return "cannot be reached. Start the server, or correct base_url"
-        refused = isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError)
-        fix = f"Put its key in ${self.options.api_key_env}" if refused else "Check the server, base_url and model"
-        return f"failed: {' '.join(self._hide(str(error)).split()):.300}. {fix}"
+        if isinstance(error, openai.APIStatusError) and 300 <= error.status_code < 400:
+            return "redirects elsewhere. If you trust that address, give it as base_url"
+        fix = "Check the server, base_url and model"
+        if isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError):
+            fix = how_to_give_key(self.options.base_url, self.options.api_key_env)
+        return f"failed: {' '.join(hide(self._hide(str(error))).split()):.300}. {fix}"
 
     def _hide(self, text: str) -> str:
         """Some servers repeat the key in their errors. A placeholder such as "x" is no secret, and is in any text."""
@@ -165,15 +186,6 @@ class Endpoint:
             if entry["version"] == CACHE_VERSION and entry["verdict"] in self.verdicts:
                 return entry["verdict"]
         return None
-
-
-def _read_key(variable: str) -> str:
-    key = os.environ.get(variable, "").strip()
-    if not key and variable != DEFAULT_KEY_VARIABLE:
-        raise InputError("api_key_env: names a variable that is not set. Give the variable's name, and export it.")
-    if not (key.isascii() and key.isprintable()):
-        raise InputError(f"${variable}: holds a line break or other character that no key has. Copy the key again.")
-    return key
 
 
 def _remember(path: Path, verdict: str, text: str) -> None:

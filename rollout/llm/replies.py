@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel, Field
 
 from rollout.errors import JudgeError
+from rollout.hiding import hide
 
 _VERDICT = re.compile(r'"verdict"\s*:\s*"([\w -]{1,40})"', re.IGNORECASE)
 
@@ -51,6 +52,6 @@ def read_verdict(text: str, verdicts: Sequence[str]) -> str:
     found = _VERDICT.findall(text.rpartition("</think>")[2])
     verdict = re.sub("[ -]", "_", found[-1].strip().lower()) if found else None
     if verdict is None or verdict not in verdicts:
-        said = f"has no verdict: {text[-120:]!r}" if text.strip() else "is empty"
+        said = f"has no verdict: {hide(text)[-120:]!r}" if text.strip() else "is empty"
         raise JudgeError(f"the reply {said}. Use a model or server that keeps to a JSON schema")
     return verdict

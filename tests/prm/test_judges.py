@@ -62,7 +62,7 @@ def test_the_terminal_judge_sees_the_last_three_screens_and_every_action(chat):
         state = state.after(BACK[0], state.instruction, Screen.of(Image.new("RGB", (8, 8), (shade, 0, 0))))
     chat.script = [verdict("blocked_complete")]
     outcome = TerminalJudge(base_url=chat.url, model="judge").judge(state)
-    assert outcome.success and outcome.verdict == "blocked_complete"
+    assert (outcome.score, outcome.success, outcome.verdict) == (0, False, "blocked_complete")
     assert [image.getpixel((0, 0))[0] for image in images(chat.requests[0])] == [20, 30, 40]
     assert evidence(chat.requests[0])["actions_taken"] == ["press back"] * 5
 
@@ -89,7 +89,7 @@ def test_a_rate_limit_is_waited_out_and_a_server_error_is_retried(chat):
     [
         (failure(500, "Out of memory", Retry_After="0.01"), "Out of memory"),
         (failure(429, Retry_After="0.01"), "429"),
-        (failure(401), r"Put its key in \$OPENAI_API_KEY"),
+        (failure(401), "name that in api_key_env"),
         (completion('{"reason": "Well", "verdict": "success"', "length"), "cut off at 512 tokens"),
         (completion('{"verdict": "success"}', "abort"), "gave up on the reply"),
         (completion(""), "is empty"),
@@ -158,6 +158,7 @@ def test_a_run_with_both_judges_counts_tokens_warns_and_keeps_no_key(chat, tmp_p
     caplog.set_level(logging.DEBUG)
     chat.answer, run = answer, tmp_path / "run"
     settings = [*QUICK, *ONE, *using(chat, "prm"), *using(chat, "judge"), "eval.episodes=2", "prm.max_unscored=0.9"]
+    settings += [f"{section}.args.api_key_env=OPENAI_API_KEY" for section in ("prm", "judge")]
     assert main(["train", LIGHT, *settings, "--out", str(run)]) == 0
 
     printed, row = capsys.readouterr(), read_metrics(run)[-1]

@@ -26,16 +26,23 @@ def evidence(request):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self._send(*((200, {}, {"data": self.server.models}) if self.server.models else failure(404)))
+
     def do_POST(self):
         server, request = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with server.lock:
             server.requests.append(request | {"key": self.headers["Authorization"], "time": time.monotonic()})
+            server.headers.append(str(self.headers))
             server.busy += 1
             server.busiest = max(server.busiest, server.busy)
             scripted = server.script.pop(0) if server.script else None
         status, headers, body = scripted or server.answer(request)
         with server.lock:
             server.busy -= 1
+        self._send(status, headers, body)
+
+    def _send(self, status, headers, body):
         with suppress(OSError):  # the client may have given up
             self.send_response(status)
             for name, value in ({"Content-Type": "application/json"} | headers).items():
@@ -56,6 +63,7 @@ def chat_server():
     """It gives the replies in `script` first, and then whatever `answer(request)` returns."""
     with _Server(("127.0.0.1", 0), _Handler) as server:
         server.lock, server.requests, server.script, server.busy, server.busiest = threading.Lock(), [], [], 0, 0
+        server.models, server.headers = [], []
         server.answer = lambda request: verdict("success")
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
