@@ -61,14 +61,14 @@ class Observation:
 
 @dataclass(frozen=True)
 class Outcome:
-    score: float
+    score: float  # from 0 to 1. Only an episode stored by an earlier release can have another
     side_effects: tuple[str, ...] = ()
     solved_at_reset: bool = False  # the check passed before the policy had done anything
     verdict: str = ""  # of the judge that gave the score, if that was not the device
 
     @property
     def success(self) -> bool:
-        return self.score >= 1
+        return self.score == 1
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """What a device must provide, and what it may add for supervised training and for checks."""
 
 import json
-import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Protocol, runtime_checkable
@@ -12,9 +12,10 @@ from pydantic import ValidationError
 
 from rollout.actions import Action, Finish, device_calls
 from rollout.elements import Box, Element, elements_from_json
-from rollout.errors import DeviceFault, InputError
+from rollout.errors import DeviceFault, InputError, ScoreFault
+from rollout.hiding import hide, hide_in
 from rollout.io.png import check_size
-from rollout.plugins import locate
+from rollout.plugins import locate, safe_cause
 from rollout.types import Observation, Outcome, Task, Template
 
 MAX_INSTRUCTION = 20_000  # characters
@@ -37,7 +38,7 @@ class Device(Protocol):
         """Executes one action, Finish included."""
 
     def judge(self) -> Outcome:
-        """Scores the episode so far. 1 is a success."""
+        """Scores the episode so far, from 0 to 1. Only 1 is a success."""
 
     def close(self) -> None:
         """Releases whatever the device holds."""
@@ -119,6 +120,9 @@ class Finding:
     passed: bool | None  # None if it could not be checked
     detail: str
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "detail", hide_in(self.detail))
+
 
 @dataclass(frozen=True)
 class Script:
@@ -171,7 +175,8 @@ def check_observation(seen: Observation, who: str, needs_elements: bool = False)
             "return Observation(elements=...), and upgrade any worker that serves it"
         )
     elements = None if seen.elements is None else _plain_elements(seen.elements, who)
-    return replace(seen, elements=elements, reward=float(seen.reward), info=_plain_info(seen.info, who))
+    info, refused = _plain_info(seen.info, who), hide_in(seen.refused)
+    return replace(seen, elements=elements, reward=float(seen.reward), info=info, refused=refused)
 
 
 def _plain_elements(elements: Sequence[Element], who: str) -> tuple[Element, ...]:
@@ -194,7 +199,7 @@ def _plain_info(info: Any, who: str) -> dict[str, Any]:
         raise DeviceFault(f"{who} gave an info that is not JSON ({error}); return a dict of plain values") from error
     if len(text) > MAX_INFO:
         raise DeviceFault(f"{who} gave an info past the limit of {MAX_INFO:,} characters")
-    return json.loads(text)
+    return hide_in(json.loads(text))
 
 
 def _from_array(value: Any) -> Any:
@@ -202,14 +207,28 @@ def _from_array(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else json.JSONEncoder().default(value)
 
 
-def check_outcome(outcome: Outcome, who: str) -> None:
-    if not isinstance(outcome, Outcome) or not math.isfinite(outcome.score):
-        raise DeviceFault(f"{who} gave {outcome!r:.80}; return Outcome(score), with a finite score")
+def check_outcome(outcome: Outcome, who: str) -> Outcome:
+    """Returns it in plain types."""
+    if not isinstance(outcome, Outcome):
+        raise DeviceFault(f"{who} gave {outcome!r:.80}; return Outcome(score), with a score from 0 to 1")
+    if not _is_share(outcome.score):
+        raise ScoreFault(
+            f"{who} gave the score {outcome.score!r:.40}; return one from 0 to 1, where only 1 is a success, "
+            "and put step rewards in Observation.reward"
+        )
+    effects = tuple(hide(str(effect)) for effect in outcome.side_effects)
+    return replace(outcome, score=float(outcome.score), side_effects=effects)
+
+
+def _is_share(score: Any) -> bool:
+    with suppress(TypeError, ValueError, RuntimeError):  # NumPy's and torch's numbers pass, and their arrays do not
+        return bool(0 <= score <= 1)  # NaN fails too
+    return False
 
 
 def check_device(device: Device, task: Task | None = None, elements: bool = False) -> Observation:
     """Plays one empty episode and returns its first screen. Raises InputError that says what to fix."""
-    where = type(device).__name__
+    where = getattr(device, "_stands_for", type(device).__name__)
     try:
         templates = device.templates()
         if not templates or not all(isinstance(t, Template) and t.max_steps > 0 for t in templates):
@@ -225,5 +244,6 @@ def check_device(device: Device, task: Task | None = None, elements: bool = Fals
         raise
     except Exception as error:
         cause = error if isinstance(error, DeviceFault) else locate(error)
-        raise InputError(f"device: {where} failed a trial episode: {cause}. Check it and its arguments.") from error
+        problem = f"{where} failed a trial episode: {cause}. Check it and its arguments."
+        raise InputError(f"device: {problem}") from safe_cause(error)
     return first

@@ -140,8 +140,8 @@ class MiniWoB(OptionalElements):
         return self._observe()
 
     def judge(self) -> Outcome:
-        """The page's reward before its time penalty: from -1 to 1, and 0 if it has not ended the episode."""
-        return Outcome(float(self._page.evaluate("WOB_RAW_REWARD_GLOBAL")))
+        """The page's reward before its time penalty. A wrong answer's -1 becomes 0, as if the page had not ended."""
+        return Outcome(min(max(float(self._page.evaluate("WOB_RAW_REWARD_GLOBAL")), 0.0), 1.0))
 
     def close(self) -> None:
         if self._browser:

@@ -130,7 +130,7 @@ async def play(
                 if seen.done or isinstance(action, Finish):
                     end = "finished"
             state = state.after(chosen, (typed or seen.instruction) + dialogue, seen.screen, seen.elements)
-        outcome = None if typed else await timed("judge", handle.call("judge", _judge))
+        outcome = None if typed else await timed("judge", handle.call("judge", partial(_judge, handle)))
     except (DeviceFault, InputError) as error:
         end, fault, model_fault = "faulted", str(error), isinstance(error, ModelFault)
     return Episode(
@@ -172,7 +172,5 @@ def _step(action: Action, handle: DeviceHandle, device: Device) -> _Seen:
     return _see(device.step(action), handle)
 
 
-def _judge(device: Device) -> Outcome:
-    outcome = device.judge()
-    check_outcome(outcome, "the judge")
-    return replace(outcome, score=float(outcome.score))
+def _judge(handle: DeviceHandle, device: Device) -> Outcome:
+    return check_outcome(device.judge(), f"the judge of {handle.name}")

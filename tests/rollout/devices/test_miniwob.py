@@ -24,7 +24,7 @@ def test_a_seed_fixes_the_page_and_the_right_click_scores_exactly_one(browser):
     check_device(browser, Task("click-test", 0))
     first = browser.reset(Task("click-test-2", 3))
     assert first.instruction == "Click button ONE." and first.screenshot.size == (160, 210)
-    assert click(browser, "two").done and browser.judge().score == -1
+    assert click(browser, "two").done and browser.judge().score == 0
     assert browser.reset(Task("click-test-2", 4)).screenshot != first.screenshot
     assert not browser.step(Finish()).done and browser.judge().score == 0
     assert browser.reset(Task("click-test-2", 3)).screenshot == first.screenshot
