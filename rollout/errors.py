@@ -37,8 +37,8 @@ class ModelFault(DeviceFault):
     """A judge, a grounder or the simulated user failed during an episode, which therefore has no outcome."""
 
 
-class ScoreFault(DeviceFault):
-    """The device scored an episode outside 0 to 1."""
+class ScoreFault(DeviceFault, InputError):
+    """The device scored an episode outside 0 to 1. That is a mistake in it, which no restart mends."""
 
 
 class JudgeError(_Reported):

@@ -240,6 +240,8 @@ def check_device(device: Device, task: Task | None = None, elements: bool = Fals
         first = check_observation(device.reset(task or Task(templates[0].name, 0)), f"{where}.reset", elements)
         check_observation(device.step(Finish()), f"{where}.step", elements)
         check_outcome(device.judge(), f"{where}.judge")
+    except ScoreFault as error:
+        raise ScoreFault(f"device: {error}.") from None
     except InputError:
         raise
     except Exception as error:
