@@ -3,9 +3,10 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from io import BytesIO
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 from PIL import Image
@@ -38,12 +39,32 @@ _VERBS = {
     "finish": ("complete", "status"),
 }
 _VERB_OF = {name: verb for verb, others in _VERBS.items() for name in (verb, *others)}
-_VERB = re.compile("|".join(name.replace("_", r"[-_\s]++") + r"\b" for name in sorted(_VERB_OF, key=len)[::-1]), re.I)
+_JOINED = ("type_text", "ask_user")  # after a space, the second word is part of what is typed or asked
+_NAMES = (name.replace("_", "[-_]" if name in _JOINED else r"[-_\s]++") for name in sorted(_VERB_OF, key=len)[::-1])
+_VERB = re.compile(rf"({'|'.join(_NAMES)})(?::(?=\s)|(?=[\s(\[]|$))", re.I)
 _NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?%?")
+_AXIS = re.compile(r"\b([xy])(?:[12]?\s*[=:])?(?![a-z])", re.I)
+_FILLER = re.compile(r"at|from|to|px|->|[\s,;()\[\]]", re.I)
+_TEXT_KEYS = ("text", "direction", "app_name", "answer", "question")
+_SAYING = ("type", "ask", "finish")
+STEP_NAME = re.compile(r"episode_([0-9]{1,20})[-_]screenshot_([0-9]{1,9})", re.IGNORECASE)
 
 
-def read_screen(value: Any, folder: Path) -> Screen:
-    """From a file's name, the file's bytes, or a Hugging Face image cell, which holds either."""
+def repeated(names: Iterable[str]) -> list[str]:
+    return [name for name, times in Counter(names).items() if times > 1]
+
+
+def read_json(text: str | bytes) -> Any:
+    def build(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if twice := repeated(key for key, _ in pairs):
+            raise ValueError(f'the key "{twice[0]:.40}" is repeated')
+        return dict(pairs)
+
+    return json.loads(text, object_pairs_hook=build)
+
+
+def read_screen(value: Any, folder: Path, pixels: bool = True) -> Screen:
+    """From a file's name, its bytes, or a Hugging Face image cell. Without `pixels`, it has only its size."""
     if isinstance(value, Mapping):
         value = value.get("bytes") or value["path"]
     source = BytesIO(value) if isinstance(value, bytes) else _find(str(value), folder)
@@ -53,6 +74,8 @@ def read_screen(value: Any, folder: Path) -> Screen:
     try:
         with Image.open(source, formats=("PNG", "JPEG", "WEBP")) as image:
             check_size(image)
+            if not pixels:
+                return Screen("", image.size, b"")
             image.load()
             if image.format == "PNG":  # kept as it is, since encoding takes longer than all the rest
                 return Screen.of(open_png(source.read_bytes() if isinstance(source, Path) else value))
@@ -66,26 +89,47 @@ def read_screen(value: Any, folder: Path) -> Screen:
 
 
 def _find(name: str, folder: Path) -> Path:
-    """Public files name folders on their authors' machines, so the name alone is enough."""
+    """Files name folders on their authors' machines. Another relative folder's 1.png would be another picture."""
     given = PurePosixPath(name.replace("\\", "/"))
-    for path in (folder / given, folder / given.name):
+    foreign = PureWindowsPath(name).anchor or STEP_NAME.search(given.name)
+    for cut in range(len(given.parts)):
+        if cut and not foreign and Path(os.path.abspath(folder)).parts[-cut:] != given.parts[:cut]:
+            continue
+        path = folder.joinpath(*given.parts[cut:])
         if os.path.isfile(path):
             return path
     raise ValueError(f"there is no screenshot {given} in {folder}, which --images or data.images can change")
 
 
+def read_shown_action(value: Any, size: Size) -> Action:
+    """One that was taken on a screenshot of this size."""
+    match action := read_action(value, size):
+        case actions.Tap(x, y) | actions.LongPress(x, y) | actions.Type(at=(x, y)):
+            _points("a touch", [x, y], size, 2)
+        case actions.Swipe(x, y, x2, y2):
+            _points("swipe", [x, y, x2, y2], size, 4)
+    return action
+
+
+def starts_action(cell: str) -> bool:
+    return bool(_VERB.match(text := cell.strip().strip('"'))) or text.startswith("{")
+
+
 def read_action(value: Any, size: Size) -> Action:
     """From words such as "tap 540 1200", AndroidControl's JSON, or the JSON of stored episodes."""
     if isinstance(value, bytes) or (isinstance(value, str) and value.lstrip().startswith("{")):
-        value = json.loads(value)
+        value = read_json(value)
     if not isinstance(value, Mapping):
         return _from_words(str(value).strip(), size)
     if "kind" in value:
         try:
-            return action_from_json(dict(value))
+            action: Action = action_from_json(dict(value))
         except (KeyError, ValidationError) as error:
             raise ValueError(f"{value!r:.100} is not an action") from error
-    text = next((value[name] for name in ("text", "direction", "app_name") if value.get(name) is not None), "")
+        if unknown := [key for key in value if key != "kind" and value[key] is not None and key not in vars(action)]:
+            raise ValueError(f'{value["kind"]} takes no "{unknown[0]:.40}"')
+        return action
+    text = next((value[name] for name in _TEXT_KEYS if value.get(name) is not None), None)
     return build_action(value["action_type"], size, [value[a] for a in "xy" if value.get(a) is not None], text)
 
 
@@ -99,9 +143,12 @@ def read_box(value: Any, action: Action, size: Size) -> Box | None:
     return left, top, right, bottom
 
 
-def build_action(name: str, size: Size, pixels: list[float], text: str) -> Action:
-    """Each verb takes what it needs from the pixels and the text."""
-    verb, word = _VERB_OF.get(plain_key(name)), plain_key(text)
+def build_action(name: str, size: Size, pixels: list[float], text: str | None) -> Action:
+    """Each verb takes what it needs from the pixels and the text, which is None if the row gives none."""
+    verb = _VERB_OF.get(plain_key(name))
+    if text is None and verb in ("type", "open_app", "ask"):
+        raise ValueError(f"{verb} has no text")
+    word = plain_key(text := "" if text is None else text)
     match verb:
         case "tap":
             return actions.Tap(*_points(verb, pixels, size, 2))
@@ -135,16 +182,42 @@ def build_action(name: str, size: Size, pixels: list[float], text: str) -> Actio
 
 
 def _from_words(words: str, size: Size) -> Action:
-    found = _VERB.match(words)
-    name, rest = (found[0], words[found.end() :].strip()) if found else (words, "")
-    for pair in ("()", "[]", '""', "“”"):
-        if len(rest) > 1 and rest[0] + rest[-1] == pair:
-            rest = rest[1:-1]
-    return build_action(name, size, _numbers(rest, size), rest)
+    if not (found := _VERB.match(words)):
+        raise ValueError(f'"{words:.40}" is not an action: start it with one of {", ".join(_VERBS)}')
+    name, rest = found[1], words[found.end() :]
+    verb = _VERB_OF.get(plain_key(name))
+    if verb in _SAYING:
+        return build_action(name, size, [], _said(rest))
+    rest = _unwrapped(_unwrapped(rest.strip(), "()", "[]"), '""', "“”", "''")
+    if verb == "wait" and (seconds := re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) ?(?:s|seconds?)?", rest)):
+        return actions.Wait(float(seconds[1]))
+    if verb in ("back", "home", "wait") and rest:
+        raise ValueError(f'{verb} cannot take "{rest:.40}"')
+    return build_action(
+        name, size, _numbers(rest, size) if verb in ("tap", "long_press", "swipe") else [], rest or None
+    )
+
+
+def _said(rest: str) -> str | None:
+    """Text stays as it is, except for a call's own brackets and one pair of quotes around all of it."""
+    if not rest or rest[0].isspace():
+        return _unwrapped(rest.strip(), '""', "“”") if rest else None
+    if rest[0] + rest[-1] not in ("()", "[]") or re.match(r".\w+ ?=", rest):
+        raise ValueError(f"{rest:.40} is unclear: write a space after the verb, and then only the text")
+    return _unwrapped(rest[1:-1], '""', "“”", "''") if rest[1:-1] else None
+
+
+def _unwrapped(text: str, *pairs: str) -> str:
+    wrapped = len(text) > 1 and any(text[0] + text[-1] == pair and pair[1] not in text[1:-1] for pair in pairs)
+    return text[1:-1] if wrapped else text
 
 
 def _numbers(text: str, size: Size) -> list[float]:
-    numbers = enumerate(_NUMBER.findall(text))
+    """Other words are refused, since "button 2 at 300" is no point."""
+    axes, bare = "".join(_AXIS.findall(text)).lower(), re.sub(r"(?<=[0-9%])x(?=[0-9])", " ", _AXIS.sub(" ", text))
+    if axes not in ("", "xy", "xyxy") or _FILLER.sub("", _NUMBER.sub("", bare)):
+        raise ValueError(f'"{text:.40}" should be only numbers, x before y')
+    numbers = enumerate(_NUMBER.findall(bare))
     return [float(n[:-1]) * (size[i % 2] - 1) / 100 if n.endswith("%") else float(n) for i, n in numbers]
 
 

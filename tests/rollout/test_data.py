@@ -74,6 +74,10 @@ def test_the_public_samples_load(tmp_path):
         ({"actions": [{"action_type": "click", "x": 1}]}, "needs 2 numbers"),
         ({"actions": [{"action_type": "click", "x": 900, "y": 1}]}, "off the screenshot, which is 100x200"),
         ({"actions": [{"x": 1}]}, '"action_type" is missing'),
+        ({"actions": [{"action_type": "input_text"}]}, "type has no text"),
+        ({"episode_id": 1}, "episode_1 is on an earlier row too"),
+        ({"episode_id": math.nan}, '"episode_id" is NaN'),
+        ({"step_instructions": ["One"]}, "do not pair up"),
         ({"screenshots_b64": ["AAAA"]}, "5 actions and only 1 screenshots"),
         ({"screenshots_b64": ["AAAA"] * 6}, "not a whole PNG"),
     ],
@@ -139,6 +143,17 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
         ("swipe 1 2 3 4", Swipe(1, 2, 3, 4)),
         ("SCROLL Down", scroll("down", *SIZE)),
         ('type "Back 2 (home)"', Type("Back 2 (home)")),
+        ("type Text Mom back", Type("Text Mom back")),
+        ("type (a) or (b)", Type("(a) or (b)")),
+        ('type "a" or "b"', Type('"a" or "b"')),
+        ("type [draft]", Type("[draft]")),
+        ("type('milk')", Type("milk")),
+        ("type_text milk", Type("milk")),
+        ("ask User name?", AskUser("User name?")),
+        ("swipe from (1, 2) to (3, 4)", Swipe(1, 2, 3, 4)),
+        ("swipe x1=1 y1=2 x2=3 y2=4", Swipe(1, 2, 3, 4)),
+        ("tap x30 y150", Tap(30, 150)),
+        ("wait 2", Wait(2)),
         ("open app Clock", OpenApp("Clock")),
         ("open\xa0app Clock", OpenApp("Clock")),
         ("open  app Clock", OpenApp("Clock")),
@@ -230,6 +245,21 @@ def test_a_row_of_json_lines_may_name_its_source_and_split(tmp_path):
         (TABLE.replace("one,1,yes", "two,1,yes"), 'csv:4: the episode "one" already ended'),
         (TABLE.replace("yes", "yes,extra"), "csv:3: has more cells"),
         (TABLE.replace("executed", "split").replace("yes", "test"), "csv:3: the task .* is in two splits"),
+        (TABLE.replace("yes", '"yes'), "csv:3: a quote does not close"),
+        (TABLE.replace("one,1,\n", 'one,1,"\n').replace("yes", 'yes"'), "csv:2: a quote does not close"),
+        (TABLE.replace("one,1,yes", "1,yes"), "csv:3: has 6 of the header's 7 cells"),
+        (TABLE.replace("executed", "Label"), 'the column "label" is repeated'),
+        (TABLE.replace("back", "click 30 150"), r"csv:3: contradicts .*csv:2"),
+        (TABLE.replace("yes", ""), "csv:2: no row says which action led to the next screen"),
+        (TABLE.replace("one,1,\n", "one,1,1\n"), r"csv:3: is executed, and so is .*csv:2"),
+        (TABLE.replace("one,2", ",2"), 'csv:4: "episode" is blank'),
+        (TABLE.replace("one,2", "one,"), 'csv:4: "step" is missing'),
+        (TABLE.replace("one", "NaN"), 'csv:2: "episode" is NaN'),
+        (TABLE.replace("b.png", "other/b.png"), r"csv:4: there is no screenshot other/b\.png"),
+        (TABLE.replace("30 150", "button 2 at 30"), "csv:2: .*should be only numbers"),
+        (TABLE.replace("30 150", "y=30 x=50"), "csv:2: .*x before y"),
+        (TABLE.replace("back", "type"), "csv:3: type has no text"),
+        (TABLE.replace("back", "back twice"), "csv:3: back cannot take"),
         (TABLE.replace("action", "move"), "has no header"),
         (TABLE.encode("utf-16"), "is not UTF-8"),
     ],
@@ -238,6 +268,53 @@ def test_a_row_of_json_lines_may_name_its_source_and_split(tmp_path):
 def test_a_bad_table_names_its_line_and_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         load_table(tmp_path, text)
+
+
+def test_a_cell_may_span_lines(tmp_path):
+    (episode,) = load_table(tmp_path, TABLE.replace("Buy milk", '"Buy\nmilk"'))
+    assert [step.state.instruction for step in episode.steps] == ["Buy\nmilk"] * 2
+
+
+def test_every_bad_row_is_listed_at_once(tmp_path):
+    good = '{"instruction": "Go", "image": "a.png", "action": "back", "label": 1}'
+    mistakes = {
+        '"episode" is NaN': good.replace("}", ', "episode": NaN}'),
+        "is not valid JSON": good[:-9],
+        'the key "label" is repeated': good.replace("}", ', "label": 0}'),
+        'the key "image" is repeated': good.replace("}", ', "Image": "b.png"}'),
+        "Give text": good.replace('"Go"', '["Go"]'),
+        "is off the screenshot": good.replace('"back"', '{"kind": "Tap", "x": 900, "y": 1}'),
+        'Finish takes no "text"': good.replace('"back"', '{"kind": "Finish", "text": "7"}'),
+        '"label" is 3': good.replace("1}", "3}"),
+    }
+    with pytest.raises(InputError) as raised:
+        load_table(tmp_path, "\n".join([good, *mistakes.values(), good]), "labels.jsonl")
+    for number, (cause, line) in enumerate(zip(mistakes, sorted(str(raised.value).splitlines()), strict=True), 2):
+        assert f"labels.jsonl:{number}: " in line and cause in line
+
+
+@pytest.mark.parametrize("read", [read_table, read_demonstrations])
+def test_the_list_of_bad_rows_states_its_limit(tmp_path, read):
+    (tmp_path / "rows.csv").write_text("instruction,image,action,label\n" + "Go,gone.png,back,1\n" * 500)
+    with pytest.raises(InputError, match="past the limit of 100 that are listed") as raised:
+        list(read(tmp_path / "rows.csv"))
+    assert str(raised.value).count("there is no screenshot") == 100
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (["1,1,1", "2,1,1", "1,2,1"], 'csv:4: the episode "1" already ended'),
+        (["1,2,1", "1,1,1"], "csv:3: its step is out of order"),
+        (["1,1,1", "1,2,0"], "csv:3: is labelled bad"),
+    ],
+)
+def test_a_table_of_demonstrations_is_held_to_the_same_rules(tmp_path, rows, message):
+    (tmp_path / "a.png").write_bytes(png(0))
+    lines = ["episode,step,label,instruction,image,action", *(f"{row},Go,a.png,back" for row in rows)]
+    (tmp_path / "rows.csv").write_text("\n".join(lines))
+    with pytest.raises(InputError, match=message):
+        list(read_demonstrations(tmp_path / "rows.csv"))
 
 
 def test_a_parquet_page_that_fails_its_checksum_is_refused(tmp_path):
