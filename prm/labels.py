@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,13 @@ from rollout.elements import elements_from_json, elements_to_json
 from rollout.errors import InputError
 from rollout.io.files import replacing, write_text
 from rollout.io.paths import typed_path
-from rollout.io.versions import read_versioned
+from rollout.io.versions import read_versioned, reading
 from rollout.types import Candidate, Screen, State, Step, next_state
 
 LABELS_VERSION = 2  # version 1 lacks elements
 MANIFEST, INDEX, SCREENS = "manifest.json", "labels.jsonl", "screens"
 SPLITS = ("train", "validation", "test")
+_KINDS = {"origin": dict, "counts": dict, "sources": dict, "read": int, "lines": int, "bytes": int, "finished": bool}
 GOOD = 0.5  # a label or a reward from here up approves the action
 
 
@@ -58,6 +60,8 @@ class LabelSet:
         if not (folder / MANIFEST).is_file():
             raise InputError(f"{folder}: is not a label set. Make one with: python -m coach.label SOURCE --out DIR")
         self.folder, self.manifest = folder, read_versioned(folder / MANIFEST, LABELS_VERSION)
+        if not all(isinstance(self.manifest.get(key), kind) for key, kind in _KINDS.items()):
+            raise InputError(f"{folder}: is not a label set, since its {MANIFEST} is not ours. Name another folder.")
 
     def count(self, split: str, what: str = "labels") -> int:
         """Of "episodes", "labels" or "good" labels."""
@@ -66,7 +70,9 @@ class LabelSet:
     def scan(self) -> Iterator[tuple[int, LabelledEpisode]]:
         """Each episode, and the offset at which `fetch` finds it. Lines past the manifest's count are half-written."""
         offset, number, lines = 0, 0, self.manifest["lines"]
-        with (self.folder / INDEX).open("rb") as file:
+        with reading(self.folder / INDEX):
+            file = (self.folder / INDEX).open("rb")
+        with file:
             for number, line in zip(range(1, lines + 1), file, strict=False):
                 yield offset, self._episode(line, f"{self.folder / INDEX}:{number}")
                 offset += len(line)
@@ -85,7 +91,7 @@ class LabelSet:
             for step in record["steps"]:
                 screen = Screen(step["screen"], tuple(step["size"]), _screen_file(self.folder, step["screen"]))
                 state = next_state(steps, step["instruction"], screen, elements_from_json(step.get("elements", ())))
-                labels = [Label(_candidate(each), float(each["label"]), each["source"]) for each in step["labels"]]
+                labels = [Label(_candidate(each), _share(each["label"]), each["source"]) for each in step["labels"]]
                 steps.append(LabelledStep(state, _candidate(step["chosen"]), tuple(labels)))
             return LabelledEpisode(record["name"], record["task"], record["template"], tuple(steps), record["split"])
         except (ValueError, LookupError, TypeError) as error:
@@ -96,16 +102,21 @@ class LabelWriter:
     """Adds to a label set. After a kill, it holds what it held after the last `add`."""
 
     def __init__(self, folder: Path, origin: Mapping[str, Any]) -> None:
-        """`origin` says how the labels are made. Labels made in another way need another folder."""
+        """`origin` says how a new set's labels are made."""
         self.folder = folder
         self.manifest: dict[str, Any] = {"version": LABELS_VERSION, "origin": origin, "counts": {}, "sources": {}}
-        self.manifest |= {"read": 0, "last": None, "lines": 0, "bytes": 0, "finished": False}
-        if (folder / MANIFEST).exists() and (before := LabelSet(folder).manifest)["lines"]:
-            if changed := [
-                key for key in before["origin"] | dict(origin) if before["origin"].get(key) != origin.get(key)
-            ]:
-                raise InputError(f"--out {folder}: holds labels made with other {changed[0]}. Choose another folder.")
-            self.manifest = before | {"version": LABELS_VERSION}
+        self.manifest |= {"read": 0, "lines": 0, "bytes": 0, "finished": False}
+        if (folder / MANIFEST).exists():
+            self._check_unedited(before := LabelSet(folder).manifest)
+            if before["lines"]:
+                self.manifest = {key: before[key] for key in before if key != "last"} | {"version": LABELS_VERSION}
+
+    def _check_unedited(self, manifest: Mapping[str, Any]) -> None:
+        """`add` cuts off what the manifest does not count. That must be only what a kill left half written."""
+        with reading(self.folder / INDEX), (self.folder / INDEX).open("rb") as file:
+            size, more = sum(map(len, islice(file, manifest["lines"]))), file.read(1)
+        if size != manifest["bytes"] or (more and manifest["finished"]):
+            raise InputError(f"--out {self.folder}: its {INDEX} has been edited. Restore it, or choose another folder.")
 
     def add(self, episodes: Sequence[LabelledEpisode], left_out: int = 0, finished: bool = False) -> None:
         """Episodes with no label count as read, and are not stored."""
@@ -126,7 +137,6 @@ class LabelWriter:
             counts.update({f"{episode.split}/{name}": number for name, number in own.items()})
             sources.update(label.source for label in labels)
         manifest |= {"read": manifest["read"] + len(episodes), "lines": manifest["lines"] + len(kept)}
-        manifest |= {"last": episodes[-1].name} if episodes else {}
         manifest |= {"counts": dict(counts), "sources": dict(sources), "finished": finished}
         write_text(self.folder / MANIFEST, json.dumps(manifest, indent=2) + "\n")
 
@@ -137,6 +147,12 @@ def all_labels(episodes: Iterable[LabelledEpisode]) -> Iterator[Label]:
 
 def _screen_file(folder: Path, digest: str) -> Path:
     return folder / SCREENS / f"{int(digest, 16):032x}.png"  # a set may be a stranger's, so it names no paths
+
+
+def _share(value: Any) -> float:
+    if not 0 <= float(value) <= 1:
+        raise ValueError(f"the label {value} is not from 0 to 1")
+    return float(value)
 
 
 def _candidate(record: Mapping[str, Any]) -> Candidate:

@@ -7,6 +7,7 @@ from contextlib import redirect_stdout
 from itertools import islice
 
 from coach.labelling.models import Models
+from coach.labelling.settings import prm_keys, refuse_unused
 from prm.labels import SPLITS, LabelSet, read_labels
 from rollout.errors import InputError
 from rollout.io.paths import typed_path
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from coach.labelling.checking import describe_report, measure_prm  # numpy, which every command would wait for
-    from coach.labelling.pictures import draw_mistakes
+    from coach.labelling.pictures import check_place, draw_mistakes
 
     labels, split = LabelSet(arguments.labels), arguments.split
     if not sum(labels.count(name) for name in SPLITS if split in (name, "all")):
@@ -37,10 +38,12 @@ def run(arguments: argparse.Namespace) -> int:
         )
     if arguments.episodes is not None and arguments.episodes < 1:
         raise InputError(f"--episodes {arguments.episodes}: would check nothing. Give 1 or more.")
-    if arguments.mistakes and arguments.mistakes.suffix.lower() != ".png":
-        raise InputError(f"--mistakes {arguments.mistakes}: is one picture. Give a name that ends in .png.")
+    if arguments.mistakes:
+        check_place(arguments.mistakes)
     episodes = islice(read_labels(arguments.labels, None if split == "all" else split), arguments.episodes)
     with redirect_stdout(sys.stderr), Models(arguments.using, arguments.overrides) as models:
+        if models.recipe.prm.members:  # otherwise that is the mistake to name
+            refuse_unused(arguments.overrides, prm_keys(models.recipe), "a check of this PRM")
         report, mistakes = measure_prm(models, episodes, WORST)
     report |= {"split": split, "judge_usage": models.meter.read()}
     print(json.dumps(report) if arguments.json else describe_report(report))

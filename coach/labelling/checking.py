@@ -30,7 +30,7 @@ class Mistake:
 def measure_prm(
     models: Models, episodes: Iterable[LabelledEpisode], worst: int
 ) -> tuple[dict[str, Any], list[Mistake]]:
-    """The report, and the `worst` mistakes. What the PRM fails on is counted, and is in no other figure."""
+    """The report, and the `worst` mistakes. What the PRM fails on lowers its accuracy, and no other figure."""
     rewards, episodes = models.rewards, iter(episodes)
     rows: list[tuple[float, float, int, str, str]] = []
     mistakes: list[Mistake] = []
@@ -72,6 +72,8 @@ def measure_prm(
     if not rows:
         raise JudgeError(f"the PRM scored none of {total} labels: {cause or 'its format cannot say them'}")
     report = {"prm": models.prm_name, **_summarise(rows), "unscored": total - len(rows), "unscored_cause": cause}
+    right = report["accuracy"] * (len(rows) / total)
+    report |= {"accuracy": right, "best_case": right + report["unscored"] / total}
     return report | {"seconds": seconds, "actions_per_second": sent / seconds}, mistakes
 
 
@@ -116,6 +118,7 @@ def describe_report(report: dict[str, Any]) -> str:
     if report["unscored"]:
         cause = report["unscored_cause"] or "the model's format cannot say them"
         lines.append(f"  unscored      {report['unscored']:,} more labels: {cause}")
+        lines.append(f"                They count as wrong in the accuracy, which is {report['best_case']:.1%} at best")
     if len(report["templates"]) > 1:
         weakest = sorted(report["templates"].items(), key=lambda pair: pair[1]["accuracy"])[:3]
         lines.append("  weakest       " + ", ".join(f"{name} {own['accuracy']:.0%}" for name, own in weakest))

@@ -1,8 +1,6 @@
 """Writes a source's labels as a label set, and goes on where a stopped command left off."""
 
-import os
-from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -10,40 +8,62 @@ from typing import Any
 
 from tqdm import tqdm
 
+from coach.labelling.resuming import ACCEPT, LOCK_FILE, Method, Progress, changes, check_folder, skip_done
 from coach.labelling.sources import LabelSource
 from coach.storage.folders import sole_writer
-from prm.labels import MANIFEST, SPLITS, LabelledEpisode, LabelSet, LabelWriter
-from rollout.errors import InputError
+from prm.labels import SPLITS, LabelledEpisode, LabelSet, LabelWriter
+from rollout.errors import InputError, JudgeError
 from rollout.seeds import chance
 
 AT_ONCE = 8  # episodes
 HELD_OUT = 0.1  # of tasks, for validation and for the test
-LOCK_FILE = ".labelling"
 
 
-def make_labels(
-    source: LabelSource, folder: Path, origin: Mapping[str, Any], split_by: str, split: str | None
-) -> LabelSet:
-    """With `split`, every episode goes there."""
-    if folder.is_dir() and (names := os.listdir(folder)) and not {MANIFEST, LOCK_FILE} & set(names):
-        raise InputError(f"--out {folder}: holds files that are not a label set. Choose a new or empty folder.")
+def make_labels(source: LabelSource, folder: Path, method: Method, accept: bool = False) -> LabelSet:
+    """With `accept`, it goes on with plug-ins or weights that have changed."""
+    check_folder(folder)
     with sole_writer(folder, LOCK_FILE, "another command is writing it"):
-        writer = LabelWriter(folder, {**origin, "--split-by": split_by, "--split": split})
-        episodes, done = source.read(), writer.manifest["read"]
-        if done and [each.name for each in deque(islice(episodes, done), 1)] != [writer.manifest["last"]]:
-            raise InputError(
-                f"--out {folder}: was labelled from episodes that have since changed. Choose another folder."
-            )
+        writer, progress = LabelWriter(folder, method.origin), Progress(source)
+        episodes = iter(progress)
+        if writer.manifest["lines"]:
+            _check_method(writer, method, accept)
+            skip_done(LabelSet(folder), progress, episodes)
+        writer.manifest |= {"origin": method.origin, "content": list(progress.digests.values()), "prm_failed": False}
         writer.add([])
-        with tqdm(desc="labelling", unit=" episodes", initial=done, disable=None) as bar:
-            while some := list(islice(episodes, AT_ONCE)):
-                labelled, left_out = source.label(some)
-                writer.add(
-                    [replace(e, split=split or e.split or choose_split(e, split_by)) for e in labelled], left_out
-                )
-                bar.update(len(some))
+        try:
+            _label_rest(writer, progress, episodes, method)
+        except JudgeError:
+            writer.manifest["prm_failed"] = True
+            writer.add([])
+            raise
         writer.add([], finished=True)
     return LabelSet(folder)
+
+
+def _check_method(writer: LabelWriter, method: Method, accept: bool) -> None:
+    manifest, place = writer.manifest, f"--out {writer.folder}"
+    settings, inputs = changes(manifest["origin"], method)
+    if settings:
+        raise InputError(f"{place}: holds labels made with other {', '.join(settings)}. Choose another folder.")
+    corrected = manifest.get("prm_failed") and all(key.startswith("prm.") and key.endswith(".name") for key in inputs)
+    if inputs and not (accept or corrected):
+        raise InputError(
+            f"{place}: since its labels were made, the content of {', '.join(inputs)} has changed. "
+            f"Choose another folder, or add {ACCEPT} to keep them and label the rest."
+        )
+    if inputs:
+        manifest["changes"] = [*manifest.get("changes", ()), {"after": manifest["read"], "inputs": inputs}]
+
+
+def _label_rest(writer: LabelWriter, progress: Progress, episodes: Iterator[Any], method: Method) -> None:
+    split, split_by = method.flags["--split"], method.flags["--split-by"]
+    with tqdm(desc="labelling", unit=" episodes", initial=writer.manifest["read"], disable=None) as bar:
+        while some := list(islice(episodes, AT_ONCE)):
+            labelled, left_out = progress.source.label(some)
+            labelled = [replace(e, split=split or e.split or choose_split(e, split_by)) for e in labelled]
+            writer.manifest["content"] = list(progress.digests.values())
+            writer.add(labelled, left_out)
+            bar.update(len(some))
 
 
 def choose_split(episode: LabelledEpisode, split_by: str) -> str:
@@ -66,4 +86,6 @@ def describe_labels(labels: LabelSet) -> str:
     lines += [f"  from {source}: {count:,}" for source, count in labels.manifest["sources"].items()]
     if left_out := labels.manifest["counts"].get("left_out"):
         lines.append(f"  left out: {left_out:,} actions that could not be labelled")
+    for change in labels.manifest.get("changes", ()):
+        lines.append(f"  changed after {change['after']:,} episodes: {', '.join(change['inputs'])}")
     return "\n".join(lines)

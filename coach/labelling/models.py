@@ -1,5 +1,6 @@
 """The policy and the PRM of a run or a recipe, outside training. torch is imported only if a model is needed."""
 
+import os
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -9,6 +10,8 @@ from typing import TYPE_CHECKING
 
 from coach.agent.rewards import build_rewards, open_plugins
 from coach.collection.devices import format_needs_elements
+from coach.labelling.contents import model_digest, trained_digest
+from coach.labelling.settings import typed_keys
 from coach.recipe.loading import load_recipe
 from coach.storage.origins import Origin, find_origin
 from coach.storage.runs import Run, iteration_of
@@ -25,12 +28,15 @@ class Models(ExitStack):
     def __init__(self, target: str | None, overrides: Sequence[str]) -> None:
         """`target` is a run, one of its checkpoints, or a recipe. Without one there is no PRM until it is named."""
         super().__init__()
-        self.overrides = overrides
         self.origin = (
             find_origin(target, overrides) if target else Origin(load_recipe("phone", ["prm.name=none", *overrides]))
         )
         self.recipe = self.origin.recipe
-        if self.recipe.prm.name == "none" and "prm" in self.recipe.needs.trains:
+        if (
+            self.recipe.prm.name == "none"
+            and "prm" in self.recipe.needs.trains
+            and "prm.name" not in typed_keys(overrides)
+        ):
             learned = self.recipe.prm.model_copy(update={"name": "learned"})
             self.recipe = self.recipe.model_copy(update={"prm": learned})
         self.meter = self.enter_context(metering(*self.recipe.budget.judge_caps))
@@ -74,8 +80,15 @@ class Models(ExitStack):
         names = []
         for member in self.recipe.prm.members:
             model = {"llm": member.args.get("model"), "learned": self.model_name}.get(member.name)
+            model = Path(model).name if os.path.isabs(str(model)) and model else model  # labels name no folders
             names.append(f"{member.name} ({model})" if model else Path(member.name).name)
         return " + ".join(names)
+
+    def weights_digest(self) -> str:
+        _ = self.agent  # so that a model from Hugging Face is in the cache
+        if self.origin.run and self.origin.checkpoint:
+            return trained_digest(self.origin.run, self.origin.checkpoint)
+        return model_digest(self.recipe.model.name)
 
     @property
     def model_name(self) -> str:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,21 +11,30 @@ from coach.labelling.models import Models
 from coach.recipe.loading import load_recipe
 from coach.storage.runs import Run
 from prm.labels import Label, LabelledEpisode, LabelledStep
-from prm.tables import read_table
+from prm.tables import read_tables
 from rollout.actions import device_calls
-from rollout.data import Demonstration, matches, read_demonstrations
+from rollout.data import Demonstration, matches
+from rollout.data.androidcontrol import read_demonstration_files
 from rollout.devices import ANDROID, load_device
 from rollout.devices.base import Labeller, approves
 from rollout.errors import InputError, JudgeError
 from rollout.seeds import derive_seed
-from rollout.types import Candidate, Episode, Group, Screen, Step, next_state, steps_of, transitions_of
+from rollout.types import Candidate, Episode, Group, Screen, State, Step, next_state, steps_of, transitions_of
 
 Labelled = tuple[list[LabelledEpisode], int]  # one for each episode given, and how many actions were left out
 
 
 class LabelSource(Protocol):
-    def read(self) -> Iterator[Any]:
-        """Episodes that each have a `name`, in the same order every time."""
+    @property
+    def paths(self) -> Sequence[Path]: ...
+
+    def read(self) -> Iterator[tuple[Path, Any]]:
+        """Each episode and where it is from, in the same order every time."""
+
+    def screens(self, episode: Any) -> list[Screen]: ...
+
+    def content(self, episode: Any) -> object:
+        """All that its labels depend on, as something whose repr has no path."""
 
     def label(self, episodes: Sequence[Any]) -> Labelled: ...
 
@@ -46,13 +54,28 @@ class Stored:
 class _Runs:
     runs: Sequence[Run]
 
-    def read(self) -> Iterator[Stored]:
+    @property
+    def paths(self) -> list[Path]:
+        return [run.folder for run in self.runs]
+
+    def screens(self, stored: Stored) -> list[Screen]:
+        return [step.state.screen for step in stored.episode.steps]
+
+    def content(self, stored: Stored) -> object:
+        task, outcome = stored.episode.task, stored.episode.outcome
+        steps = [
+            (*_seen(s.state), s.executed, [(c.text, c.action) for c in s.candidates]) for s in stored.episode.steps
+        ]
+        return task.template, task.seed, outcome and outcome.score, steps
+
+    def read(self) -> Iterator[tuple[Path, Stored]]:
         for run in self.runs:
             if not run.episodes.batches():
                 raise InputError(f"{run.folder}: has no stored episodes. Play some with algorithm.name=collect.")
             for batch in run.episodes.batches():
                 for line, episode in enumerate(run.episodes.read(batch)):
-                    yield Stored(f"{run.folder.resolve().name} {batch}.{line}", run, episode)  # as the viewer calls it
+                    name = f"{run.folder.resolve().name} {batch}.{line}"  # as the viewer calls it
+                    yield run.folder, Stored(name, run, episode)
 
 
 class BySolver(_Runs):
@@ -97,7 +120,11 @@ class ByOutcome(_Runs):
                 labelled.append(stored.labelled([]))
                 left_out += len(steps)
                 continue
-            value = min(max(outcome.score, 0.0), 1.0)
+            if not 0 <= (value := outcome.score) <= 1:
+                raise InputError(
+                    f"--by outcome: {stored.name} has the score {value:g}, which is not from 0 to 1. "
+                    "Correct the device's outcome and collect anew, or use --by prm."
+                )
             source = "model-labelled:outcome" if outcome.verdict else "outcome"
             own = [LabelledStep.of(step, dict.fromkeys(_valid([step.chosen]), value), source) for step in steps]
             labelled.append(stored.labelled(own))
@@ -143,14 +170,20 @@ class ByPRM(_Runs):
 class ByDemonstration:
     """Only samples are labelled. The shown action has a person's wording, and a PRM would learn to look for that."""
 
-    files: Sequence[Path]
+    paths: Sequence[Path]
     images: Path | None
     only: set[str] | None
     candidates: int
     models: Models
 
-    def read(self) -> Iterator[Demonstration]:
-        return chain.from_iterable(read_demonstrations(file, self.images) for file in self.files)
+    def read(self) -> Iterator[tuple[Path, Demonstration]]:
+        return read_demonstration_files(self.paths, self.images)
+
+    def screens(self, episode: Demonstration) -> list[Screen]:
+        return [shown.screen for shown in episode.steps]
+
+    def content(self, episode: Demonstration) -> object:
+        return [(s.name, s.instruction, s.screen.digest, s.thought, s.action, s.box) for s in episode.steps]
 
     def label(self, episodes: Sequence[Demonstration]) -> Labelled:
         from coach.datasets.reformatting import write_candidate
@@ -183,14 +216,32 @@ class ByDemonstration:
 
 @dataclass
 class AsGiven:
-    files: Sequence[Path]
+    paths: Sequence[Path]
     images: Path | None
 
-    def read(self) -> Iterator[LabelledEpisode]:
-        return chain.from_iterable(read_table(file, self.images) for file in self.files)
+    def read(self) -> Iterator[tuple[Path, LabelledEpisode]]:
+        return read_tables(self.paths, self.images)
+
+    def screens(self, episode: LabelledEpisode) -> list[Screen]:
+        return [step.state.screen for step in episode.steps]
+
+    def content(self, episode: LabelledEpisode) -> object:
+        steps = [
+            (
+                *_seen(step.state),
+                step.chosen.text,
+                [(x.candidate.text, x.candidate.action, x.value, x.source) for x in step.labels],
+            )
+            for step in episode.steps
+        ]
+        return episode.task, episode.template, episode.split, steps
 
     def label(self, episodes: Sequence[LabelledEpisode]) -> Labelled:
         return list(episodes), 0
+
+
+def _seen(state: State) -> tuple[str, str]:
+    return state.instruction, state.screen.digest
 
 
 def _valid(candidates: Sequence[Candidate]) -> list[Candidate]:

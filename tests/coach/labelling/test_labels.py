@@ -174,11 +174,14 @@ def test_the_learned_example_beats_chance_and_trains(labels, tmp_path, capsys):
     assert 0 < read_metrics(tmp_path)[-1]["prm/mean"] < 1
 
 
-def test_a_check_leaves_out_what_the_prm_fails_on(labels, tmp_path, capsys):
+def test_what_the_prm_fails_on_never_raises_its_accuracy(labels, tmp_path, capsys):
     (tmp_path / "p.py").write_text("def score(state, c): return [1 / (len(state.history) != 1)] * len(c)")
     report = check(capsys, labels, f"prm.name={tmp_path}/p.py:score")
     assert report["unscored"] == sum(len(episode.steps[1].labels) for episode in read_labels(labels, "test"))
-    assert report["auroc"] == 0.5 and report["accuracy"] == report["good"] and "ZeroDiv" in report["unscored_cause"]
+    assert report["auroc"] == 0.5 and "ZeroDiv" in report["unscored_cause"]
+    right, total = report["good"] * report["labels"], report["labels"] + report["unscored"]
+    assert report["accuracy"] == pytest.approx(right / total)
+    assert report["best_case"] == pytest.approx((right + report["unscored"]) / total)
     assert main(["check_prm", str(labels), f"prm.name={tmp_path}/p.py:score"]) == 0
     assert "AUROC         0.500" in capsys.readouterr().out
 
@@ -190,6 +193,12 @@ def test_a_check_leaves_out_what_the_prm_fails_on(labels, tmp_path, capsys):
         ("label RUN --by prm --out NEW", "no PRM is named"),
         ("label RUN --by solver --out RUN", "holds files that are not a label set"),
         ("label NEW --out NEW", "no such run or file"),
+        ("label RUN RUN --by outcome --out NEW", "is named twice"),
+        ("label RUN --by outcome --candidates 8 --out NEW", "--candidates: has no effect"),
+        ("label RUN seed=1 --by solver --out NEW", "seed: has no effect"),
+        ("label RUN --by solver --split test --split-by task --out NEW", "--split-by: has no effect"),
+        ("check_prm LABELS --using phone sglang.addresses=http://127.0.0.1:9", "sglang.addresses: has no effect"),
+        ("check_prm LABELS --using phone eval.episodes=3 prm.timeout=1", "eval.episodes, prm.timeout: has no effect"),
         ("check_prm RUN", "is not a label set"),
         ("check_prm LABELS", "no PRM is named"),
         ("train phone-prm --out NEW", "names no labels"),
@@ -207,6 +216,7 @@ def test_mistakes_on_the_command_line_are_explained(collected, labels, tmp_path,
     [
         ("manifest.json", lambda text: text.replace('"version": 2', '"version": 3'), "format version 3"),
         ("labels.jsonl", lambda text: text.replace('"screen": "', '"screen": "../', 1), r"jsonl:1: is damaged"),
+        ("labels.jsonl", lambda text: text.replace('"label": 1.0', '"label": 3.0'), "3.0 is not from 0 to 1"),
         ("labels.jsonl", lambda text: text.partition("\n")[2], "has 39 of its 40 lines"),
     ],
 )
