@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -38,7 +38,6 @@ from coach.tasks.holding import hold_out
 from coach.tasks.taskset import TaskSet, describe_overlap
 from prm.plugins import trial_state
 from prm.scoring import PRMPart
-from rollout.data import read_demonstrations
 from rollout.devices import ANDROID
 from rollout.devices.base import Device, Labeller, Teacher, check_device
 from rollout.errors import DeviceFault, InputError, Problems
@@ -154,7 +153,7 @@ def _check_tasks(recipe: Recipe, templates: Sequence[Template]) -> tuple[list[Te
 
 
 def _check_steps(recipe: Recipe) -> State | None:
-    """Reads each file's first episode, and up to the first one to train on and to test on."""
+    """Checks every row of the files, and says what is tested on."""
     if not recipe.data.train:
         with open_demonstrator(recipe) as device:
             _check_tasks(recipe, device.templates())
@@ -165,12 +164,13 @@ def _check_steps(recipe: Recipe) -> State | None:
         )
     if shared := set(recipe.data.train) & set(recipe.data.test):
         raise InputError(f"data.test: {min(shared)} is in data.train too. Remove data.test, to hold out a share.")
-    files = [*recipe.data.train, *recipe.data.test]
-    firsts = [each.steps[0] for file in files for each in islice(read_demonstrations(file, recipe.data.images), 1)]
-    source = Files(recipe.data, 1)
-    for part in (source.train(), source.test() if recipe.eval.episodes else iter(())):
-        next(part, None)
-    return State(firsts[0].instruction, firsts[0].screen) if firsts else None
+    source = Files(recipe.data, 1, recipe.version)
+    tested = source.describe()
+    if recipe.eval.episodes and recipe.data.has_test:
+        next(source.test())
+    first = next(source.train()).steps[0]
+    log.info(tested)
+    return State(first.instruction, first.screen)
 
 
 def check_evaluation(recipe: Recipe) -> None:

@@ -55,10 +55,14 @@ class CurriculumConfig(Section):
 class DataConfig(Section):
     train: Paths = Field([], max_length=1000, description="Files of demonstrations. Default: the device demonstrates.")
     test: Paths = Field([], max_length=1000, description="Files to test on. Default: a share of `data.train`.")
-    test_share: float = Field(0.1, gt=0, lt=1, description="That share, of the episodes' goals.")
+    test_share: float = Field(0.1, ge=0, lt=1, description="That share. 0 trains on every episode, with no test.")
     images: str | None = Field(None, description="The folder of the screenshots. Default: each file's own.")
     apps: Phrases = Field([], description="Only the files' episodes of these apps or categories. Default: all.")
     episodes: Count = Field(200, description="How many the device demonstrates for training.")
+
+    @property
+    def has_test(self) -> bool:
+        return bool(self.test or self.test_share)
 
 
 class ContinualConfig(Section):

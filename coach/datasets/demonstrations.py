@@ -1,30 +1,35 @@
 """Where a recipe's demonstrations come from: its files, or its device's demonstrator."""
 
+import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import chain, islice
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol
 
 from coach.collection.devices import format_needs_elements
-from coach.config.schema import Recipe
+from coach.config.schema import RECIPE_VERSION, Recipe
 from coach.config.tasks import DataConfig
+from coach.datasets.holding import describe_held, held_by_chance, hold_out_episodes
 from coach.distributed.ranks import Ranks
 from coach.tasks.drawing import open_tasks
 from coach.tasks.taskset import TaskSet
 from rollout.actions import AskUser, Finish, OpenApp
-from rollout.data import Demonstration, Shown, read_demonstrations
+from rollout.data import Demonstration, Shown
+from rollout.data.androidcontrol import read_demonstration_files
 from rollout.devices import ANDROID, load_device
 from rollout.devices.base import Teacher, ask_for_elements
-from rollout.errors import InputError, suggest
+from rollout.errors import InputError, Problems, suggest
 from rollout.io.documents import plain_key
-from rollout.seeds import chance
 from rollout.types import Screen, Task
 from rollout.users import exchange
 
 VOCABULARY = 2000
+TRAINED_ON = "goals trained on"  # the regime of such a test
 
 
 class DemonstrationSet(Protocol):
@@ -38,41 +43,101 @@ class DemonstrationSet(Protocol):
         """The words that an untrained tiny model should have as single tokens."""
 
 
+@dataclass(frozen=True)
+class _Outline:
+    """An episode without its steps."""
+
+    goal: str
+    apps: frozenset[str]
+
+
 class Files:
-    def __init__(self, data: DataConfig, limit: int) -> None:
-        self.data, self.limit = data, limit
+    def __init__(self, data: DataConfig, limit: int, version: int = RECIPE_VERSION) -> None:
+        """`version` is the recipe's. A run keeps the hold-out that it began with."""
+        self.data, self.limit, self.version = data, limit, version
 
     def train(self) -> Iterator[Demonstration]:
-        return self._read("train", self.data.train, held=None if self.data.test else False)
+        numbers = set(range(len(self._goals("train")))) - self._held
+        if not numbers:
+            raise self._too_few("train")
+        return self._read("train", numbers)
 
     def test(self) -> Iterator[Demonstration]:
-        own = self._read("test", self.data.test, None) if self.data.test else self._read("train", self.data.train, True)
-        return islice(own, self.limit)
+        if self.data.test:
+            return islice(self._read("test", range(len(self._goals("test")))), self.limit)
+        if not self._held:
+            raise self._too_few("test")
+        return islice(self._read("train", self._held), self.limit)
 
     def regime(self, demonstration: Demonstration) -> str:
-        return ""
+        return TRAINED_ON if not self.data.test and _outline(demonstration).goal in self._trained else ""
 
     def vocabulary(self) -> Sequence[str]:
         steps = (shown for each in islice(self.train(), 1000) for shown in each.steps)
         return frequent_words(f"{shown.instruction} {shown.thought}" for shown in steps)
 
-    def _read(self, key: str, files: Sequence[str], held: bool | None) -> Iterator[Demonstration]:
-        """Episodes are held out by their goal, so that none which says the same is trained on."""
-        wanted, seen, found = set(map(plain_key, self.data.apps)), set(), False
-        for each in chain.from_iterable(read_demonstrations(file, self.data.images) for file in files):
-            seen |= (names := set(map(plain_key, filter(None, (each.category, app_of(each))))))
-            goal = " ".join(each.steps[0].instruction.casefold().split()) or each.name
-            if (names & wanted or not wanted) and held in (None, chance("test", goal) < self.data.test_share):
-                found = True
-                yield each
-        if wanted and not wanted & seen:
-            fix = suggest(self.data.apps[0], seen) if seen else 'Give its rows an "app" or a "category".'
-            raise InputError(f"data.apps: data.{key} has no episode of {', '.join(self.data.apps)}. {fix}")
-        if not found:
-            use = (
-                "" if held is None else f" to {'test' if held else 'train'} on, at a share of {self.data.test_share:g}"
-            )
-            raise InputError(f"data.{key}: has no episode{use}. Add more, or change data.test_share or data.test.")
+    def describe(self) -> str:
+        """What is tested on. It checks every row of every file."""
+        if not self.data.test:
+            return describe_held(self._goals("train"), self._held)
+        problems, goals = Problems(), {}
+        for key in ("train", "test"):
+            with problems.noted():
+                goals[key] = self._goals(key)
+        problems.report()
+        seen = sum(goal in self._trained for goal in goals["test"])
+        return f"data.test has {len(goals['test']):,} demonstrations, {seen:,} of them with a goal that is trained on."
+
+    @cached_property
+    def _held(self) -> set[int]:
+        draw = held_by_chance if self.version == 1 else hold_out_episodes
+        return set() if self.data.test else draw(self._goals("train"), self.data.test_share)
+
+    @cached_property
+    def _trained(self) -> set[str]:
+        return {goal for number, goal in enumerate(self._goals("train")) if number not in self._held}
+
+    def _goals(self, key: str) -> list[str]:
+        """Of each episode of the wanted apps."""
+        files = tuple(getattr(self.data, key))
+        outlines = _outlines(files, self.data.images, tuple(map(_stamp, files)))
+        if goals := [each.goal for each in outlines if self._is_wanted(each)]:
+            return goals
+        if not self.data.apps:
+            raise InputError(f"data.{key}: has no episode. Are these the right files?")
+        seen = {app for each in outlines for app in each.apps}
+        fix = suggest(self.data.apps[0], seen) if seen else 'Give its rows an "app" or a "category".'
+        raise InputError(f"data.apps: data.{key} has no episode of {', '.join(self.data.apps)}. {fix}")
+
+    def _read(self, key: str, numbers: Container[int]) -> Iterator[Demonstration]:
+        read = read_demonstration_files(getattr(self.data, key), self.data.images)
+        wanted = (each for _, each in read if self._is_wanted(_outline(each)))
+        return (each for number, each in enumerate(wanted) if number in numbers)
+
+    def _is_wanted(self, outline: _Outline) -> bool:
+        return not self.data.apps or not outline.apps.isdisjoint(map(plain_key, self.data.apps))
+
+    def _too_few(self, use: str) -> InputError:
+        share = self.data.test_share
+        off = ". To train on all with no test, set data.test_share=0" * bool(share)
+        return InputError(
+            f"data.train: has no episode to {use} on, at a share of {share:g}. "
+            f"Add more, or change data.test_share or data.test{off}."
+        )
+
+
+@lru_cache(maxsize=256)  # each stage opens its files several times
+def _outlines(files: tuple[str, ...], images: str | None, stamps: object) -> list[_Outline]:
+    return [_outline(each) for _, each in read_demonstration_files(files, images, pixels=False)]
+
+
+def _stamp(file: str) -> object:
+    return os.path.isfile(file) and ((status := os.stat(file)).st_size, status.st_ctime_ns)
+
+
+def _outline(each: Demonstration) -> _Outline:
+    goal = " ".join(each.steps[0].instruction.casefold().split()) or each.name
+    return _Outline(goal, frozenset(map(plain_key, filter(None, (each.category, app_of(each))))))
 
 
 class Demonstrator:
@@ -112,7 +177,7 @@ class Demonstrator:
 @contextmanager
 def open_demonstrations(recipe: Recipe, split_file: Path, ranks: Ranks) -> Iterator[DemonstrationSet]:
     if recipe.data.train:
-        yield Files(recipe.data, recipe.eval.episodes)
+        yield Files(recipe.data, recipe.eval.episodes, recipe.version)
         return
     with open_demonstrator(recipe) as device:
 

@@ -121,6 +121,7 @@ def _split_conflicts(recipe: Recipe) -> Conflicts:
 def _data_conflicts(recipe: Recipe) -> Conflicts:
     data, options = recipe.data, recipe.algorithm
     files = [key for key in ("train", "test", "images", "apps") if getattr(data, key)]
+    files += ["test_share"] * (not data.test_share)
     if not recipe.on_steps:
         if files:
             yield (
@@ -130,6 +131,12 @@ def _data_conflicts(recipe: Recipe) -> Conflicts:
         return
     if files and not data.train and not recipe.stages:
         yield ("data", files[0]), f"data.{files[0]} goes with files to train on. Set data.train, or remove it."
+    if not data.has_test and recipe.eval.tests == "end":
+        yield ("eval", "tests"), "data.test_share=0 leaves nothing to test on. Remove one of them, or set data.test."
+    for name, changes in recipe.stages.items():
+        own = data.model_dump() | (changes["data"] if isinstance(changes.get("data"), dict) else {})
+        if not own["test"] and own["test_share"] in (0, "0", "0.0"):
+            yield ("stages", name), "every stage is tested. Give it data.test, or a data.test_share above 0."
     if recipe.curriculum.used:
         yield ("curriculum",), f"{options.name} plays no episodes, so it has no curriculum. Remove it."
     if recipe.eval.decoding != "greedy":

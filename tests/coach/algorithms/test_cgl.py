@@ -20,12 +20,14 @@ from coach.algorithms.offline import needs_guidance
 from coach.cli import main
 from coach.config.tasks import DataConfig
 from coach.datasets.demonstrations import Files
+from coach.datasets.holding import hold_out_episodes
 from coach.recipe.loading import load_recipe
 from rollout import Back, Finish, InputError, LongPress, OpenApp, Tap, Task, Type
 from rollout.actions import scroll
 from rollout.data import read_demonstrations
 from rollout.data.matching import step_reward
 from rollout.devices.phone import Phone
+from rollout.seeds import chance
 
 SAMPLES = ROOT.parent / "shared" / "samples"
 SIZE = (100, 200)
@@ -159,6 +161,41 @@ def test_a_table_of_steps_with_boxes_and_categories(tmp_path):
     assert test and not {step.instruction for step in train} & {step.instruction for step in test}
     with pytest.raises(InputError, match=r'has no episode of shoping. Did you mean "shopping"'):
         list(Files(DataConfig(train=file, apps="shoping"), 100).train())
+
+
+def two_tasks(folder):
+    """The first release's draw holds out all of the first."""
+    goals = [next(goal for n in range(999) if (chance("test", goal := f"buy {n}") < 0.1) == held) for held in (1, 0)]
+    rows = [f"{n},{goals[n % 2]},a.png,tap 5 {n}" for n in range(20)]
+    return write_steps(folder, "\n".join(["episode,instruction,image,action", *rows]))
+
+
+def test_two_of_twenty_demonstrations_are_held_out_and_no_whole_task(tmp_path):
+    source = Files(DataConfig(train=two_tasks(tmp_path)), 100)
+    train, test = list(source.train()), list(source.test())
+    assert (len(train), len(test)) == (18, 2) and not {each.name for each in train} & {each.name for each in test}
+    assert len({each.steps[0].instruction for each in test}) == 2
+    assert source.describe().startswith("2 of 20 demonstrations are held out to test on, whose goals are trained on")
+    assert set(map(source.regime, test)) == {"goals trained on"}
+
+
+def test_a_run_of_the_first_release_keeps_its_hold_out(tmp_path):
+    source = Files(DataConfig(train=two_tasks(tmp_path)), 100, version=1)
+    assert [int(each.name) for each in source.test()] == list(range(0, 20, 2))
+
+
+def test_the_hold_out_can_be_turned_off(tmp_path):
+    recipe = load_recipe("phone-continual", ["stages=null", f"data={{train: {two_tasks(tmp_path)}, test_share: 0}}"])
+    assert len(list(Files(recipe.data, 100).train())) == 20
+    with pytest.raises(InputError, match="every stage is tested"):
+        load_recipe("phone-continual", [f"stages.chat.data={{train: {recipe.data.train[0]}, test_share: 0}}"])
+
+
+@given(st.lists(st.integers(0, 30).map(str), min_size=1, max_size=200))
+def test_the_hold_out_is_near_its_share_and_takes_no_goal_out_of_a_few(goals):
+    held, wanted = hold_out_episodes(goals, 0.1), int(len(goals) * 0.1 + 0.5)
+    assert len(held) <= wanted and (len(held) >= 0.75 * wanted or len(goals) < 10)
+    assert len(set(goals)) >= 10 or {goal for n, goal in enumerate(goals) if n not in held} == set(goals)
 
 
 def test_an_episodes_number_is_the_same_in_full_width_digits(tmp_path):
