@@ -10,7 +10,8 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, TextIO
 from unicodedata import normalize
@@ -31,7 +32,7 @@ WORDS = {
     **dict.fromkeys(("false", "no", "n", "bad", "fail", "wrong", "negative"), 0.0),
 }
 
-_GAPS = ("nan", "null", "none", "na", "n/a", "#n/a", "<na>", "#ref!", "#value!")  # as programs write a missing value
+_GAP = re.compile(r"nan|-?inf|null|none|#?n/?a|<na>|#[a-z/0]+[!?]", re.I)  # as programs write a missing value
 _BETWEEN_ROWS = re.compile(r"[\s,\[\]\ufeff]*")
 
 
@@ -59,7 +60,7 @@ class Row:
 
     def identifier(self, name: str) -> str:
         """Text that joins rows. 7 and 7.0 are the same."""
-        if (text := normalize("NFKC", self.text(name))).lower() in _GAPS:
+        if _GAP.fullmatch(text := normalize("NFKC", self.text(name))):
             raise self.error(f'"{name}" is {text}, which stands for a missing value', "Fill it in")
         return text.removesuffix(".0") if isinstance(self.get(name), float) else text
 
@@ -137,8 +138,10 @@ def _twice(place: str, key: str) -> InputError:
 
 def _json_rows(path: Path) -> Found:
     with path.open(encoding="utf-8-sig") as file:
-        for line, record in _json_objects(file, str(path)):
-            yield record if isinstance(record, InputError) else _row(f"{path}:{line}", record)
+        for line, own in groupby(_json_objects(file, str(path)), itemgetter(0)):
+            for number, (_, record) in enumerate(own, 1):  # a row without an episode is told from others by its place
+                place = f"{path}:{line}" + f", row {number}" * (number > 1)
+                yield record if isinstance(record, InputError) else _row(place, record)
 
 
 def _json_objects(file: TextIO, name: str) -> Iterator[tuple[int, dict[str, Any] | InputError]]:

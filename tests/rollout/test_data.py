@@ -255,6 +255,7 @@ def test_a_row_of_json_lines_may_name_its_source_and_split(tmp_path):
         (TABLE.replace("one,2", ",2"), 'csv:4: "episode" is blank'),
         (TABLE.replace("one,2", "one,"), 'csv:4: "step" is missing'),
         (TABLE.replace("one", "NaN"), 'csv:2: "episode" is NaN'),
+        (TABLE.replace("one", "#DIV/0!"), 'csv:2: "episode" is #DIV/0!'),
         (TABLE.replace("b.png", "other/b.png"), r"csv:4: there is no screenshot other/b\.png"),
         (TABLE.replace("30 150", "button 2 at 30"), "csv:2: .*should be only numbers"),
         (TABLE.replace("30 150", "y=30 x=50"), "csv:2: .*x before y"),
@@ -268,6 +269,12 @@ def test_a_row_of_json_lines_may_name_its_source_and_split(tmp_path):
 def test_a_bad_table_names_its_line_and_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         load_table(tmp_path, text)
+
+
+def test_rows_on_one_line_are_not_one_episode(tmp_path):
+    (tmp_path / "a.png").write_bytes(png(0))
+    (tmp_path / "rows.json").write_text(json.dumps([{"image": "a.png", "gt": "back", "task": t} for t in "AB"]))
+    assert [len(each.steps) for each in read_demonstrations(tmp_path / "rows.json")] == [1, 1]
 
 
 def test_a_cell_may_span_lines(tmp_path):
