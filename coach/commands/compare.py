@@ -12,8 +12,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from coach.config.comparison import ComparisonOptions
+from coach.config.comparison import ComparisonOptions, flag_of
 from rollout.errors import InputError, refusal
+from rollout.io.files import replacing
 from rollout.io.paths import typed_path
 
 FILES = {"html": "write a self-contained page", "csv": "write the curves' points", "pdf": "write the curves as charts"}
@@ -24,7 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     for kind, purpose in FILES.items():
         parser.add_argument(f"--{kind}", type=typed_path, metavar="FILE", help=purpose)
-    parser.add_argument("--target", metavar="X", help="validation success to reach (default: the runs' budget.success)")
+    parser.add_argument(
+        "--target", metavar="X", help="validation success to reach (default: the study's, or the runs' budget.success)"
+    )
     parser.add_argument(
         "--label-steps", metavar="N", help="also charge N device steps to arms that use pretraining labels"
     )
@@ -34,10 +37,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from coach.storage.comparisons import check_output
+
     options = _read_options(arguments)
     files = {kind: path for kind in FILES if (path := getattr(arguments, kind))}
-    if len({os.path.abspath(path) for path in files.values()}) < len(files):
+    if len({os.path.realpath(path) for path in files.values()}) < len(files):
         raise InputError(f"--{', --'.join(files)}: two of them name the same file. Give each its own.")
+    for kind, path in files.items():
+        check_output(path, kind)
 
     figures, text = _compare(arguments.runs, options, _command(arguments.argv[1:]), files)
     print(json.dumps(figures) if arguments.json else text)
@@ -48,10 +55,12 @@ def run(arguments: argparse.Namespace) -> int:
 
 def report(runs: Sequence[Path], folder: Path, options: ComparisonOptions) -> str:
     """Writes comparison.json, .html, .csv and .pdf into `folder`, and returns the table."""
+    from coach.storage.comparisons import check_study_files, study_files
+
+    check_study_files(folder)
     paths = [Path(os.path.relpath(path)) for path in runs]  # the files get committed
-    flags = [f"{_flag(name)}={value}" for name, value in options.model_dump(exclude_defaults=True).items()]
-    files = {kind: folder / f"comparison.{kind}" for kind in ("json", *FILES)}
-    return _compare(paths, options, _command([*map(str, paths), *flags]), files)[1]
+    flags = [f"{flag_of(name)}={value}" for name, value in options.model_dump(exclude_defaults=True).items()]
+    return _compare(paths, options, _command([*map(str, paths), *flags]), study_files(folder))[1]
 
 
 def _compare(
@@ -61,6 +70,8 @@ def _compare(
     from coach.comparison import analysis, charts, records, stages, wording
 
     if records.has_stages(paths):
+        if given := [flag_of(name) for name in options.model_dump(exclude_unset=True)]:
+            raise InputError(f"{', '.join(given)}: runs with stages are not raced to a target. Leave that out.")
         figures, curves = stages.compare_stages(records.read_records(paths)[0], command), None
     else:
         comparison = analysis.compare(paths, options, command)
@@ -96,20 +107,20 @@ def _read_options(arguments: argparse.Namespace) -> ComparisonOptions:
         problem = error.errors()[0]
         name = str(problem["loc"][0])
         fix = " Give a share such as 0.8, or a percentage such as 80%." if name == "target" else ""
-        raise InputError(refusal([_flag(name)], {**problem, "input": getattr(arguments, name)}) + fix) from error
+        raise InputError(refusal([flag_of(name)], {**problem, "input": getattr(arguments, name)}) + fix) from error
 
 
 def _write(path: Path, content: bytes) -> None:
     try:
         if not path.parent.exists():
             path.parent.mkdir(parents=True)
-        path.write_bytes(content)
+        if path.exists() and not path.is_file():  # such as /dev/stdout
+            path.write_bytes(content)
+            return
+        with replacing(Path(os.path.realpath(path))) as partial:
+            partial.write_bytes(content)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}. Choose another place.") from error
-
-
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
 
 
 def _command(words: Sequence[str]) -> str:

@@ -2,15 +2,18 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from coach.algorithms.registry import BASELINES, DEFAULT
 from coach.comparison.estimates import Draws, resample
+from coach.comparison.inputs import differing_inputs
 from coach.comparison.records import Record
-from coach.comparison.settings import Settings, algorithm_of, differing, identity, show
+from coach.comparison.settings import Settings, algorithm_of, differing, frozen, identity
+from coach.comparison.showing import show
 from rollout.errors import InputError, suggest
 
 _SEED_SUFFIX = re.compile(r"[-_. ]?(seed|(?<![a-z])s)?[-_]?\d+$")
@@ -21,9 +24,13 @@ class Arm:
     name: str
     runs: list[Record]  # one per seed
 
+    @cached_property
+    def typical(self) -> Record:
+        return _typical(self.runs)
+
     @property
     def settings(self) -> Settings:
-        return self.runs[0].settings
+        return self.typical.settings
 
     @property
     def algorithm(self) -> str:
@@ -60,12 +67,7 @@ class Lineup:
 
 def group_arms(records: Sequence[Record]) -> tuple[list[Arm], list[str]]:
     """The arms in the order of their first runs, and warnings about repeated seeds."""
-    groups: list[list[Record]] = []
-    for record in records:
-        if group := next((each for each in groups if identity(each[0].settings) == identity(record.settings)), None):
-            group.append(record)
-        else:
-            groups.append([record])
+    groups = _groups(records)
     arms, warnings = [], []
     for name, group in zip(_names(groups), groups, strict=True):
         by_seed: dict[int, Record] = {}
@@ -88,20 +90,56 @@ def line_up(arms: Sequence[Arm], subject: str | None) -> Lineup:
     )
 
 
+def _groups(records: Sequence[Record]) -> list[list[Record]]:
+    """A run that recorded no inputs joins an arm only by its very recipe."""
+    groups: list[list[int]] = []
+    by_recipe: dict[Hashable, list[list[int]]] = {}
+    for index in sorted(range(len(records)), key=lambda i: -len(records[i].inputs)):
+        run = records[index]
+        alike = by_recipe.setdefault(frozen(identity(run.portable)), [])
+        if run.inputs:
+            fits = [each for each in alike if not differing_inputs(records[each[0]].inputs, run.inputs, run.staged)]
+        else:
+            fits = alike if len(alike) == 1 else [each for each in alike if not records[each[0]].inputs]
+        if not (fits := [each for each in fits if not _kept_apart(records[each[0]], run)]):
+            groups.append([])
+        (group := fits[0] if fits else groups[-1]).append(index)
+        for known in (alike, by_recipe.setdefault(frozen(identity(run.settings)), [])):
+            if not any(each is group for each in known):
+                known.append(group)
+    return [[records[index] for index in group] for group in sorted(map(sorted, groups))]
+
+
+def _kept_apart(one: Record, other: Record) -> bool:
+    """Two arms of a study stay two, even if they differ only in such a key as `eval.every`."""
+    first, second = one.study_arm, other.study_arm
+    return bool(first and second and first != second and first.parent == second.parent)
+
+
+def _typical(runs: Sequence[Record]) -> Record:
+    return max(runs, key=lambda run: len(run.inputs))
+
+
+def _marks(runs: Sequence[Record]) -> Settings:
+    """What may tell their arm from another."""
+    run = _typical(runs)
+    return identity(run.portable) | {f"content of {name}": digest for name, digest in run.inputs.items()}
+
+
 def _names(groups: Sequence[Sequence[Record]]) -> list[str]:
     folders = [[Path(os.path.abspath(record.folder)) for record in group] for group in groups]
     parents = [{folder.parent.name for folder in group} for group in folders]
     stems = [{_stem(folder.name, len(group)) for folder in group} for group in folders]
-    names = []
+    names, uses = [], Counter(parent for each in parents for parent in each)
     for index, group in enumerate(groups):
         # "runs" is where every run goes by default, so it names none.
         parent, stem = (next(iter(s[index])) if len(s[index]) == 1 else "" for s in (parents, stems))
         parent = "" if parent == "runs" else parent
-        unambiguous = parent and sum(parent in each for each in parents) == 1
+        unambiguous = parent and uses[parent] == 1
         names.append(_printable(parent if unambiguous else stem or parent or str(group[0].settings["algorithm.name"])))
     for name in dict.fromkeys(names):
         if len(same := [index for index, each in enumerate(names) if each == name]) > 1:
-            for index, detail in zip(same, _details([identity(groups[i][0].settings) for i in same]), strict=True):
+            for index, detail in zip(same, _details([_marks(groups[i]) for i in same]), strict=True):
                 names[index] = _printable(f"{name} ({detail})")
     return [f"{name} #{names[: i + 1].count(name)}" if names.count(name) > 1 else name for i, name in enumerate(names)]
 

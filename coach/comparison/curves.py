@@ -40,8 +40,9 @@ def band(curves: Sequence[Curve], draws: Draws) -> Band:
     x = np.unique(np.concatenate([curve.x for curve in curves]))
     x = x[x >= max(curve.x[0] for curve in curves)]
     if len(x) > MAX_POINTS:
-        x = np.union1d(np.linspace(x[0], x[-1], MAX_POINTS), ends[ends >= x[0]])
+        x = np.union1d(np.linspace(x[0], x[-1], MAX_POINTS), [max(ends.min(), x[0])])
     y = np.array([np.interp(x, curve.x, curve.y) for curve in curves])
-    weights = (draws[1:, :, None] == np.arange(len(curves))).mean(axis=1)
+    weights = np.zeros(draws[1:].shape)
+    np.add.at(weights, (np.arange(len(weights))[:, None], draws[1:]), 1 / len(curves))
     low, high = np.quantile(y.T @ weights.T, [TAIL, 1 - TAIL], axis=1)
     return Band(x, y.mean(axis=0), low, high, (x[:, None] > ends).sum(axis=1))

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from coach.comparison.arms import Arm
-from coach.comparison.settings import differing, show
+from coach.comparison.inputs import THEN
+from coach.comparison.settings import differing
+from coach.comparison.showing import show
 
 UNKNOWN = "unknown"
 
@@ -15,6 +17,16 @@ def setting_differences(arms: Sequence[Arm]) -> Values:
     owners = [arm.name for arm in arms for _ in arm.runs]
     settings = [run.settings for arm in arms for run in arm.runs]
     return {key: _by_arm(owners, show(key, settings)) for key in differing(settings) if key != "seed"}
+
+
+def input_differences(arms: Sequence[Arm]) -> Values:
+    """Only of inputs that have had more than one content."""
+    inputs = {arm.name: arm.typical.inputs for arm in arms}
+    digests: dict[str, set[str]] = {}
+    for name, history in (pair for own in inputs.values() for pair in own.items()):
+        digests.setdefault(name, set()).update(history.split(THEN))
+    names = [name for name, seen in digests.items() if len(seen) > 1]
+    return {name: {arm: [own.get(name, "-")] for arm, own in inputs.items()} for name in names}
 
 
 def revisions(arms: Sequence[Arm]) -> Values:

@@ -15,7 +15,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from coach.comparison.charts import HELD_NOTE, Chart, colour
+from coach.comparison.charts import Chart, colour
+from coach.comparison.records import BEST_CASE, CHANGED
+from coach.storage.comparisons import PDF_CREATOR
 
 _STYLE: Any = {
     "text.parse_math": False,
@@ -52,21 +54,27 @@ def render_pdf(charts: Sequence[Chart]) -> bytes:
 def pdf_of(figures: Iterable[Figure]) -> bytes:
     """One figure a page, each drawn only in here."""
     file = io.BytesIO()
-    with warnings.catch_warnings(), rc_context(_STYLE), PdfPages(file, metadata={"CreationDate": None}) as pages:
+    metadata = {"CreationDate": None, "Creator": PDF_CREATOR}
+    with warnings.catch_warnings(), rc_context(_STYLE), PdfPages(file, metadata=metadata) as pages:
         warnings.filterwarnings("ignore", "Glyph .* missing")
         for figure in figures:
-            pages.savefig(figure)
+            pages.savefig(figure, bbox_inches="tight")
     return file.getvalue()
 
 
 def _sheet(chart: Chart) -> Figure:
     figure = Figure(figsize=(7.5, 4.2))
-    figure.subplots_adjust(left=0.12, right=0.75, top=0.92, bottom=0.19)
+    figure.subplots_adjust(left=0.12, right=0.75, top=0.92, bottom=0.12)
     lines = _plot(axes := figure.subplots(), chart, seeds=False)
     axes.set(title=chart.title, ylabel=chart.metric)
     names = [f"{textwrap.fill(series.arm, 24)} ({len(series.runs)})" for series in chart.series]
     axes.legend(lines, names, title="Arm (seeds)", loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
-    figure.text(0.12, 0.03, f"Means over seeds, with 95% bootstrap intervals. {HELD_NOTE}", fontsize=7, color="#555")
+    return footnoted(figure, f"Means over seeds, with 95% bootstrap intervals. {chart.key}", *chart.notes)
+
+
+def footnoted(figure: Figure, *notes: str) -> Figure:
+    text = "\n".join(textwrap.fill(note, 130) for note in notes)
+    figure.text(0.02, 0, text, fontsize=7, color="#555", va="top")
     return figure
 
 
@@ -79,6 +87,10 @@ def _plot(axes: Axes, chart: Chart, seeds: bool) -> list[Line2D]:
         axes.fill_between(x, band.low, band.high, color=tint, alpha=0.16, linewidth=0, gid=f"{arm}-band")
         for curve in series.runs.values() if seeds else ():
             axes.plot(curve.x / size, curve.y, color=tint, linewidth=0.6, gid=f"{arm}-seed")
+        for curve in series.beside.get(BEST_CASE, {}).values():
+            axes.plot(curve.x / size, curve.y, ":", color=tint, linewidth=0.8, gid=f"{arm}-best")
+        for changed in (at for curve in series.beside[CHANGED].values() for at in curve.x[curve.y > 0]):
+            axes.axvline(changed / size, color=tint, linestyle="-.", linewidth=1, gid=f"{arm}-changed")
         lines += axes.plot(x[:measured], band.mean[:measured], color=tint, gid=f"{arm}-mean")
         axes.plot(x[held], band.mean[held], "--.", markevery=[-1], color=tint, linewidth=1, gid=f"{arm}-held")
     if chart.target is not None:

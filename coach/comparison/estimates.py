@@ -1,4 +1,4 @@
-"""Medians, ratios and bootstrap intervals where some runs never reached the target."""
+"""Medians, ratios and bootstrap intervals of costs that are known only within limits."""
 
 import math
 import zlib
@@ -22,6 +22,7 @@ class Figure(TypedDict):
     censored: bool
     bound: Bound | None
     interval: list[float | None] | None  # an open end is None
+    range: list[float | None] | None  # what these very runs leave open, before any allowance for other seeds
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,12 @@ class Cost:
 
     spent: float
     censored: bool = False
+    floor: float | None = None  # what it had spent when it was last known to be short of the target
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """The least and the most that a quantity can be, whatever the censored runs would have gone on to do.
+    """The least and the most that a quantity can be, whatever the runs did while nobody measured them.
 
     Both are [1 + DRAWS]: first on the seeds as they are, then in each bootstrap draw.
     """
@@ -42,6 +44,11 @@ class Estimate:
     low: Array
     high: Array
     seeds: int
+    seen: float  # going by the validations alone
+
+    @property
+    def censored(self) -> bool:
+        return bool(self.seen != self.high[0])
 
     @property
     def exact(self) -> bool:
@@ -55,24 +62,26 @@ def resample(seeds: int, name: str) -> Draws:
 
 
 def median(costs: Sequence[Cost], draws: Draws) -> Estimate:
-    low = np.array([cost.spent for cost in costs], dtype=float)
+    low = np.array([cost.spent if cost.floor is None else cost.floor for cost in costs], dtype=float)
     high = np.array([math.inf if cost.censored else cost.spent for cost in costs], dtype=float)
-    return Estimate(np.median(low[draws], axis=1), np.median(high[draws], axis=1), len(costs))
+    seen = float(np.median([cost.spent for cost in costs]))
+    return Estimate(np.median(low[draws], axis=1), np.median(high[draws], axis=1), len(costs), seen)
 
 
 def mean(values: Sequence[float], draws: Draws) -> Estimate:
     means = np.array(values, dtype=float)[draws].mean(axis=1)
-    return Estimate(means, means, len(values))
+    return Estimate(means, means, len(values), means[0])
 
 
 def least(estimates: Sequence[Estimate]) -> Estimate:
     """Chooses again in every draw, so the interval allows for having picked the best."""
     low, high = np.min([e.low for e in estimates], axis=0), np.min([e.high for e in estimates], axis=0)
-    return Estimate(low, high, min(estimates, key=rank).seeds)
+    best = min(estimates, key=rank)
+    return Estimate(low, high, best.seeds, best.seen)
 
 
 def rank(estimate: Estimate) -> tuple[float, float]:
-    return float(estimate.low[0]), float(estimate.high[0])
+    return estimate.seen, float(estimate.high[0])
 
 
 def interval(estimate: Estimate) -> list[float | None] | None:
@@ -85,8 +94,9 @@ def interval(estimate: Estimate) -> list[float | None] | None:
 
 
 def figure(estimate: Estimate) -> Figure:
-    bound: Bound | None = None if estimate.exact else "over" if math.isinf(estimate.high[0]) else "at_least"
-    return Figure(value=_finite(estimate.low[0]), censored=bool(bound), bound=bound, interval=interval(estimate))
+    if not estimate.censored:
+        return _figure(estimate, estimate.seen, None)
+    return _figure(estimate, estimate.low[0], "over" if math.isinf(estimate.high[0]) else "at_least")
 
 
 def ratio(top: Estimate, bottom: Estimate) -> Figure:
@@ -98,24 +108,32 @@ def ratio(top: Estimate, bottom: Estimate) -> Figure:
     high = np.divide(
         top.high, bottom.low, out=np.full_like(top.high, math.inf), where=(bottom.low > 0) & (top.high > 0)
     )
-    spread = interval(Estimate(low, high, min(top.seeds, bottom.seeds)))
-    if top.exact and bottom.exact:
-        return Figure(value=_finite(low[0]), censored=False, bound=None, interval=spread)
-    if low[0] > 0 and not top.exact:
-        return Figure(value=_finite(low[0]), censored=True, bound="at_least", interval=spread)
+    both = Estimate(low, high, min(top.seeds, bottom.seeds), top.high[0] / bottom.seen if bottom.seen else math.inf)
+    if not top.censored and not bottom.censored:
+        return _figure(both, both.seen, None)
+    if low[0] > 0 and (top.censored or math.isinf(high[0])):
+        return _figure(both, low[0], "at_least")
     if math.isfinite(high[0]):
-        return Figure(value=_finite(high[0]), censored=True, bound="at_most", interval=spread)
-    return Figure(value=None, censored=True, bound="unknown", interval=None)
+        return _figure(both, high[0], "at_most")
+    return Figure(value=None, censored=True, bound="unknown", interval=None, range=None)
 
 
 def no_figure() -> Figure:
-    return Figure(value=None, censored=False, bound=None, interval=None)
+    return Figure(value=None, censored=False, bound=None, interval=None, range=None)
 
 
-def side_of_one(ratio: Figure) -> int:
-    """1 if the whole interval is above 1, -1 if it is below, and otherwise 0."""
-    low, high = ratio["interval"] or (None, None)
-    return 1 if low is not None and low > 1 else -1 if high is not None and high < 1 else 0
+def side_of_one(ends: Sequence[float | None] | None) -> int:
+    """1 if a ratio's interval or range is above 1, -1 if it is below, and otherwise 0.
+
+    An end may touch 1, since a run needs more than it had spent when it was still short of the target.
+    """
+    low, high = ends or (None, None)
+    return int(low is not None and low >= 1) - int(high is not None and high <= 1)
+
+
+def _figure(estimate: Estimate, value: float, bound: Bound | None) -> Figure:
+    limits = None if estimate.exact else [_finite(estimate.low[0]), _finite(estimate.high[0])]
+    return Figure(value=_finite(value), censored=bool(bound), bound=bound, interval=interval(estimate), range=limits)
 
 
 def _finite(value: float) -> float | None:

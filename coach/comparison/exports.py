@@ -21,9 +21,10 @@ def csv_of(rows: Iterable[Sequence[object]]) -> str:
 def _rows(chart: Chart, series: Series) -> Iterator[list[object]]:
     """Each run's own points under its seed, and the arm's mean with the seed left empty."""
     name, band = as_text(series.arm), series.band
-    for seed, curve in series.runs.items():
-        for point in zip(curve.x, curve.y, strict=True):
-            yield [name, seed, chart.metric, chart.axis, *map(_short, point), "", "", ""]
+    for metric, runs in ({chart.metric: series.runs} | (series.beside if chart.target else {})).items():
+        for seed, curve in runs.items():
+            for point in zip(curve.x, curve.y, strict=True):
+                yield [name, seed, metric, chart.axis, *map(_short, point), "", "", ""]
     for x, mean, low, high, held in zip(band.x, band.mean, band.low, band.high, band.held, strict=True):
         spread = [_short(low), _short(high)] if len(series.runs) > 1 else ["", ""]
         yield [name, "", chart.metric, chart.axis, _short(x), _short(mean), *spread, held]

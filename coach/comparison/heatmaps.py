@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from matplotlib.figure import Figure
 
 from coach.comparison.analysis import Json
-from coach.comparison.drawing import pdf_of
+from coach.comparison.drawing import footnoted, pdf_of
 from coach.comparison.exports import as_text, csv_of
 from coach.comparison.page import templates
 from coach.comparison.stages import tables
+from coach.comparison.wording import faulted
 from coach.storage.continual import MEASURES
 
 
@@ -20,6 +21,10 @@ class HeatMap:
     measure: str
     stages: list[str]
     matrix: list[list[float]]
+    beside: dict[str, list[list[float]]]  # `faults` and `best_case`, if any episode faulted
+
+    def faulted(self, row: int, column: int) -> str:
+        return faulted({name: matrix[row][column] for name, matrix in self.beside.items()})
 
     @property
     def title(self) -> str:
@@ -34,7 +39,9 @@ def heat_maps(figures: Json) -> Iterator[HeatMap]:
     for measure in MEASURES:
         for arm in figures["arms"]:
             for run in (run for run in arm["runs"] if measure in run["measures"]):
-                yield HeatMap(arm["name"], run["seed"], measure, run["stages"], run["measures"][measure]["matrix"])
+                own = run["measures"][measure]
+                beside = {name: own[name] for name in ("faults", "best_case") if name in own}
+                yield HeatMap(arm["name"], run["seed"], measure, run["stages"], own["matrix"], beside)
 
 
 def render_page(figures: Json) -> str:
@@ -45,16 +52,17 @@ def render_page(figures: Json) -> str:
 def render_csv(figures: Json) -> str:
     """Stage 0 is the start."""
     rows = [
-        (as_text(each.arm), each.seed, each.measure, after, as_text(stage), f"{value:.6g}")
+        (as_text(each.arm), each.seed, measure, after, as_text(stage), f"{value:.6g}")
         for each in heat_maps(figures)
-        for after, row in enumerate(each.matrix)
+        for measure, matrix in ({each.measure: each.matrix} | each.beside).items()
+        for after, row in enumerate(matrix)
         for stage, value in zip(each.stages, row, strict=True)
     ]
     return csv_of([("arm", "seed", "measure", "after_stage", "tested", "value"), *rows])
 
 
 def render_pdf(figures: Json) -> bytes:
-    return pdf_of(map(_draw, heat_maps(figures)))
+    return pdf_of(footnoted(_draw(heat), *figures["notes"]) for heat in heat_maps(figures))
 
 
 def _draw(heat: HeatMap) -> Figure:
@@ -66,5 +74,6 @@ def _draw(heat: HeatMap) -> Figure:
     axes.set(title=f"{MEASURES[heat.measure]}: {heat.title}", xlabel="Tested on")
     for y, row in enumerate(heat.matrix):
         for x, value in enumerate(row):
-            axes.text(x, y, f"{value:.0%}", ha="center", va="center", weight="bold" if x == y - 1 else "normal")
+            text = f"{value:.0%}\n{heat.faulted(y, x)}".strip().replace(", ", "\n")
+            axes.text(x, y, text, ha="center", va="center", weight="bold" if x == y - 1 else "normal")
     return figure

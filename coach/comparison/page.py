@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from coach.comparison import wording
 from coach.comparison.analysis import Json
-from coach.comparison.charts import HELD_NOTE, Chart, colour
+from coach.comparison.charts import Chart, colour
 from coach.comparison.drawing import render_svg
 from coach.timing import PHASES
 
@@ -37,7 +37,7 @@ def render_page(figures: Json, charts: Sequence[Chart]) -> str:
             tasks=list(dict.fromkeys(name for arm in arms for name in arm["tasks"])),
             steps_end=MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, longest or 1)[-1],
             phases=PHASES,
-            held_note=HELD_NOTE,
+            curve_key=charts[0].key,
             bands=len(arms) <= MAX_BANDS,
         )
     )

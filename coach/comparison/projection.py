@@ -20,14 +20,21 @@ class BreakEven(TypedDict):
 
 @dataclass(frozen=True)
 class Effort:
-    """One run, up to the target or to its end."""
+    """One run, up to the target or to its last validation."""
 
     compute: float  # seconds outside the device's calls
     device_steps: float
     censored: bool = False
+    floor: "Effort | None" = None  # up to the last validation that was surely short of the target
+
+    def steps(self, charge: int = 0) -> Cost:
+        return Cost(self.device_steps + charge, self.censored, (self.floor or self).device_steps + charge)
 
     def seconds(self, latency: float, devices: int) -> Cost:
-        return Cost(self.compute + self.device_steps * latency / devices, self.censored)
+        spent = self.compute + self.device_steps * latency / devices
+        floor = self.floor.seconds(latency, devices).spent if self.floor else spent
+        # Where devices overlap training, `compute` is a difference that can fall.
+        return Cost(spent, self.censored, min(floor, spent))
 
 
 def break_even(subject: Sequence[Effort], baselines: Sequence[Sequence[Effort]], devices: int) -> BreakEven:

@@ -6,42 +6,27 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
 
 from coach.comparison.curves import Curve
-from coach.comparison.settings import Settings, algorithm_of, flatten_recipe
+from coach.comparison.inputs import InputChange, Inputs, differing_inputs, measures, read_inputs
+from coach.comparison.reports import Summary, Test, stored_test
+from coach.comparison.settings import Settings, algorithm_of, differing, evaluation_set, flatten_recipe, without_folders
 from coach.config.schema import RECIPE_VERSION
 from coach.storage.provenance import read_provenance
 from coach.storage.runs import METRICS_FILE, METRICS_VERSION, RECIPE_FILE, SUMMARY_VERSION, Run
+from coach.storage.upgrades import upgrade_report, upgrade_row
 from rollout.errors import InputError
 from rollout.io.documents import Document
 from rollout.io.versions import check_version, read_versioned, reading
 
-SUCCESS = "eval/success"
+SUCCESS, BEST_CASE, FAULTS, CHANGED = "eval/success", "eval/best_case", "eval/faults", "inputs/changed"
 
 Row = dict[str, float]
-
-
-class SuccessRate(BaseModel):
-    success: float | None = None
-    episodes: int
-    interval: list[float] | None = None
-
-
-class Test(SuccessRate):
-    templates: dict[str, SuccessRate] = {}
-    regimes: dict[str, SuccessRate] = {}
-
-
-class Summary(BaseModel):
-    finished: bool = False
-    iteration: int | None = None
-    start: dict[str, Test] | None = None
-    end: Test | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +37,8 @@ class Record:
     summary: Summary
     provenance: list[dict[str, Any]]
     came_with_critic: bool | None
+    inputs: Inputs
+    changes: list[InputChange]
 
     @property
     def seed(self) -> int:
@@ -60,6 +47,16 @@ class Record:
     @property
     def staged(self) -> bool:
         return bool(self.settings["continual.order"])
+
+    @cached_property
+    def study_arm(self) -> Path | None:
+        """The folder of its arm, if a study trained it: that leaves a recipe beside each run."""
+        folder = self.folder.resolve()
+        return folder.parent if folder.name.startswith("seed-") and Path(f"{folder}.yaml").is_file() else None
+
+    @cached_property
+    def portable(self) -> Settings:
+        return without_folders(self.settings, self.inputs)
 
     @cached_property
     def validations(self) -> list[Row]:
@@ -72,9 +69,32 @@ class Record:
     def reaching(self, target: float) -> Row | None:
         return next((row for row in self.validations if row[SUCCESS] >= target), None)
 
+    def short_of(self, target: float) -> Row | None:
+        """The last validation before any that reached the target, or might have but for its faults."""
+        short = list(takewhile(lambda row: best_case(row) < target, self.validations))
+        return short[-1] if short else None
+
+    def hides(self, target: float) -> bool:
+        """Whether faults leave it open which validation was the first to reach the target."""
+        return next((row[SUCCESS] < target for row in self.validations if best_case(row) >= target), False)
+
     def curve(self, metric: str = SUCCESS, axis: str = "device_steps") -> Curve:
         rows = [row for row in self.rows if metric in row]
         return Curve(*(np.array([row[key] for row in rows], dtype=float) for key in (axis, metric)))
+
+
+def best_case(row: Row) -> float:
+    return row.get(BEST_CASE, row[SUCCESS])
+
+
+def evaluation_differences(one: Record, other: Record) -> tuple[list[str], list[str]]:
+    """The settings, and the inputs, by which their success rates measure different things."""
+    wherever = differing([evaluation_set(run.portable) for run in (one, other)])
+    keys = [key for key in differing([evaluation_set(run.settings) for run in (one, other)]) if key in wherever]
+    # The inputs name the training tasks too, and those need not be the same.
+    shared_only = one.staged or one.settings["tasks.train"] != other.settings["tasks.train"]
+    names = differing_inputs(one.inputs, other.inputs, shared_only)
+    return keys, [name for name in names if measures(name) and name not in keys]
 
 
 def read_records(paths: Sequence[Path]) -> tuple[list[Record], list[str]]:
@@ -137,11 +157,14 @@ def _read_record(folder: Path, warnings: list[str]) -> Record:
     run = Run(folder)
     rows, provenance = _read_rows(folder / METRICS_FILE, warnings), read_provenance(run)
     with reading(file := run.summary_file, "Restore the file from a copy, or delete it"):
-        summary = Summary.model_validate(read_versioned(file, SUMMARY_VERSION) if file.exists() else {})
+        summary = Summary.model_validate(upgrade_report(read_versioned(file, SUMMARY_VERSION)) if file.exists() else {})
     if rows and summary.iteration is not None and summary.iteration < rows[-1].get("iteration", 0):
         summary = Summary(start=summary.start)  # the run was resumed since, so its test is of older weights
     critic = provenance[0]["model"].get("critic") if provenance else None
-    return Record(folder, _read_settings(run.recipe_file), rows, summary, provenance, critic)
+    settings, (inputs, changes) = _read_settings(run.recipe_file), read_inputs(run, provenance)
+    if rows and summary.end is None:
+        summary.end = stored_test(folder, rows[-1].get("iteration", 0), settings, inputs)
+    return Record(folder, settings, rows, summary, provenance, critic, inputs, changes)
 
 
 def _read_settings(path: Path) -> Settings:
@@ -172,7 +195,7 @@ def _read_rows(path: Path, warnings: list[str]) -> list[Row]:
         row = {key: value for key, value in record.items() if isinstance(value, int | float) and math.isfinite(value)}
         if problem := _row_problem(row, rows[-1] if rows else {}):
             raise InputError(f"{place}: {problem}. Delete the line, or restore the file from a copy.")
-        rows.append(row)
+        rows.append(upgrade_row(row))
     return rows
 
 
@@ -182,4 +205,6 @@ def _row_problem(row: Row, previous: Row) -> str | None:
             return f"has no number for {counter}"
         if row[counter] < previous.get(counter, 0):
             return f"{counter} is a running total, but falls to {row[counter]}"
+    if min(row.get("eval/episodes", 0), row.get(FAULTS, 0)) < 0:
+        return "a count of episodes is negative"
     return None if 0 <= row.get(SUCCESS, 0) <= 1 else f"{SUCCESS} is {row[SUCCESS]}, not a share from 0 to 1"

@@ -1,9 +1,7 @@
-"""Recipes as flat settings: which make an arm, which make an evaluation set, and how they are shown."""
+"""Recipes as flat settings: which make an arm, and which make an evaluation set."""
 
-import hashlib
-import json
-import re
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +15,7 @@ from coach.recipe.migrations import ADAPTIVE_N, upgrade
 
 Settings = dict[str, Any]
 
-_EVALUATION = (
+EVALUATION = (
     "tasks.max_steps",
     "eval.episodes",
     "eval.decoding",
@@ -29,7 +27,8 @@ _EVALUATION = (
     "format",
     "model.max_pixels",
 )
-_PRIVATE = re.compile(r"[._](key|token|secret|password|addresses|url)$", re.IGNORECASE)
+_NOT_IDENTITY = ("seed", *RESUMABLE)
+_DEVICE_PATHS = ("device.args.tasks", "device.args.checkout", "device.args.traces")
 
 
 def flatten_recipe(recipe: Any) -> Settings:
@@ -58,13 +57,29 @@ def algorithm_of(settings: Settings) -> AlgorithmConfig:
 
 def identity(settings: Settings) -> Settings:
     """What the runs of one arm share."""
-    return {key: value for key, value in settings.items() if value is not None and not under(key, ("seed", *RESUMABLE))}
+    return {key: value for key, value in settings.items() if value is not None and _identifies(key)}
+
+
+def without_folders(settings: Settings, inputs: Collection[str]) -> Settings:
+    """Where the run recorded its inputs' content, it does not matter where they lay."""
+
+    def recorded(key: str) -> bool:
+        return ".args." not in key or key.endswith(_DEVICE_PATHS) or key in inputs
+
+    return {key: _file_names(value) if inputs and recorded(key) else value for key, value in settings.items()}
+
+
+def frozen(value: Any) -> Hashable:
+    """Equal where the values are."""
+    if isinstance(value, dict):
+        return frozenset((key, frozen(item)) for key, item in value.items())
+    return tuple(map(frozen, value)) if isinstance(value, list) else value
 
 
 def evaluation_set(settings: Settings) -> Settings:
     """What must be equal for two success rates to measure the same thing."""
     chosen = {"tasks.eval": settings["tasks.eval"] or settings["tasks.train"]}
-    chosen |= {key: value for key, value in settings.items() if under(key, _EVALUATION)}
+    chosen |= {key: value for key, value in settings.items() if under(key, EVALUATION)}
     chosen |= identity(grader_settings(settings))
     if settings["eval.decoding"] == "sampled":
         chosen["collection.temperature"] = settings["collection.temperature"]
@@ -76,30 +91,14 @@ def differing(settings: Sequence[Settings]) -> list[str]:
     return [key for key in keys if any(each.get(key) != settings[0].get(key) for each in settings)]
 
 
-def show(key: str, settings: Sequence[Settings]) -> list[str]:
-    """Each one's value as text that is fit to publish: no absolute paths, addresses or credentials."""
-    values = [json.dumps(each.get(key), sort_keys=True) for each in settings]
-    texts = [_text(key, each[key]) if key in each else "-" for each in settings]
-    if len(set(texts)) < len(set(values)) and not _PRIVATE.search(key):  # two paths with one last part
-        marks = [f" #{hashlib.sha256(value.encode()).hexdigest()[:4]}" for value in values]
-        return [text + mark * ("…/" in text) for text, mark in zip(texts, marks, strict=True)]
-    return texts
+@cache
+def _identifies(key: str) -> bool:
+    return not under(key, _NOT_IDENTITY)
 
 
-def _text(key: str, value: Any) -> str:
-    if value and _PRIVATE.search(key):
-        return "(hidden)"
-    value = _portable(value)
-    if isinstance(value, list) and value and all(isinstance(item, str) for item in value):
-        return " ".join(value)
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def _portable(value: Any) -> Any:
+def _file_names(value: Any) -> Any:
     if isinstance(value, list):
-        return [_portable(item) for item in value]
+        return list(map(_file_names, value))
     if isinstance(value, dict):
-        return {key: "(hidden)" if _PRIVATE.search(f".{key}") else _portable(item) for key, item in value.items()}
-    if isinstance(value, str) and (path := Path(value)).is_absolute():
-        return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else f"…/{path.name}"
-    return value
+        return {key: item if key == "args" else _file_names(item) for key, item in value.items()}
+    return f"…/{Path(value).name}" if isinstance(value, str) and Path(value).is_absolute() else value

@@ -10,6 +10,8 @@ from coach.comparison.estimates import Figure
 
 WIDTH = 116
 NOTHING = "-"
+RANGES = "A run reached the target somewhere between two validations, so its figures are ranges."
+_SPREADS = {"start_success": False, "final_success": False, "mean_success": True, "test_success": True}
 
 Style = Callable[[float], str]
 
@@ -51,10 +53,37 @@ def plural(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'s' * (amount != 1)}"
 
 
+def between(*ends: float | None, style: Style) -> str:
+    low, high = ends
+    if high is None:
+        return f"at least {style(low)}" if low else "unknown"
+    return f"{style(low)} to {style(high)}" if low else f"at most {style(high)}"
+
+
+def faulted(figures: Json | None) -> str:
+    if not figures or not figures.get("faults"):
+        return ""
+    return f"{count(figures['faults'])} faulted, at best {percent(figures['best_case'])}"
+
+
+def noted(cell: Cell, *notes: str) -> Cell:
+    return Cell(cell.text, "; ".join(filter(None, (cell.detail, *notes))))
+
+
+def crossing(run: Json, key: str, style: Style) -> str:
+    """What one run spent to reach the target."""
+    floor = run["short_at"][key]
+    if run["censored"]:
+        return f"over {style(floor)}"
+    return between(floor, run[key], style=style) if floor != run[key] else style(floor)
+
+
 def cell(figure: Figure, style: Style, spread: bool = True) -> Cell:
     if (value := figure["value"]) is None:
         return Cell("unknown" if figure["censored"] else NOTHING)
     text = f"{figure['bound'].replace('_', ' ')} {style(value)}" if figure["bound"] else style(value)
+    if figure["range"] and not figure["bound"]:
+        text = between(*figure["range"], style=style)
     if not spread or not figure["interval"]:
         return Cell(text)
     low, high = figure["interval"][0] or 0, figure["interval"][1]
@@ -63,9 +92,22 @@ def cell(figure: Figure, style: Style, spread: bool = True) -> Cell:
     return Cell(text, f"{style(low)} to {style(high)}")
 
 
-def ratio_cell(outcome: Json, key: str) -> Cell:
-    bound, interval = outcome[f"{key}_bound"], outcome[f"{key}_interval"]
-    return cell(Figure(value=outcome[key], censored=bool(bound), bound=bound, interval=interval), number)
+def ratio_of(outcome: Json, key: str) -> Figure:
+    bound, interval, limits = (outcome[f"{key}_{part}"] for part in ("bound", "interval", "range"))
+    return Figure(value=outcome[key], censored=bool(bound), bound=bound, interval=interval, range=limits)
+
+
+def say_ratio(ratio: Figure, baseline: str, subject: str, cost: str) -> str:
+    """`cost` is such as "many device steps"."""
+    low, high = ratio["range"] or (ratio["value"], ratio["value"])
+    if not low and high is None:
+        return f"The runs do not say whether {subject} or {baseline} needs more."
+    slower, faster = baseline, subject
+    if high and high <= 1:
+        slower, faster, low, high = subject, baseline, 1 / high, 1 / low if low else None
+    times = number(low) if low and low == high else between(low, high, style=number)
+    doubt = ", so either may be ahead" if (low or 0) < 1 else ""
+    return f"By the medians, {slower} needs {times} times as {cost} as {faster}{doubt}."
 
 
 def describe_target(figures: Json) -> str:
@@ -101,14 +143,21 @@ def describe_devices(figures: Json) -> str:
     return f"{projection['latency']:g} s per step on {plural(projection['devices'], 'device')}"
 
 
-def headlines(figures: Json) -> list[tuple[str, Cell, Json]]:
-    """Each ratio of the subject: its title, its value, and the outcome that holds its verdict."""
-    lines = [("Efficiency ratio", ratio_cell(figures, "efficiency_ratio"), figures)]
+def headlines(figures: Json) -> list[tuple[str, Cell, str, Json]]:
+    """Each ratio of the subject: its title, its value, that in words, and the outcome that holds its verdict."""
+
+    def line(title: str, outcome: Json, key: str, cost: str) -> tuple[str, Cell, str, Json]:
+        ratio, rival = ratio_of(outcome, key), outcome["baseline"]
+        if sum(arm["role"] == "baseline" for arm in figures["arms"]) > 1:  # a censored one may not be the best
+            rival = "the best baseline" if ratio["censored"] else f"the best baseline ({rival})"
+        return title, cell(ratio, number), say_ratio(ratio, rival, figures["subject"], cost), outcome
+
+    lines = [line("Efficiency ratio", figures, "efficiency_ratio", "many device steps")]
     if labels := figures["with_labels"]:
         title = f"With {labels['label_steps']:,} steps charged for labels"
-        lines.append((title, ratio_cell(labels, "efficiency_ratio"), labels))
-    projection = figures["projection"]
-    return [*lines, (f"Wall-time ratio at {describe_devices(figures)}", ratio_cell(projection, "ratio"), projection)]
+        lines.append(line(title, labels, "efficiency_ratio", "many device steps"))
+    title = f"Wall-time ratio at {describe_devices(figures)}"
+    return [*lines, line(title, figures["projection"], "ratio", "much time")]
 
 
 def steps_table(figures: Json) -> Table:
@@ -130,11 +179,12 @@ def success_table(figures: Json) -> Table:
     mean = f"Mean to {count(span[1])} steps" if span else "Mean"
     rows = []
     for arm in figures["arms"]:
-        test = cell(arm["test_success"], percent)
+        start, final, area, test = (
+            noted(cell(arm[key], percent, spread), faulted(arm["faults"].get(key))) for key, spread in _SPREADS.items()
+        )
         if 0 < arm["tested"] < arm["seeds"]:
-            test = Cell(test.text, f"{test.detail}, {arm['tested']} of {arm['seeds']} seeds".lstrip(", "))
-        start, final = (cell(arm[key], percent, spread=False) for key in ("start_success", "final_success"))
-        rows.append([start, final, cell(arm["mean_success"], percent), test])
+            test = noted(test, f"{arm['tested']} of {arm['seeds']} seeds")
+        rows.append([start, final, area, test])
     return Table(["Validation at start", "At end", mean, "Test at end"], rows)
 
 
@@ -142,7 +192,12 @@ def regime_table(figures: Json) -> Table:
     regimes = list(dict.fromkeys(regime for arm in figures["arms"] for regime in arm["regimes"]))
 
     def cells(own: Json | None) -> list[Cell]:
-        return [cell(own["start"], percent, spread=False), cell(own["gain"], points)] if own else [Cell(NOTHING)] * 2
+        if not own:
+            return [Cell(NOTHING)] * 2
+        low, high = map(points, own["gain_range"])
+        doubt = f"{own['faults']} faulted, so {low} to {high}" if own["faults"] else ""
+        start = noted(cell(own["start"], percent, spread=False), faulted(own["start_faults"]))
+        return [start, noted(cell(own["gain"], points), doubt)]
 
     header = [title for regime in regimes for title in (f"{regime.capitalize()} at start", "Gain")]
     return Table(
@@ -165,14 +220,15 @@ def cost_table(figures: Json) -> Table:
 
 def render_text(figures: Json) -> str:
     names = [arm["name"] for arm in figures["arms"]]
-    blocks = [wrap(describe_target(figures), f"Brackets hold 95% intervals. {describe_ratios(figures)}")]
+    blocks = [wrap(describe_target(figures), RANGES, f"Brackets hold 95% intervals. {describe_ratios(figures)}")]
     filled = [table(figures) for table in (steps_table, success_table, regime_table, cost_table)]
     blocks += [columns(names, table) for table in filled if table.header]
+    blocks.append(wrap(*figures["notes"]))
     lines = [verdict(figures)]
     if figures["baseline"]:
         lines = [
-            f"{title}: {_inline(value)}, {outcome['baseline']} divided by {figures['subject']}. {verdict(outcome)}"
-            for title, value, outcome in headlines(figures)
+            f"{title}: {_inline(value)}. {said} {verdict(outcome)}"
+            for title, value, said, outcome in headlines(figures)
         ]
     blocks.append(wrap(*lines, describe_break_even(figures)))
     blocks.append(wrap(*(f"Warning: {warning}" for warning in figures["warnings"])))

@@ -13,3 +13,7 @@ class ComparisonOptions(Section):
     latency: float = Field(2.0, ge=0, le=1e7, description="Seconds per device step in the wall-time projection.")
     devices: int = Field(1, ge=1, le=1_000_000, description="Devices that work side by side in that projection.")
     subject: str | None = Field(None, description="The arm to set against the baselines. Default: the `ssma` arm.")
+
+
+def flag_of(option: str) -> str:
+    return f"--{option.replace('_', '-')}"

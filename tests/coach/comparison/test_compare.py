@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -10,7 +11,9 @@ import yaml
 
 from coach.cli import main
 from coach.commands.compare import report
+from coach.comparison.settings import identity
 from coach.config.comparison import ComparisonOptions
+from coach.storage.comparisons import write_options
 from coach.storage.provenance import read_provenance, record_provenance
 from coach.storage.runs import Run
 
@@ -73,7 +76,8 @@ def test_a_study_by_hand(study, compare):
     assert figures["command"] == "python -m coach.compare study --json"
     assert (figures["target"], figures["target_source"], figures["warnings"]) == (0.8, "budget.success", [])
     assert (figures["subject"], figures["baseline"], figures["winner"]) == ("ssma", "ppo", "ssma")
-    assert (figures["efficiency_ratio"], figures["efficiency_ratio_interval"]) == (5, [2, 12])
+    assert (figures["efficiency_ratio"], figures["efficiency_ratio_interval"]) == (5, [1, 24])  # 300/300 to 1,200/50
+    assert figures["efficiency_ratio_range"] == [2.5, 10]  # 500 to 1,000 steps, over 100 to 200
     assert [arm["ratio"]["value"] for arm in arms.values()] == pytest.approx([5, 2 / 3, 1])
     ssma = arms["ssma"]
     assert ssma["candidates_to_target"]["value"] == 1000 and ssma["seconds_to_target"]["value"] == 820
@@ -82,7 +86,11 @@ def test_a_study_by_hand(study, compare):
     assert ssma["tasks"] == {"shop.buy": {"start": None, "end": {"success": 0.8, "episodes": 30}}}
     assert ssma["audit"]["audit/regret"] == pytest.approx({"first": 0.3, "last": 0.15, "mean": 0.225})
     assert figures["projection"]["ratio"] == 2.5  # 1,000 x (1 + 2) over 200 x (4 + 2)
-    assert figures["projection"]["break_even"]["ahead"] == "always"
+    assert figures["projection"]["break_even"] == {
+        "ahead": "above",
+        "latency": 1,
+        "censored": True,
+    }  # 500 x 2 = 200 x 5
 
 
 def test_order_repeats_and_nested_runs_change_nothing(study, compare):
@@ -123,7 +131,8 @@ def test_runs_that_fall_short_give_bounds(compare, capsys):
 @pytest.mark.parametrize(
     ("steps", "options", "winner", "reason"),
     [
-        ([20, 40, 60], {}, "ppo", ""),
+        ([20, 30, 40], {}, "ppo", ""),
+        ([20, 40, 60], {}, None, "includes 1"),  # an ssma run may have got there in 51 steps
         ([200, 400, 600], {}, None, "includes 1"),
         ([900, 900], {}, None, "ppo has 2"),
         ([900] * 3, {"start": 0.9}, None, "before training"),
@@ -239,6 +248,219 @@ def test_a_report_can_be_committed_and_its_command_repeats_it(study, compare, tm
         row for row in rows if (row["arm"], row["seed"], row["metric"], row["x"]) == ("ssma", "", "eval/success", "300")
     ]
     assert [(row["value"], row["runs_ended"]) for row in mean] == [("0.8", "2")]
+
+
+def change(path, **fields):
+    Path(path).write_text(json.dumps(json.loads(Path(path).read_text()) | fields))
+
+
+def change_rows(run, edit):
+    rows = [json.loads(line) for line in Path(run, "metrics.jsonl").read_text().splitlines()]
+    Path(run, "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in map(edit, rows)))
+
+
+def made_from(run, *entries):
+    change(f"{run}/provenance.json", entries=[{"model": {}} | entry for entry in entries])
+
+
+@pytest.fixture
+def shown(capsys):
+    """The text, the page and the CSV."""
+
+    def run():
+        assert main(["compare", "study", "--html", "page.html", "--csv", "page.csv", "--pdf", "page.pdf"]) == 0
+        return " ".join(capsys.readouterr().out.split()), Path("page.html").read_text(), Path("page.csv").read_text()
+
+    return run
+
+
+def test_an_arm_does_not_lose_by_validating_less_often(compare):
+    for seed in range(3):
+        for name, gain, every in (("ssma", 0.1, 1), ("ppo", 0.2, 10)):
+            rows = [{"version": 1, "iteration": i, "device_steps": 70 * i, "seconds": i} for i in range(21)]
+            for row in rows[::every]:
+                row["eval/success"] = min(1, 0.4 + gain * row["iteration"])
+            run = write_run(f"study/{name}/{seed}", name, seed, 0)
+            (run / "metrics.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    figures, arms = compare()
+    assert (arms["ssma"]["steps_to_target"]["range"], arms["ppo"]["steps_to_target"]["range"]) == ([210, 280], [0, 700])
+    assert figures["winner"] is figures["projection"]["winner"] is None
+    assert "too far apart" in figures["no_winner_because"]
+
+
+def test_a_run_is_short_of_the_target_only_as_far_as_it_was_validated(compare):
+    with (write_run("study/a", "ssma", 0, 100, final=0.6) / "metrics.jsonl").open("a") as file:
+        file.write('{"version": 1, "iteration": 3, "device_steps": 900, "seconds": 9999}')
+    assert compare()[1]["study"]["steps_to_target"]["value"] == 100
+
+
+@pytest.mark.parametrize(
+    ("ppo", "words"),
+    [
+        (1000, "ppo needs 2.5 to 10 times as many device steps as ssma."),
+        (40, "ssma needs 2.5 to 10 times as many device steps as ppo."),
+        (200, "ppo needs 0.5 to 2 times as many device steps as ssma, so either may be ahead."),
+    ],
+)
+def test_the_ratio_is_said_in_words(capsys, ppo, words):
+    write_arm("ssma", "ssma", [200])
+    write_arm("ppo", "ppo", [ppo])
+    assert main(["compare", "study"]) == 0 and words in " ".join(capsys.readouterr().out.split())
+
+
+def test_grouping_reads_each_recipe_a_fixed_number_of_times(compare, monkeypatch):
+    for number in range(20):
+        write_arm(f"a{number}", "ssma", [100], actor={"lr": number})
+    calls = []
+    monkeypatch.setattr("coach.comparison.arms.identity", lambda settings: calls.append(1) or identity(settings))
+    assert len(compare()[1]) == 20 and len(calls) <= 2 * 20
+
+
+def test_earlier_figures_count_their_faults(compare, shown):
+    run = write_run("study/ssma/seed-0", "ssma", 0, 100)
+    change_rows(run, lambda row: row | {"eval/episodes": 10, "eval/faults": 10})
+    end = {"success": 0.8, "episodes": 10, "faults": 30}
+    change(run / "summary.json", end=end | {"templates": {"shop.buy": end}})
+    ssma = compare()[1]["ssma"]
+    assert (ssma["final_success"]["value"], ssma["test_success"]["value"], ssma["reached"]) == (0.4, 0.2, 0)
+    assert ssma["tasks"]["shop.buy"]["end"] == {"success": 0.2, "episodes": 10, "faults": 30, "best_case": 0.95}
+    text, page, table = shown()
+    for words in ("10 faulted, at best 90.0%", "30 faulted, at best 95.0%"):
+        assert words in text and words in page
+    assert 'class="best"' in page and "ssma,0,eval/best_case,device_steps,100,0.9" in table
+
+
+def test_no_winner_is_named_where_faults_could_reverse_the_verdict(study, compare):
+    for seed in range(3):
+        faults = {"eval/episodes": 7, "eval/faults": 3, "eval/best_case": 0.8}
+        change_rows(f"study/ppo/seed-{seed}", lambda row, own=faults: row | own if row["iteration"] == 1 else row)
+    figures, _ = compare()
+    assert figures["winner"] is None and "faulted episodes" in figures["no_winner_because"]
+
+
+def test_runs_with_other_inputs_are_other_arms_wherever_their_project_lay(compare):
+    for seed, (project, digest) in enumerate([("/a", "1"), ("/b", "1"), ("/b", "2"), ("/c", None)]):
+        run = write_run(f"runs/x-{seed}", "ssma", seed, 100, prm={"name": f"{project}/my.py:f"})
+        made_from(run, {"inputs": {"prm.name": digest}} if digest else {})
+    write_run("runs/x-4", "ssma", 4, 100, prm={"name": "/a/my.py:f"})  # from before inputs were recorded
+    figures, arms = compare("runs")
+    assert [[run["seed"] for run in arm["runs"]] for arm in arms.values()] == [[0, 1, 4], [2], [3]]
+    assert list(figures["inputs"]) == ["prm.name"]
+
+
+@pytest.mark.parametrize(("name", "winner"), [("task shop.buy", None), ("device.name", None), ("prm.name", "ssma")])
+def test_other_tasks_are_another_evaluation_set(study, compare, name, winner):
+    for run in Path("study").glob("*/*"):
+        made_from(run, {"inputs": {name: run.parent.name}})
+    figures, _ = compare()
+    assert figures["winner"] == winner and (winner or name in figures["no_winner_because"])
+
+
+def test_an_accepted_change_is_marked(study, compare, shown):
+    for run in Path("study").glob("*/*"):
+        made_from(run, {"inputs": {"task a": "1"}}, {"inputs": {"task a": "2"}, "iteration": 1, "changed": ["task a"]})
+        change_rows(run, lambda row: row | {"inputs/changed": 1} if row["iteration"] == 2 else row)
+    assert "changed during training" in compare()[0]["no_winner_because"]
+    text, page, table = shown()
+    assert all("ssma, seed 0: task a changed after iteration 1" in each for each in (text, page))
+    assert 'class="changed"' in page and "ssma,0,inputs/changed,device_steps,100,1" in table
+
+
+@pytest.mark.parametrize(
+    ("other", "used"),
+    [
+        ({}, True),
+        ({"split": "validation"}, False),
+        ({"iteration": 1}, False),
+        ({"settings": {"eval.episodes": 3}}, False),
+    ],
+)
+def test_a_stored_evaluation_stands_in_for_the_final_test(compare, other, used):
+    run = write_run("study/ssma/seed-0", "ssma", 0, 100)
+    change(run / "summary.json", end=None)
+    for age, success in enumerate([0.7, 0.1]):
+        (path := run / f"evaluations/{age}/report.json").parent.mkdir(parents=True)
+        end = {"success": success, "episodes": 10}
+        own = {"version": 1, "split": "test", "iteration": 2, "settings": {"seed": 5}, "templates": {"a": end}}
+        path.write_text(json.dumps(end | own | other))
+        os.utime(path, (9 - age, 9 - age))
+    ssma = compare()[1]["ssma"]
+    assert (ssma["test_success"]["value"], list(ssma["tasks"])) == ((0.7, ["a"]) if used else (None, []))
+
+
+def test_figures_on_trained_tasks_say_so(shown):
+    run, end = write_run("study/ssma/seed-0", "ssma", 0, 100), {"success": 1, "episodes": 1}
+    overlap = {"templates": ["a", "b"], "tasks": ["b"]}
+    change(run / "summary.json", end=end | {"templates": dict.fromkeys("abc", end), "overlap": overlap})
+    text, page, _ = shown()
+    assert all("trained on (a, b). For b, they are the very same tasks." in each for each in (text, page))
+    assert page.count("trained on, with other seeds") == page.count("same tasks as in training") == 1
+
+
+def test_stages_show_their_faults_and_refuse_a_race(shown, capsys):
+    run = write_run("study/ssma/seed-0", "ssma", 0, 100, continual={"order": ["a"]})
+    (run / "stages").mkdir()
+    test = {"success": 0.5, "best_case": 0.75, "episodes": 3, "faults": 1, "overlap": {"templates": ["x"], "tasks": []}}
+    (run / "continual.json").write_text(json.dumps({"version": 1, "stages": ["a"], "tests": [[test], [test]]}))
+    text, page, table = shown()
+    assert all("1 faulted, at best 75.0%" in each and "trained on (x)" in each for each in (text, page))
+    assert "ssma,0,best_case,1,a,0.75" in table and shown()
+    for flag in ("--target=0.5", "--subject=ssma", "--latency=2", "--devices=2", "--label-steps=5"):
+        assert main(["compare", "study", flag]) == 2 and flag.partition("=")[0] in capsys.readouterr().err
+
+
+def test_no_credential_in_an_older_runs_arguments_is_shown(shown, compare):
+    args = {
+        "endpoint": "https://bob:SECRET@judge.invalid/v1",
+        "hook": "https://judge.invalid/SECRET?sig=SECRET",
+        "headers": {"X-Custom": "SECRET"},
+        "password": "SECRET",
+        "deep": [{"Credentials": {"user": "SECRET"}}],
+        "words": ["--pass", "SECRET"],
+        "command": "curl -u bob:SECRET",
+        "x": "sk-SECRET",
+        "y": "SECRET0123456789abcdef",
+        "style": "terse",
+    }
+    write_run("study/a-0", "ssma", 0, 100, prm={"parts": [{"name": "my.py:f", "args": args}]}, device={"args": args})
+    write_run("study/a-1", "ssma", 0, 100)
+    write_run("study/a-2", "ppo", 0, 100)
+    everything = "".join([*shown(), json.dumps(compare()[0])])
+    assert "SECRET" not in everything and "terse" in everything
+
+
+@pytest.mark.parametrize("kind", ["csv", "html", "pdf"])
+def test_only_an_earlier_comparison_is_replaced(capsys, kind):
+    run = write_run("run", "ssma", 0, 100)
+    Path(f"mine.{kind}").write_text("%PDF my own")
+    Path(f"link.{kind}").symlink_to("run/metrics.jsonl")
+    for name in ("run/metrics.jsonl", f"mine.{kind}", f"link.{kind}"):
+        before = Path(name).read_bytes()
+        assert main(["compare", "run", f"--{kind}", name]) == 2 and Path(name).read_bytes() == before
+    assert main(["compare", "run", f"--{kind}", "run/split.json"]) == 2 and not (run / "split.json").exists()
+    assert [main(["compare", "run", f"--{kind}", f"run/out.{kind}"]) for _ in range(2)] == [0, 0]
+
+
+def test_a_studys_own_options_hold_unless_a_flag_overrides_them(study, compare, capsys):
+    command = "python -m coach.compare study --target=0.4"
+    Path("study/comparison.json").write_text(json.dumps({"version": 1, "command": command}, indent=2))
+    assert compare()[0]["target"] == 0.4  # as earlier studies left it
+    write_options(Path("study"), ComparisonOptions(target=0.5, label_steps=7, subject="grpo"))
+    figures, _ = compare()
+    assert (figures["target"], figures["target_source"], figures["subject"]) == (0.5, "the study's", "grpo")
+    figures, _ = compare("study/ssma", "study/ppo", "--target", 0.7)
+    assert (figures["target"], figures["subject"], figures["with_labels"]["label_steps"]) == (0.7, "ssma", 7)
+    assert compare("study", "--label-steps", 0)[0]["with_labels"] is None
+    write_run("other/a/seed-9", "ssma", 9, 100)
+    write_options(Path("other"), ComparisonOptions(target=0.6))
+    assert main(["compare", "study", "other"]) == 2 and "Choose one with --target" in capsys.readouterr().err
+
+
+def test_a_studys_arms_stay_apart(compare):
+    for name, every in (("often", 1), ("seldom", 9)):
+        write_arm(name, "ssma", [100], eval={"every": every})
+        Path(f"study/{name}/seed-0.yaml").touch()
+    assert list(compare()[1]) == ["often", "seldom"]
 
 
 def test_comparing_needs_no_torch(study):

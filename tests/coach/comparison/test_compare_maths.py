@@ -35,7 +35,22 @@ def curve(x, y):
     ],
 )
 def test_a_median_is_a_bound_only_where_it_depends_on_a_censored_run(spent, value, bound, interval):
-    assert figure(arm(*spent)) == {"value": value, "censored": bool(bound), "bound": bound, "interval": interval}
+    found = figure(arm(*spent))
+    assert (found.pop("range") is None) == (bound is None)
+    assert found == {"value": value, "censored": bool(bound), "bound": bound, "interval": interval}
+
+
+@few
+@given(steps, steps, st.data())
+def test_the_true_ratio_is_within_what_sparse_validations_claim(baseline, subject, data):
+    def sparse(runs, name):
+        gaps = [(data.draw(st.integers(0, each - 1)), data.draw(st.integers(each, 2 * each))) for each in runs]
+        return median([Cost(after, floor=before) for before, after in gaps], resample(len(runs), name)[:1001])
+
+    truth = ratio(arm(*baseline, name="b"), arm(*subject))
+    seen = ratio(sparse(baseline, "b"), sparse(subject, "a"))
+    assert seen["range"][0] <= truth["value"] <= (seen["range"][1] or math.inf)
+    assert seen["interval"][0] <= truth["interval"][0] and truth["interval"][1] <= (seen["interval"][1] or math.inf)
 
 
 def test_the_interval_leaves_out_the_rarest_draws():

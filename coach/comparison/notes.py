@@ -1,0 +1,58 @@
+"""What must be said beside success figures: tasks that were trained on, and inputs that changed."""
+
+from collections.abc import Mapping, Sequence
+
+from coach.comparison.arms import Arm
+from coach.comparison.contest import some
+from coach.comparison.reports import Test, TrainedOn
+
+
+def trained_on(tests: Sequence[Test | None]) -> TrainedOn | None:
+    """Over all of the tests. None if none of them says."""
+    if not (known := [test.overlap for test in tests if test and test.overlap]):
+        return None
+    templates = sorted({name for each in known for name in (*each.templates, *each.tasks)})
+    return TrainedOn(templates=templates, tasks=sorted({name for each in known for name in each.tasks}))
+
+
+def arm_trained_on(arm: Arm) -> TrainedOn | None:
+    return trained_on([test for run in arm.runs for test in (run.start_test, run.summary.end)])
+
+
+def describe_trained_on(figures: str, overlap: TrainedOn | None) -> str:
+    if not overlap or not overlap.templates:
+        return ""
+    text = f"{figures} include templates that were trained on ({some(overlap.templates, 3)})"
+    if overlap.tasks:
+        return f"{text}. For {some(overlap.tasks)}, they are the very same tasks."
+    return f"{text}, with other seeds."
+
+
+def overlap_note(arm: Arm) -> str:
+    settings, overlap = arm.settings, arm_trained_on(arm)
+    if settings["split.regimes"] or settings["split.adapt"]:
+        validation = "Validation is on templates that were trained on, with other seeds."
+        return f"{validation} {describe_trained_on('Tests', overlap)}".strip()
+    if overlap:
+        return describe_trained_on("Validation and tests", overlap)
+    if set(settings["tasks.eval"] or settings["tasks.train"]) & set(settings["tasks.train"]):
+        return "Validation and tests include templates that were trained on."
+    return "No test records whether the evaluated templates were trained on."
+
+
+def by_arms(notes: Mapping[str, str]) -> list[str]:
+    """Each arm's note once, with the arms that it is about unless that is all of them."""
+    arms: dict[str, list[str]] = {}
+    for arm, note in notes.items():
+        arms.setdefault(note, []).append(arm)
+    return [note if len(own) == len(notes) else f"{', '.join(own)}: {note}" for note, own in arms.items() if note]
+
+
+def change_notes(arms: Sequence[Arm]) -> list[str]:
+    return [
+        f"{arm.name}, seed {run.seed}: {some(change.changed)} changed after iteration {change.iteration}"
+        f"{f' of {change.stage}' if change.stage else ''}, so figures from before and after are not alike."
+        for arm in arms
+        for run in arm.runs
+        for change in run.changes
+    ]
