@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from coach.storage.comparisons import write_options
     from coach.studies.plan import plan_study, remarks
     from coach.studies.progress import describe_resources
     from coach.studies.runner import claim, run_queue
@@ -41,6 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     again = shlex.join([sys.executable, "-m", "coach.study", *arguments.argv[1:]])
     with claim(out):
+        write_options(out, plan.options)
         result = run_queue(plan)
         count = f"{len(result.finished)} of {len(plan.trials)} runs are finished."
         if result.signals:
@@ -50,7 +52,11 @@ def run(arguments: argparse.Namespace) -> int:
             if result.finished:
                 from coach.commands.compare import report
 
-                print(report([trial.run.folder for trial in result.finished], out, plan.options), flush=True)
+                options = plan.options
+                if options.subject and all(trial.arm != options.subject for trial in result.finished):
+                    _tell(f"No run of the subject, {options.subject}, is here, so the other arms are compared alone.")
+                    options = options.model_copy(update={"subject": None})
+                print(report([trial.run.folder for trial in result.finished], out, options), flush=True)
                 _tell(f"The curves are in {out / 'comparison.html'}.")
         finally:  # last, where they are seen, and even if there is too little to compare
             if result.failures:

@@ -10,6 +10,7 @@ from coach.config.comparison import ComparisonOptions
 from coach.config.schema import Recipe
 from coach.recipe.loading import find_recipe, load_recipe, start_chain
 from coach.recipe.settings import layer_of
+from coach.storage.comparisons import check_study_files
 from coach.storage.runs import Run
 from coach.studies.resources import DEFAULT_DEVICE, KINDS, Need, Resources
 from coach.studies.studyfile import StudyFile, read_study
@@ -36,6 +37,8 @@ def plan_study(path: Path, typed: Sequence[str], out: Path, only: str | None = N
     if Run(out).exists():
         problems.append(f"--out {out}: is a run, and a study needs a folder above its runs. Choose another.")
     with problems.noted():
+        check_study_files(out)
+    with problems.noted():
         resources = read_resources(study.settings())
     with problems.noted():
         options = read_section(ComparisonOptions, study.settings(), "compare")
@@ -53,9 +56,11 @@ def plan_study(path: Path, typed: Sequence[str], out: Path, only: str | None = N
         try:
             trials[index] = replace(trial, recipe=trial.run.continuing(trial.recipe))
             trial.run.check(trial.recipe)
+            trial.check_files()
             trial.finished()
         except InputError as error:
             problems.append(f"{study.arms[trial.arm].place}: {str(error).removeprefix('--out ')}")
+    problems += _unused(study, trials, resources)
     problems.report()
     assert resources and options is not None
     seeds = {seed: rank for rank, seed in enumerate(dict.fromkeys(trial.recipe.seed for trial in trials))}
@@ -65,12 +70,9 @@ def plan_study(path: Path, typed: Sequence[str], out: Path, only: str | None = N
 def remarks(plan: Plan) -> Iterator[str]:
     """What is allowed, but may not be what was meant."""
     arms = {trial.arm: trial for trial in plan.trials}
-    for kind in ("gpus", "devices"):
-        if getattr(plan.resources, kind) and not any(getattr(trial.need, kind) for trial in arms.values()):
-            yield f"No run is handed any of resources.{kind}. Set per_run.{kind} to share them out."
     on_cpu = [arm for arm, trial in arms.items() if trial.recipe.model.device == "auto"]
     if on_cpu and not plan.resources.gpus and shutil.which("nvidia-smi"):
-        yield f"{', '.join(on_cpu)}: will train on the CPU. To use GPUs, set resources.gpus and per_run.gpus."
+        yield f"{', '.join(on_cpu)}: will train on the CPU. To use GPUs, set resources.gpus."
     if named := [arm for arm, trial in arms.items() if trial.need.named]:
         yield (
             f"{', '.join(named)}: the recipe picks the devices, so runs that pick the same ones take turns. "
@@ -78,6 +80,22 @@ def remarks(plan: Plan) -> Iterator[str]:
         )
     if blind := [arm for arm, trial in arms.items() if not trial.recipe.eval.episodes]:
         yield f"{', '.join(blind)}: eval.episodes is 0, so there will be no validation to compare."
+
+
+def _unused(study: StudyFile, trials: Sequence[Trial], resources: Resources | None) -> Iterator[str]:
+    """Keys that would change nothing."""
+    settings = study.settings()
+    if any(trial.recipe.stages for trial in trials):
+        for key in (key for key in settings if key[0] == "compare"):
+            yield f"{settings[key].place}: {'.'.join(key)}: runs with stages are not raced to a target. Remove it."
+    wanted = _anyone_sets(study, "devices") or any(trial.need.named for trial in trials)
+    if trials and resources and resources.devices and not wanted:
+        place = settings["resources", "devices"].place
+        yield f"{place}: no run would be handed any of resources.devices. Set per_run.devices to share them out."
+
+
+def _anyone_sets(study: StudyFile, kind: str) -> bool:
+    return any(("per_run", kind) in study.settings(arm) for arm in study.arms)
 
 
 def _choose(study: StudyFile, only: str | None, problems: Problems) -> list[str]:
@@ -96,6 +114,8 @@ def _plan_arm(study: StudyFile, arm: str, resources: Resources | None, out: Path
         seeds = read_section(SeedsConfig, settings).seeds
     with problems.noted():
         need = Need(**read_section(PerRunConfig, settings, "per_run").model_dump())
+        if resources and resources.gpus and not _anyone_sets(study, "gpus"):
+            need = replace(need, gpus=1)
     try:
         recipe = _load(study, arm, resources.devices if resources and need and need.devices else ())
         if resources is None or need is None or seeds is None:
@@ -138,10 +158,13 @@ def _shortages(study: StudyFile, arm: str, stages: Sequence[Recipe], need: Need,
                 f"{study.settings(arm)['per_run', kind].place}: per_run.{kind} is {wanted}, and the study has "
                 f"{declared}. Lower it, or declare more in resources.{kind}."
             )
+    threads = [each for layer in study.layers(arm) for each in layer.overrides if each.key == ("model", "threads")]
+    if threads and (stages[0].model.threads or 0) > need.cores:
+        yield f"{threads[-1].place}: model.threads is more than a run's cores. Lower it, or raise per_run.cores."
     if not need.gpus and any(stage.model.device == "cuda" for stage in stages):
         yield (
             f'{place}: arm "{arm}" has model.device cuda, and no GPU. '
-            "Set resources.gpus and per_run.gpus, or model.device=cpu."
+            "Set resources.gpus, and per_run.gpus if another arm does, or model.device=cpu."
         )
     declared_devices = set(map(identity, total.devices))
     if total.devices and (others := [address for address in need.named if identity(address) not in declared_devices]):

@@ -44,6 +44,7 @@ class TrialProcess(GuardedProcess):
         self.trial, self.share = trial, share
         recipe = _confine(trial.recipe, share)
         trial.recipe_file.parent.mkdir(parents=True, exist_ok=True)
+        trial.log_file.touch()  # first, since it vouches for the recipe beside it
         write_text(trial.recipe_file, dump_recipe(recipe))
         command = [*TRAIN, str(trial.recipe_file.absolute()), "--out", str(trial.run.folder.absolute())]
         threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(recipe.model.threads))

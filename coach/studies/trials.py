@@ -2,14 +2,17 @@
 
 import json
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from coach.config.schema import Recipe
+from coach.recipe.loading import load_recipe
 from coach.recipe.stages import stage_order
 from coach.storage.runs import METRICS_FILE, SUMMARY_VERSION, Run
 from coach.studies.resources import Need
+from rollout.errors import InputError
 from rollout.io.versions import read_versioned
 
 TAIL_BYTES = 256 * 1024
@@ -45,6 +48,17 @@ class Trial:
     def recipe_file(self) -> Path:
         return self.out / f"{self.name}.yaml"
 
+    def check_files(self) -> None:
+        """Refuses a recipe or a log beside the run that no study left there."""
+        recipe, log, begun = self.recipe_file, self.log_file, self.run.exists()
+        dumped = re.match(rf"version: \d+\nseed: {self.recipe.seed}\nmodel:\n", read_tail(recipe))
+        ours = {
+            recipe: dumped and (begun or log.is_file()),
+            log: log.is_file() and (begun or dumped or not read_tail(log)),
+        }
+        if foreign := [path for path, known in ours.items() if os.path.lexists(path) and not known]:
+            raise InputError(f"{foreign[0]}: is not a study's, and would be changed. Move it, or choose another --out.")
+
     def finished(self) -> bool:
         """Goes by the summary's counters: a run killed after its budget was raised still has the old `finished`."""
         if not self.run.summary_file.is_file():
@@ -55,9 +69,14 @@ class Trial:
             return False
         if self.recipe.stages:
             return True
+        if not summary.get("end") and self._newly_tested():
+            return False
         counters = {"iterations": "iteration", "device_steps": "device_steps", "success": "best_success"}
         pairs = [(summary.get(counter), budget.get(limit)) for limit, counter in counters.items()]
         return any(reached is not None and limit is not None and reached >= limit for reached, limit in pairs)
+
+    def _newly_tested(self) -> bool:
+        return self.recipe.eval.tests != "none" and load_recipe(self.run.recipe_file).eval.tests == "none"
 
     def position(self) -> Position:
         """With stages, their mean, so that it ends where one stage's budget does."""

@@ -17,6 +17,7 @@ from coach.cli import main
 from coach.config.addresses import identity
 from coach.distributed.processes import usable_cores
 from coach.recipe.loading import SHIPPED
+from coach.storage.comparisons import read_options
 from coach.studies import progress, runner, studyfile, values
 from coach.studies.forecast import Track, seconds_left
 from coach.studies.plan import plan_study, remarks
@@ -304,8 +305,9 @@ def test_runs_get_their_shares(compared, capsys, monkeypatch):
     monkeypatch.setattr(progress, "FILE_SECONDS", 0)
     cores = usable_cores()[:2]
     typed = [f"resources={{cores: {len(cores)}, gpus: [3, 5], devices: [{A}, {B}]}}", "per_run.devices=1", "seeds=1"]
-    Path("study.yaml").write_text(STUDY.replace("ssma: {}", "ssma: {per_run: {gpus: 1}}"))
-    assert study(*typed, "model.threads=8") == 0
+    Path("mine.yaml").write_text("extends: phone\nmodel.threads: 8")
+    Path("study.yaml").write_text(STUDY.replace("ssma: {}", "ssma: {per_run: {gpus: 1}}").replace("phone", "mine.yaml"))
+    assert study(*typed) == 0
     assert dict(zip(starts(), starts("CUDA_VISIBLE_DEVICES"), strict=True)) == {"ssma/seed-1": "3", "sssa/seed-1": ""}
     assert {tuple(recipe["device"]["addresses"]) for recipe in starts("recipe")} == set([(A,), (B,)][: len(cores)])
     assert [recipe["model"]["threads"] for recipe in starts("recipe")] == [1, 1]
@@ -326,6 +328,35 @@ def test_finished_runs_are_skipped_until_the_budget_is_raised(compared):
     assert [t.finished() for t in plan_study(Path("study.yaml"), ["seeds=1"], Path("runs/study")).trials] == [1, 0]
     assert study("seeds=1", "budget.iterations=9", "budget.success=0.6") == 0
     assert len(starts()) == 4
+
+
+def test_a_finished_run_goes_on_once_a_test_is_asked_for(compared):
+    assert [study("seeds=1", "--arms", "ssma", f"eval.tests={when}") for when in ("none", "end", "end")] == [0] * 3
+    assert len(starts()) == 2
+
+
+@pytest.mark.parametrize(
+    "name", ["ssma/seed-1.yaml", "ssma/seed-1.log", *(f"comparison.{end}" for end in ("json", "csv", "pdf", "html"))]
+)
+def test_a_file_that_is_not_the_studys_is_left_alone(compared, capsys, name):
+    (path := Path("runs/study", name)).parent.mkdir(parents=True)
+    path.write_text("my notes")
+    assert study() == 2 and str(path) in capsys.readouterr().err
+    assert path.read_text() == "my notes" and not starts()
+
+
+def test_a_study_keeps_its_options_for_compare(compared):
+    assert study("seeds=1", "--arms", "ssma", "compare.subject=sssa") == 0
+    assert read_options(Path("runs/study")).model_dump(exclude_defaults=True) == {"target": 0.8, "subject": "sssa"}
+
+
+def test_keys_are_obeyed_or_refused(folder):
+    assert {trial.need.gpus for trial in plan(STUDY, "resources.gpus=2").trials} == {1}
+    for typed, message in ((f"resources.devices={A}", "no run would be handed"), ("model.threads=8", "model.threads")):
+        with pytest.raises(InputError, match=message):
+            plan(STUDY, typed)
+    with pytest.raises(InputError, match=r"yaml:2: compare\.target: runs with stages"):
+        plan("recipe: phone-continual\ncompare: {target: 0.8}\narms: {a: }")
 
 
 def test_a_failed_run_stops_no_other(compared, capsys):
