@@ -1,5 +1,6 @@
 """Reads a run one iteration at a time, while a trainer may be adding, replacing and deleting iterations."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +15,7 @@ from coach.viewer.details import describe_episode
 from coach.viewer.filters import Filters
 from coach.viewer.rows import EpisodeRow, read_row
 from rollout.errors import InputError, describe, suggest
+from rollout.io.versions import reading
 from rollout.store import DIGEST
 from rollout.types import Episode
 
@@ -33,6 +35,8 @@ class Catalog:
         catalog = cls(folder)
         if catalog.iterations():
             return catalog
+        if folder.name == catalog.store.folder.name and (around_it := cls(folder.parent)).iterations():
+            return around_it
         if stages := [stage.folder for stage in Run(folder).stages() if cls(stage.folder).iterations()]:
             raise InputError(f"{folder}: each stage has its own episodes. Name one: {', '.join(map(str, stages))}")
         if Run(folder).recipe_file.is_file():
@@ -53,7 +57,17 @@ class Catalog:
     def name(self) -> str:
         """A study's runs are all called seed-N, so they go by their arm too."""
         folder = self.folder.resolve()
+        if folder.parent.name == "evaluations":
+            return f"{Catalog(folder.parent.parent).name}, evaluation {folder.name}"
         return f"{folder.parent.name}/{folder.name}" if folder.name.startswith("seed-") else folder.name
+
+    def heading(self) -> dict[str, Any]:
+        """What the page says of all the episodes. `trained` is true if they are training's, or names templates."""
+        trained: bool | list[str] = Run(self.folder).recipe_file.is_file()
+        if (report := self.folder / "report.json").is_file():
+            with reading(report):
+                trained = list(json.loads(report.read_bytes()).get("overlap", {}).get("templates", []))
+        return {"name": self.name, "trained": trained}
 
     def iterations(self) -> list[int]:
         """Newest first."""

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,6 +14,8 @@ from rollout.types import Episode, Step
 
 MAX_INFO = 10_000  # characters shown
 
+_URL = re.compile(r"""(://)(?:[^\s/"']*@)?([^\s?"']*)(?:\?[^\s"']*)?""")
+
 
 def describe_episode(
     episode: Episode, scores: Sequence[StepScores], reviews: Sequence[float | None] = ()
@@ -21,13 +24,13 @@ def describe_episode(
     return {
         "task": episode.task.template,
         "seed": str(episode.task.seed),  # JavaScript would round a large one
-        "device": episode.device,
+        "device": _without_credentials(episode.device),
         "end": episode.end,
         "outcome": verdict(outcome, episode.end),
         "score": _finite(outcome.score) if outcome else None,
         "side_effects": outcome.side_effects if outcome else (),
         "solved_at_reset": bool(outcome and outcome.solved_at_reset),
-        "fault": episode.fault,
+        "fault": episode.fault and _without_credentials(episode.fault),
         "refusals": episode.refusals,
         "info": _text(episode.info),
         "steps": [_step(step, next(scored, []), next(reviewed, None)) for step in episode.steps],
@@ -71,6 +74,11 @@ def _candidate(candidate: Scored, step: Step, draws: int, scored: bool) -> dict[
         "prm": _finite(candidate.prm),
         "advantage": _finite(candidate.advantage),
     }
+
+
+def _without_credentials(text: str) -> str:
+    """An error may quote an address, with its user part and its query."""
+    return _URL.sub(r"\1\2", text)
 
 
 def _text(info: Mapping[str, Any]) -> str:

@@ -43,7 +43,7 @@ def serve(catalog: Catalog, filters: Filters, port: int) -> None:
 
 
 def build_app(catalog: Catalog) -> web.Application:
-    html = "".join(render_page({"name": catalog.name, "live": True}))
+    html = "".join(render_page(catalog.heading() | {"live": True}))
 
     async def page(request: web.Request) -> web.Response:
         return web.Response(text=html, content_type="text/html")

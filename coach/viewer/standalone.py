@@ -10,6 +10,7 @@ from typing import Any
 from PIL import Image
 from tqdm import tqdm
 
+from coach.storage.runs import Run
 from coach.viewer.catalog import Catalog
 from coach.viewer.filters import Filters
 from coach.viewer.page import render_page
@@ -19,12 +20,15 @@ from rollout.io.files import replacing
 
 MAX_SIDE = 1000  # pixels: about what a laptop shows, and a phone's text is still legible
 
+_SUFFIXES = (".html", ".htm")
+_SIGN, _HEAD_BYTES = b'<title>Android Coach</title>\n<link rel="icon" href="data:,">', 4096
+
 
 def write_page(catalog: Catalog, filters: Filters, limit: int, path: Path) -> str:
     """Returns what to tell the user."""
     matching = list(catalog.select(filters))
     rows, left_out = matching[:limit], _left_out(len(matching), filters, limit)
-    settings = {"name": catalog.name, "live": False, "left_out": left_out, "rows": list(map(vars, rows))}
+    settings = catalog.heading() | {"live": False, "left_out": left_out, "rows": list(map(vars, rows))}
     try:
         _check_target(path)
         with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
@@ -37,11 +41,16 @@ def write_page(catalog: Catalog, filters: Filters, limit: int, path: Path) -> st
 
 def _check_target(path: Path) -> None:
     if not path.exists():
+        if path.suffix.lower() not in _SUFFIXES and Run(path.parent).recipe_file.is_file():
+            raise InputError(f"--html {path}: could be taken for one of the run's files. End its name in .html.")
         return
     if not path.is_file():
         raise InputError(f"--html {path}: is not a file. Name one, such as episodes.html.")
-    if path.suffix.lower() not in (".html", ".htm"):
+    if path.suffix.lower() not in _SUFFIXES:
         raise InputError(f"--html {path}: would replace a file that is not a page. Choose a name that ends in .html.")
+    with path.open("rb") as file:
+        if (head := file.read(_HEAD_BYTES)) and _SIGN not in head.replace(b"\r", b""):
+            raise InputError(f"--html {path}: is not a page of episodes, and would be lost. Choose another name.")
     if not os.access(path, os.W_OK):  # renaming over it would succeed all the same
         raise InputError(f"--html {path}: is read-only. Choose another name.")
 

@@ -31,15 +31,24 @@ function showFilters(rows) {
   for (const name of FILTERS) if (byId(name).value !== state[name]) byId(name).value = state[name];
   byId("iterations").setAttribute("aria-invalid", !iterationRange(state.iterations));
 
-  const judged = rows.filter((row) => ["success", "failure"].includes(row.outcome));
-  const successes = judged.filter((row) => row.outcome === "success");
   const some = rows.length < source.rows.length ? `${rows.length.toLocaleString("en")} of ` : "";
-  const rate = judged.length && !state.outcome && `${Math.round((100 * successes.length) / judged.length)}% success`;
+  const rate = !state.outcome && describeSuccess(rows);
   const parts = [some + plural(source.rows.length, "episode"), source.complete ? rate : "listing more…"];
   byId("count").textContent = parts.filter(Boolean).join(" · ");
   if (byId("notices").textContent !== source.notices.join("")) {
     byId("notices").replaceChildren(...source.notices.map((notice) => html("p", {}, notice)));
   }
+}
+
+// A faulted episode counts as unsolved, so that faults never flatter the figure.
+function describeSuccess(rows) {
+  const count = (outcome) => rows.filter((row) => row.outcome === outcome).length;
+  const [solved, faulted, failed] = ["success", "faulted", "failure"].map(count);
+  if (!(solved + faulted + failed)) return "";
+  const share = (part) => `${Math.round((100 * part) / (solved + faulted + failed))}%`;
+  const trained = settings.trained === true || (settings.trained && rows.some((row) => settings.trained.includes(row.task)));
+  const faults = faulted ? `, ${faulted.toLocaleString("en")} faulted, at best ${share(solved + faulted)}` : "";
+  return `${share(solved)} success${faults}${trained ? " · includes tasks that were trained on" : ""}`;
 }
 
 async function showEpisode() {

@@ -23,6 +23,8 @@ from coach.algorithms.scores import Scored
 from coach.cli import main
 from coach.storage.scores import write_scores
 from coach.viewer.catalog import Catalog
+from coach.viewer.details import describe_episode
+from coach.viewer.page import render_page
 from coach.viewer.server import HOST, build_app
 from rollout.actions import Back, Finish, LongPress, Swipe, Tap, Type
 from rollout.store import EpisodeStore
@@ -198,10 +200,32 @@ def test_bad_input_is_explained(run, monkeypatch, capsys, arguments, message):
 def test_a_damaged_file_is_named_and_the_old_page_survives(run, tmp_path, capsys, name, damage):
     path = next((run / "episodes").glob(name))
     path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
-    (file := tmp_path / "page.html").write_text("old")
+    (file := tmp_path / "page.html").write_text(old := "".join(render_page({"live": False})))
     assert view(run, "--html", file) == 2
     assert capsys.readouterr().err.startswith(str(path))
-    assert file.read_text() == "old" and set(tmp_path.iterdir()) == {run, file}
+    assert file.read_text() == old and set(tmp_path.iterdir()) == {run, file}
+
+
+def test_only_a_page_of_episodes_is_replaced(run, tmp_path):
+    (mine := tmp_path / "mine.html").write_text("<html>my own")
+    assert view(run, "--html", mine) == 2 and mine.read_text() == "<html>my own"
+    assert [view(run, "--html", tmp_path / "page.html") for _ in range(2)] == [0, 0]
+    (run / "recipe.yaml").touch()
+    assert view(run, "--html", run / "summary.json") == 2
+
+
+@pytest.mark.parametrize("part", ["", "episodes"])
+def test_a_stored_evaluation_opens(tmp_path, part):
+    folder = write_run(tmp_path / "mine" / "evaluations" / "first")
+    (folder / "report.json").write_text('{"version": 1, "overlap": {"templates": ["shop.buy"], "tasks": []}}')
+    assert view(folder / part, "--html", file := tmp_path / "page.html") == 0
+    assert blocks(file)["settings"].items() >= {"name": "mine, evaluation first", "trained": ["shop.buy"]}.items()
+
+
+def test_an_address_in_a_fault_is_shown_without_its_credentials():
+    address = "https://bob:SECRET@phone.invalid/v1?key=SECRET"
+    shown = describe_episode(replace(episode("shop.buy"), device=address, fault=f"{address} is silent"), [])
+    assert "SECRET" not in json.dumps(shown) and shown["fault"] == "https://phone.invalid/v1 is silent"
 
 
 def test_a_busy_port_is_named(run, capsys):
@@ -381,6 +405,14 @@ def test_filters_keys_and_links(page):
     assert page.url.endswith("iterations=1-2&episode=2.1&step=3")
     page.reload()
     wait_for(page, "2.1", 3)
+
+
+def test_faults_count_against_the_success_that_is_shown(tab, run):
+    (run / "recipe.yaml").touch()
+    view(run, "--html", file := run.with_suffix(".html"))
+    with visiting(tab, file.as_uri()) as page:
+        page.locator("#count", has_text="1 faulted, at best 50% · includes tasks that were trained on").wait_for()
+        assert "33% success" in page.text_content("#count")  # 2 of 6, not of the 5 that were judged
 
 
 def test_a_long_list_is_drawn_in_part_and_the_page_says_what_it_left_out(tab, run):
