@@ -26,6 +26,7 @@ from coach.recipe.loading import dump_recipe, load_recipe
 from coach.storage.continual import describe_matrices, read_matrices
 from coach.storage.runs import Run
 from rollout.errors import DeviceFault, InputError, JudgeError
+from rollout.hiding import hide
 from rollout.io.documents import plain_key
 from rollout.io.paths import typed_path
 from rollout.llm.meter import metering
@@ -51,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(error, file=sys.stderr)
         return 2
     except (DeviceFault, JudgeError, OSError) as error:
-        cause = "the disk is full. What was saved is intact. Free some space" if _is_full(error) else error
+        cause = "the disk is full. What was saved is intact. Free some space" if _is_full(error) else hide(str(error))
         print(f"Stopped: {cause}. Then run the same command again.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -99,8 +99,8 @@ class PRMPart:
 def _state_key(state: State) -> int:
     """A key is a digest, so that remembering a reward keeps no screenshot alive."""
     screens = [screen.digest for screen in (*state.earlier_screens, state.screen)]
-    history = [(earlier.text, earlier.action) for earlier in state.history]
-    return derive_seed(state.instruction, screens, history, state.elements)
+    history = [(earlier.text, earlier.action, earlier.grounded) for earlier in state.history]
+    return derive_seed(state.instruction, screens, history, state.elements, state.earlier_elements)
 
 
 def _review_key(move: Transition) -> int:

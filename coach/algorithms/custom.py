@@ -16,8 +16,9 @@ from coach.algorithms.config import CustomConfig
 from coach.algorithms.scores import StepScores, score_step
 from coach.distributed.ranks import REPORTED
 from critic.targets import realised_returns
+from rollout.credentials.references import resolve_references
 from rollout.errors import InputError
-from rollout.plugins import find_plugin, locate
+from rollout.plugins import find_plugin, locate, safe_cause
 from rollout.seeds import derive_seed
 from rollout.types import Candidate, Episode, Group, Metrics, State, steps_of, transitions_of
 
@@ -110,18 +111,20 @@ class CustomAlgorithm(Algorithm[CustomConfig]):
     @classmethod
     def check(cls, config: CustomConfig) -> None:
         load_function(config)
+        resolve_references("algorithm", config.args)
 
     def __post_init__(self) -> None:
         self.function = load_function(self.config)  # now, so that a later edit of its file changes no run under way
+        self.args = resolve_references("algorithm", self.config.args)
 
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
         toolkit = Toolkit(self, iteration)
         try:
-            own = self.function(episodes, toolkit, **self.config.args)
+            own = self.function(episodes, toolkit, **self.args)
         except REPORTED:
             raise
         except Exception as error:
-            raise self._failure(f"failed: {locate(error, inspect.getfile(self.function))}") from error
+            raise self._failure(f"failed: {locate(error, inspect.getfile(self.function))}") from safe_cause(error)
         scores = [toolkit._trained.get(step.state, []) for step in steps_of(episodes)]
         self._keep(toolkit.memory)
         return Update(toolkit._update | self._metrics(own), scores if any(scores) else (), toolkit._fresh)

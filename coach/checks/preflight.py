@@ -40,7 +40,7 @@ from prm.plugins import trial_state
 from prm.scoring import PRMPart
 from rollout.devices import ANDROID
 from rollout.devices.base import Device, Labeller, Teacher, check_device
-from rollout.errors import DeviceFault, InputError, Problems
+from rollout.errors import DeviceFault, InputError, Problems, ScoreFault
 from rollout.formats import load_format
 from rollout.io.paths import nearest_existing
 from rollout.model.loading import check_model, check_sight, choose_device
@@ -201,7 +201,8 @@ def try_devices(
     results = ranks.merge(pool.on_each(attempt, limit=None if recipe.device.addresses else 1))
     states = [result for result in results.values() if isinstance(result, State)]
     failed = {name: result for name, result in results.items() if isinstance(result, Exception)}
-    report_failures(recipe.device, failed, fatal=strict or not states)
+    misscored = any(isinstance(error, ScoreFault) for error in failed.values())
+    report_failures(recipe.device, failed, fatal=strict or misscored or not states)
     return states[0]
 
 

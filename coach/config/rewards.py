@@ -38,6 +38,13 @@ class PRMConfig(PluginConfig):
 class JudgeConfig(PluginConfig):
     name: Literal["device", "llm"] = Field("device", description="What gives the outcome: `device` or `llm`.")
 
+    def without_blocked_success(self) -> "JudgeConfig":
+        """Earlier runs go on training with that default, and are not graded by it."""
+        if not isinstance(rewards := self.args.get("rewards"), dict) or rewards.get("blocked_complete") != 1:
+            return self
+        others = {verdict: reward for verdict, reward in rewards.items() if verdict != "blocked_complete"}
+        return self.model_copy(update={"args": self.args | {"rewards": others}})
+
 
 class GraderConfig(PluginConfig):
     name: Literal["same", "device", "llm"] = Field("same", description="The same in evaluation. Default: as `judge`.")

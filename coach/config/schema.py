@@ -78,7 +78,7 @@ class Recipe(Section):
     def grading(self) -> tuple[JudgeConfig, str]:
         """The judge of evaluations, and the section that describes it."""
         if self.grader.name == "same":
-            return self.judge, "judge"
+            return self.judge if self.version > 2 else self.judge.without_blocked_success(), "judge"
         return JudgeConfig(name=self.grader.name, args=self.grader.args), "grader"
 
 

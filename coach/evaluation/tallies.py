@@ -26,7 +26,7 @@ class EpisodeResult:
 
     @property
     def success(self) -> bool:
-        return self.score is not None and self.score >= 1
+        return self.score == 1
 
 
 Results = Mapping[Task, Sequence[EpisodeResult]]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from coach.config.fields import dotted
+from coach.config.schema import Recipe
 
 ADAPTIVE_N = "algorithm.settled"
 REMOVED_KEYS = ("collection.sampler_processes", ADAPTIVE_N)
@@ -21,3 +22,17 @@ def upgrade(settings: Mapping[str, Any]) -> dict[str, Any]:
     if version in EARLIER_VERSIONS:
         upgraded = {key: value for key, value in upgraded.items() if not key.endswith(REMOVED_KEYS)}
     return upgraded
+
+
+def keep_rewards(stored: Recipe, recipe: Recipe) -> Recipe | None:
+    """The recipe with the judge's earlier default, if the stored run began with that and the recipe leaves it open."""
+    before, now = (dotted(each.model_dump()) for each in (stored, recipe))
+    rewards = recipe.judge.args.get("rewards", {})
+    if str(stored.version) not in EARLIER_VERSIONS or before.get(BLOCKED_REWARD) != 1 or BLOCKED_REWARD in now:
+        return None
+    if recipe.judge.name != "llm" or not isinstance(rewards, dict):
+        return None
+    judge = recipe.judge.model_copy(
+        update={"args": recipe.judge.args | {"rewards": rewards | {"blocked_complete": 1.0}}}
+    )
+    return recipe.model_copy(update={"version": stored.version, "judge": judge})

@@ -12,6 +12,7 @@ from typing import Any
 from coach.config.fields import dotted, under
 from coach.config.schema import RESUMABLE, Recipe
 from coach.recipe.loading import dump_recipe, load_recipe
+from coach.recipe.migrations import BLOCKED_REWARD, keep_rewards
 from coach.storage.folders import sole_writer
 from rollout.errors import InputError
 from rollout.io.files import write_text
@@ -98,9 +99,13 @@ class Run:
 
     def continuing(self, recipe: Recipe, announce: bool = False) -> Recipe:
         """In a run that began under other defaults, what the recipe leaves unsaid stays as it was."""
-        if not self.exists() or (stored := load_recipe(self.recipe_file)).version > 1:
+        if not self.exists():
             return recipe
-        if stored.algorithm.name != recipe.algorithm.name:
+        if rewarded := keep_rewards(stored := load_recipe(self.recipe_file), recipe):
+            recipe = rewarded
+            if announce:
+                log.info("The defaults have changed since this run began. It trains on with %s=1", BLOCKED_REWARD)
+        if stored.version > 1 or stored.algorithm.name != recipe.algorithm.name:
             return recipe
         sections: dict[str, Any] = {"version": stored.version}  # so it is known as such a run the next time too
         for name in _REDEFAULTED:

@@ -59,7 +59,7 @@ def train(
     state: RunState, source: BatchSource, algorithm: Algorithm, evaluator: Evaluator, should_stop: Callable[[], bool]
 ) -> dict[str, Any]:
     """Trains until the budget is spent or `should_stop`, and returns the summary."""
-    tests = state.recipe.eval.tests if state.recipe.eval.episodes else "none"
+    tests = state.recipe.eval.tests if state.recipe.eval.episodes and state.recipe.data.has_test else "none"
     try:
         with state.open() as bar:
             if state.is_new:

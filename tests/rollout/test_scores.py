@@ -59,6 +59,14 @@ def test_it_is_refused_from_another_process_and_from_a_worker(gym):
         check_device(device)
 
 
+@pytest.mark.slow
+def test_one_such_worker_among_sound_ones_stops_the_run(gym, capsys):
+    with Worker(gym) as wrong, Worker("phone") as sound:
+        served = ["device.args=null", "device.count=2", f"device.addresses={sound.url},{wrong.url}"]
+        assert main(["evaluate", LIGHT, *QUICK, "eval.episodes=2", *served]) == 2
+    assert f"{wrong.url}: " in capsys.readouterr().err
+
+
 def test_a_stored_episode_keeps_such_a_score_and_is_no_success(tmp_path):
     (store := EpisodeStore(tmp_path)).write(1, [Episode(TASK, (), "finished", Outcome(each)) for each in (3.0, -1.0)])
     assert [(each.outcome.score, each.success) for each in store.read(1)] == [(3, False), (-1, False)]

@@ -191,6 +191,14 @@ def test_the_hold_out_can_be_turned_off(tmp_path):
         load_recipe("phone-continual", [f"stages.chat.data={{train: {recipe.data.train[0]}, test_share: 0}}"])
 
 
+@pytest.mark.parametrize(("share", "said"), [(0.1, "2 of 20 demonstrations"), (0, "All 20 demonstrations")])
+def test_a_run_says_what_it_held_out(tmp_path, capsys, caplog, share, said):
+    data, small = f"data={{train: {two_tasks(tmp_path)}, test_share: {share}}}", "algorithm={steps: 2, group: 2}"
+    command = ["train", "phone-continual", "stages=null", data, small, "budget.iterations=1"]
+    assert main([*command, "--out", str(tmp_path / "run")]) == 0 and said in caplog.text
+    assert ("goals trained on" in capsys.readouterr().out) == bool(share)
+
+
 @given(st.lists(st.integers(0, 30).map(str), min_size=1, max_size=200))
 def test_the_hold_out_is_near_its_share_and_takes_no_goal_out_of_a_few(goals):
     held, wanted = hold_out_episodes(goals, 0.1), int(len(goals) * 0.1 + 0.5)

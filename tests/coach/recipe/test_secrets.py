@@ -6,6 +6,7 @@ from helpers import TESTS, train
 
 from coach import api
 from coach.recipe.loading import dump_recipe, load_recipe
+from coach.storage.runs import Run
 from rollout import InputError
 from rollout.credentials.references import LENT, resolve_references
 
@@ -102,3 +103,20 @@ def test_a_stored_judge_keeps_the_rewards_that_it_began_with(tmp_path, given, ke
     llm = {"name": "llm", "args": {"model": "m", **given}}
     recipe = load_recipe(stored_recipe(tmp_path, judge=llm, grader=llm))
     assert recipe.judge.args["rewards"] == kept and recipe.grader.args == llm["args"]
+
+
+def test_its_first_command_resumes_with_those_rewards_and_grades_by_todays(tmp_path):
+    (tmp_path / "checkpoints").mkdir()
+    file = stored_recipe(tmp_path, judge={"name": "llm", "args": {"model": "m"}})
+    today = load_recipe(file, ["version=3", "judge.args={model: m}"])
+    Run(tmp_path).check(today)
+    resumed = Run(tmp_path).continuing(today)
+    assert resumed.judge.args["rewards"] == {"blocked_complete": 1}
+    assert not resumed.grading[0].args["rewards"] and not load_recipe(file).grading[0].args["rewards"]
+
+
+def test_an_algorithm_gets_the_value_of_a_reference(tmp_path, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "for-the-algorithm")
+    (tmp_path / "my.py").write_text("def mine(episodes, toolkit, token):\n    raise ValueError(len(token), token)\n")
+    with pytest.raises(InputError, match=r"17, '\(hidden\)'"):
+        train(tmp_path / "run", f"algorithm.name={tmp_path}/my.py:mine", "algorithm.args.token=${MY_TOKEN}")

@@ -82,7 +82,7 @@ def test_no_earlier_trace_or_foreign_folder_is_deleted(attach, tmp_path):
 def test_a_judge_that_fails_is_a_fault_and_not_a_wrong_answer(attach):
     lab = attach()
     assert [outcome(lab, "setting_2", Finish(answer)).score for answer in ("13", "12")] == [1, 0]
-    with pytest.raises(DeviceFault, match=r"answer judge failed: ConnectionError: no service for \[key\]"):
+    with pytest.raises(DeviceFault, match=r"answer judge failed: ConnectionError: no service for \(hidden\)"):
         outcome(lab, "setting_2", Finish("outage"))
 
 

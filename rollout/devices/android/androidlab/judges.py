@@ -14,6 +14,7 @@ from rollout.devices.android.androidlab.tasks import LabTask
 from rollout.devices.android.androidlab.trace import Trace
 from rollout.devices.android.revisions import code_of
 from rollout.errors import DeviceFault, InputError, describe
+from rollout.hiding import keep_secret
 
 
 class Judges:
@@ -29,6 +30,7 @@ class Judges:
                 f"judge_model: {model} needs {key} in the environment. "
                 "Set it, or leave questions out with judge_model=null."
             )
+        keep_secret(os.environ.get(key, ""))
         self._args = SimpleNamespace(judge_model=model, api_key=os.environ.get(key))
         sys.path.insert(0, str(checkout))
         try:
@@ -78,5 +80,5 @@ class Judges:
                 self._failures.append("it said neither True nor False")
             return bool(verdict)
         except Exception as error:
-            self._failures.append(describe(error).replace(self._args.api_key or "\0", "[key]")[:300])
+            self._failures.append(describe(error)[:300])
             return False
