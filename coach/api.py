@@ -12,6 +12,7 @@ from coach.checks.precheck import precheck
 from coach.distributed.machine import is_rank
 from coach.distributed.stopping import stop_requests
 from coach.recipe.loading import load_recipe
+from coach.recipe.unused import refuse_unused
 from coach.storage import runs
 from coach.storage.origins import device_of, find_origin, trained_origin
 from coach.storage.runs import Run
@@ -28,18 +29,21 @@ Overrides = Mapping[str, Any] | Sequence[str]  # {"actor.lr": 1e-5}, or as on th
 log = logging.getLogger(__name__)
 
 
-def train(recipe: str | Path, overrides: Overrides = (), *, out: str | Path | None = None) -> dict[str, Any]:
+def train(
+    recipe: str | Path, overrides: Overrides = (), *, out: str | Path | None = None, accept_changes: bool = False
+) -> dict[str, Any]:
     """Trains or resumes, and returns the summary. An interrupt is raised once the run has saved."""
-    loaded, folder = load_recipe(recipe, _typed(overrides)), typed_path(out or Path("runs", Path(recipe).stem))
+    folder = typed_path(out or Path("runs", Path(recipe).stem))
+    loaded = Run(folder).keeping(lambda kept: load_recipe(recipe, [*kept, *_typed(overrides)]))
     if loaded.cluster.local_ranks * loaded.cluster.machines > 1 and not is_rank():
         raise InputError(
             "cluster: a function cannot start ranks. Use python -m coach.train, or run this under torchrun."
         )
-    precheck(loaded, Run(folder))
+    precheck(loaded, Run(folder), accept=accept_changes)
     from coach.training.launch import train_run
 
     with stop_requests() as requests:
-        summary = train_run(loaded, folder, lambda: bool(requests))
+        summary = train_run(loaded, folder, lambda: bool(requests), accept_changes)
     if requests:
         raise KeyboardInterrupt if requests[0] == signal.SIGINT else SystemExit(128 + requests[0])
     return summary
@@ -62,6 +66,7 @@ def evaluate(
         log.info(
             "Testing the last stage that has begun, %s. Every stage's tests are in continual.json.", origin.run.folder
         )
+    refuse_unused(origin.trained_with, origin.recipe, "evaluate", whole_split=split == "test")
     precheck(origin.recipe)
     from coach.commands.evaluate import evaluate_origin
 
@@ -88,6 +93,7 @@ def play(
     origin = find_origin(target, [*(device_of(str(to)) if to else ()), *_typed(overrides)])
     if Run(typed_path(out)).recipe_file.exists():
         raise InputError(f"--out {out}: is a training run, which this episode is no part of. Choose another folder.")
+    refuse_unused(origin.trained_with, origin.recipe, "play")
     precheck(origin.recipe, tasks=False)
     from coach.commands.play import play_once
 

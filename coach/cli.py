@@ -11,6 +11,7 @@ import sys
 import threading
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -24,6 +25,7 @@ from coach.distributed.stopping import stop_requests
 from coach.evaluation.reporting import describe_evaluation, describe_play, describe_summary, play_report
 from coach.recipe.loading import dump_recipe, load_recipe
 from coach.storage.continual import describe_matrices, read_matrices
+from coach.storage.inputs import ACCEPT, check_inputs
 from coach.storage.runs import Run
 from rollout.errors import DeviceFault, InputError, JudgeError
 from rollout.hiding import hide
@@ -65,14 +67,15 @@ def run_module(command: str) -> NoReturn:
 
 
 def _train(arguments: argparse.Namespace) -> int:
-    recipe = load_recipe(arguments.recipe, arguments.overrides)
-    return _train_recipe(recipe, arguments.out or Path("runs", Path(arguments.recipe).stem), arguments)
+    out = arguments.out or Path("runs", Path(arguments.recipe).stem)
+    recipe = Run(out).keeping(lambda kept: load_recipe(arguments.recipe, [*kept, *arguments.overrides]))
+    return _train_recipe(recipe, out, arguments)
 
 
 def _train_recipe(recipe: Recipe, out: Path, arguments: argparse.Namespace) -> int:
     speaks = not is_rank() or os.environ.get("LOCAL_RANK", "0") == "0"
     if not (is_rank() or arguments.dry_run):  # a dry run lists these with all the rest
-        precheck(recipe, Run(out))
+        precheck(recipe, Run(out), accept=arguments.accept_changes)
         machine = check_machine(recipe.cluster, arguments.machine)
         if recipe.cluster.local_ranks * recipe.cluster.machines > 1:
             with stop_requests() as requests:
@@ -87,11 +90,13 @@ def _train_recipe(recipe: Recipe, out: Path, arguments: argparse.Namespace) -> i
         recipe = Run(out).continuing(recipe, announce=True)
         with metering(*recipe.budget.judge_caps):
             preflight(recipe, Run(out), strict=True)
+        if not arguments.accept_changes:
+            check_inputs(recipe, Run(out))
         print(dump_recipe(recipe), end="")
         log.info("Everything is in place. The run would go to %s.", out)
         return 0
     with stop_requests() as requests:
-        summary = train_run(recipe, out, lambda: bool(requests))
+        summary = train_run(recipe, out, lambda: bool(requests), arguments.accept_changes)
     if speaks and summary["finished"]:
         print("\n".join(describe_summary(summary, out)))
         if "stages" in summary:
@@ -103,7 +108,8 @@ def _train_recipe(recipe: Recipe, out: Path, arguments: argparse.Namespace) -> i
 
 def _adapt(arguments: argparse.Namespace) -> int:
     arguments.out = arguments.out or Path("runs", f"{arguments.run.resolve().name}-{plain_key(arguments.app)}")
-    recipe = adapting_recipe(arguments.run, arguments.app, arguments.shots, arguments.recipe, arguments.overrides)
+    adapting = partial(adapting_recipe, arguments.run, arguments.app, arguments.shots, arguments.recipe)
+    recipe = Run(arguments.out).keeping(lambda kept: adapting([*kept, *arguments.overrides]))
     return _train_recipe(recipe, arguments.out, arguments)
 
 
@@ -178,6 +184,9 @@ def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
 
     for command in (train, adapt):
         command.add_argument("--dry-run", action="store_true", help="check all that it needs, and train nothing")
+        command.add_argument(
+            ACCEPT, action="store_true", help="resume although weights, plug-ins, tasks or data changed"
+        )
         command.add_argument("--machine", type=int, metavar="N", help="which of the recipe's machines this is, from 0")
         command.add_argument("--local_rank", help=argparse.SUPPRESS)  # the deepspeed launcher adds it
 

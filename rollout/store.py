@@ -105,6 +105,7 @@ class EpisodeStore:
             *(tuple(record["refusals"]), record["device"], record["seconds"]),
             last_state=self._state(record["last"], batch, steps) if record.get("last") else None,
             info=_INFO.validate_python(record.get("info", {})),
+            model_fault=bool(record.get("model_fault")),
         )
 
     def _state(self, record: dict[str, Any], batch: int, before: Sequence[Step]) -> State:
@@ -156,6 +157,7 @@ def _episode_to_json(episode: Episode) -> dict[str, Any]:
         "device": episode.device,
         "seconds": episode.seconds,
         "info": episode.info,
+        **({"model_fault": True} if episode.model_fault else {}),
         "last": episode.last_state and _state_to_json(episode.last_state),
         "steps": steps,
     }

@@ -178,7 +178,7 @@ class Episode:
     seconds: dict[str, float] = field(default_factory=dict, compare=False)  # by phase, such as "reset"
     last_state: State | None = field(default=None, compare=False)  # after the last action
     info: Mapping[str, Any] = field(default_factory=dict, compare=False)  # what the device said at the reset
-    model_fault: bool = field(default=False, compare=False)  # the fault was a ModelFault. It is not stored
+    model_fault: bool = field(default=False, compare=False)  # a judge, a model or a setting failed, not the device
 
     @property
     def success(self) -> bool:

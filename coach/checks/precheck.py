@@ -6,6 +6,7 @@ from coach.algorithms.registry import locate_algorithm
 from coach.config.addresses import is_worker
 from coach.config.schema import Recipe
 from coach.recipe.normalising import SUFFIXES
+from coach.storage.inputs import check_inputs
 from coach.storage.runs import Run
 from coach.tasks.taskset import TaskSet
 from prm.plugins import known_prms
@@ -15,7 +16,7 @@ from rollout.model.source import find_source
 from rollout.plugins import resolve_plugin
 
 
-def precheck(recipe: Recipe, training_in: Run | None = None, tasks: bool = True) -> None:
+def precheck(recipe: Recipe, training_in: Run | None = None, tasks: bool = True, accept: bool = False) -> None:
     problems = Problems()
     with problems.noted():
         if recipe.format.name in formats.BUILT_IN:
@@ -27,6 +28,8 @@ def precheck(recipe: Recipe, training_in: Run | None = None, tasks: bool = True)
     if training_in:
         _check_training(recipe, training_in, problems)
     problems.report()
+    if training_in and not accept:
+        check_inputs(recipe, training_in)
 
 
 def _check_device(recipe: Recipe, tasks: bool) -> None:

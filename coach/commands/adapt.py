@@ -1,11 +1,10 @@
 """The recipe that adapts a run to a new app."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from coach.config.schema import Recipe
-from coach.recipe.loading import load_recipe
+from coach.recipe.loading import Overrides, load_recipe
 from coach.recipe.settings import layer_of
 from coach.storage.runs import Run, require_checkpoint
 from coach.tasks.holding import OLD_APPS
@@ -16,7 +15,7 @@ ADAPTER_SPEED = 10  # an adapter needs about this many times the learning rate o
 TEST_INSTANCES = 8  # of each template
 
 
-def adapting_recipe(path: Path, app: str, shots: str, recipe: str | None, overrides: Sequence[str]) -> Recipe:
+def adapting_recipe(path: Path, app: str, shots: str, recipe: str | None, overrides: Overrides) -> Recipe:
     """The run's own recipe with an adapter, unless another is named."""
     run, checkpoint = require_checkpoint(path)
     base = load_recipe(recipe or run.recipe_file)

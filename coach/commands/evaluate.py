@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -18,6 +19,8 @@ from coach.collection.devices import format_needs_elements, open_pool
 from coach.collection.fleet import Fleet
 from coach.collection.journal import Journal
 from coach.collection.judging import open_judge, open_user, try_judge, try_user
+from coach.comparison.differences import revisions
+from coach.comparison.settings import differing
 from coach.config.fields import dotted, under
 from coach.config.rewards import self_grading_warning
 from coach.config.schema import RESUMABLE, Recipe
@@ -29,10 +32,12 @@ from coach.evaluation.steps import evaluate_steps
 from coach.evaluation.tallies import Report
 from coach.grounding.routing import try_grounders
 from coach.recipe.loading import load_recipe
+from coach.storage.contents import contents
+from coach.storage.evaluations import StoredEvaluation, settings_in_force
 from coach.storage.exporting import load_trained
 from coach.storage.origins import Origin
-from coach.storage.provenance import describe_model
-from coach.storage.runs import STATE_FILE, Run
+from coach.storage.provenance import describe_code, describe_model
+from coach.storage.runs import STATE_FILE, Run, iteration_of
 from coach.storage.starting import starting_agent
 from coach.tasks.drawing import open_tasks
 from coach.tasks.taskset import Part, TaskSet
@@ -51,6 +56,7 @@ class Target:
     trained: Agent | None = None
     checkpoint: Path | None = None
     trained_yet: bool = True  # False while `trained` still has the run's starting weights
+    stored: StoredEvaluation | None = None
 
     def agent(self, vocabulary: Callable[[], Sequence[str]]) -> Agent:
         if self.trained:
@@ -65,7 +71,9 @@ class Target:
     def journal(self, *purpose: object) -> Journal:
         """Only the same command finds it. It is not in the run's folder, which may be another's."""
         settings = {key: value for key, value in dotted(self.recipe.model_dump()).items() if not under(key, RESUMABLE)}
-        name = derive_seed(json.dumps([settings, self.recipe.device.addresses, *purpose], default=str))
+        name = derive_seed(
+            json.dumps([settings, contents(self.recipe), self.recipe.device.addresses, *purpose], default=str)
+        )
         return Journal(user_cache_path("android-coach") / "evaluations" / f"{name:016x}")
 
     def weights(self) -> object:
@@ -75,20 +83,34 @@ class Target:
 
 
 def evaluate_origin(origin: Origin, part: Part) -> Report:
-    if origin.run is None:
-        check_evaluation(origin.recipe)
+    """A run's evaluation is stored with it."""
+    recipe, run, checkpoint = origin.recipe, origin.run, origin.checkpoint
+    if run is None:
+        check_evaluation(recipe)
+    iteration = iteration_of(checkpoint) if checkpoint else None
     with open_target(origin) as target:
-        recipe, checkpoint = target.recipe, target.checkpoint
+        if run and iteration is not None and os.access(run.folder, os.W_OK):
+            name = f"{part}-{target.journal(part).folder.name[-6:]}"
+            target.stored = StoredEvaluation.of(run, recipe, iteration, name).anew()
         agent, report = _on_steps(target, part) if recipe.on_steps else evaluate_on_devices(target, part)
-    warning = checkpoint and self_grading_warning(dotted(recipe.model_dump()))
-    return report | {
-        "warnings": [warning] if warning else [],
+        weights = describe_model((run or target.scratch).model(recipe))
+    report["inputs"] = inputs = contents(recipe) | report.get("inputs", {})
+    warnings = [checkpoint and self_grading_warning(dotted(recipe.model_dump()))]
+    if run and (changed := differing(run, inputs)):
+        warnings.append(f"These are not as they were in training: {', '.join(changed)}.")
+    report |= settings_in_force(recipe) | {
+        "warnings": list(filter(None, warnings)),
         "model": recipe.model.name,
+        "weights": weights,
         "checkpoint": checkpoint and str(checkpoint),
-        "format": recipe.format.model_dump(),
+        "iteration": iteration,
+        "code": describe_code(),
         "max_pixels": agent.backbone.max_pixels,
         "temperature": recipe.collection.temperature,
     }
+    if target.stored:
+        target.stored.finish(report)
+    return report | {"stored": target.stored and str(target.stored.folder)}
 
 
 @contextmanager
@@ -120,18 +142,19 @@ def evaluate_on_devices(target: Target, part: Part) -> tuple[Agent, Report]:
         meter = stack.enter_context(metering(*recipe.budget.judge_caps))
         lockstep, elements, user = recipe.collection.lockstep, format_needs_elements(recipe), open_user(recipe.user)
         pool = stack.enter_context(open_pool(recipe.device, lockstep=lockstep, elements=elements, user=user))
-        fleet, resets = Fleet(pool, meter=meter), target.journal("split")
+        fleet, resets = Fleet(pool, meter=meter), target.journal("split", revisions(pool.templates))
         first = try_devices(recipe, pool, TaskSet(recipe.tasks, pool.templates).for_evaluation(part, 1)[0])
         tasks = open_tasks(recipe, pool.templates, partial(ask_fleet, fleet, resets), target.split_file, ALONE)
         try_judge(*recipe.grading, tasks.templates(tasks.eval))
         try_grounders(recipe.grounder, first)
         try_user(recipe.user)
         agent = target.agent(partial(pool_vocabulary, pool))
-        journal = target.journal(part, target.weights())
+        journal = target.journal(part, target.weights(), revisions(pool.templates))
         report = evaluate_policy(
-            agent, fleet, tasks, part, recipe.eval, recipe.seed, open_judge(*recipe.grading), journal
+            agent, fleet, tasks, part, recipe.eval, recipe.seed, open_judge(*recipe.grading), journal, target.stored
         )
     journal.clear()
     resets.clear()
     max_steps = {name: tasks.max_steps[name] for name in report["templates"]}
+    report["inputs"] = revisions(tasks.templates(list(max_steps)))
     return agent, report | {"judge_usage": meter.read(), "device": recipe.device.model_dump(), "max_steps": max_steps}

@@ -13,8 +13,9 @@ from coach.labelling import sources
 from coach.labelling.contents import file_digest
 from coach.labelling.making import describe_labels, make_labels
 from coach.labelling.models import Models
-from coach.labelling.resuming import ACCEPT, Method, check_folder
+from coach.labelling.resuming import Method, check_folder
 from coach.labelling.settings import POLICY_KEYS, contents, deciding, prm_keys, refuse_unused, typed_keys
+from coach.storage.inputs import ACCEPT
 from coach.storage.runs import Run
 from prm.labels import SPLITS
 from rollout.data.androidcontrol import read_demonstration_files, read_index

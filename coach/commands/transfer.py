@@ -9,9 +9,12 @@ import numpy as np
 
 from coach.checks.precheck import precheck
 from coach.config.schema import Recipe
+from coach.evaluation.reporting import describe_trained_on
 from coach.evaluation.tallies import Report
 from coach.recipe.loading import load_recipe
 from coach.recipe.settings import layer_of, read_override
+from coach.recipe.unused import refuse_unused
+from coach.storage.inputs import check_weights
 from coach.storage.origins import ELSEWHERE, device_of
 from coach.storage.runs import Run, require_checkpoint
 from coach.tables import table
@@ -33,6 +36,7 @@ def measure_transfer(path: Path, to: str | None, overrides: Sequence[str]) -> Re
     from coach.storage.checkpoints import load_weights
 
     agent, tests = build_agent(recipes["own"], run.model(recipes["own"])), dict[tuple[str, str], Report]()
+    check_weights(run, recipes["own"])
     with tempfile.TemporaryDirectory() as folder:
         scratch = Run(Path(folder))
         for when in ("before", "after"):
@@ -58,10 +62,15 @@ def transferred_gain(own: Sequence[Report], other: Sequence[Report]) -> Report:
     """Each is the test before and after. A share of a gain that may be none would mean nothing, and is None."""
     random = np.random.default_rng(0)
 
+    def draw(test: Report) -> np.ndarray:
+        """Any share of the faulted episodes might have been solved."""
+        rate, count = test["success"], test["episodes"] + test.get("faults", 0)
+        if test.get("faults"):
+            rate = random.uniform(rate, test["best_case"], DRAWS)
+        return random.beta(rate * count + 0.5, (1 - rate) * count + 0.5, DRAWS)
+
     def gain(before: Report, after: Report) -> tuple[float, np.ndarray]:
-        rates = [(test["success"], test["episodes"]) for test in (before, after)]
-        old, new = (random.beta(rate * count + 0.5, (1 - rate) * count + 0.5, DRAWS) for rate, count in rates)
-        return after["success"] - before["success"], new - old
+        return after["success"] - before["success"], -draw(before) + draw(after)
 
     def figure(value: float, draws: np.ndarray) -> Report:
         return {"value": value, "interval": np.quantile(draws, [0.025, 0.975]).tolist()}
@@ -76,7 +85,7 @@ def describe_transfer(report: Report) -> Iterator[str]:
     rows = [["Device", "Episodes", "Faults", "Before", "After", "Gain", "95%"]]
     for place, tests in report["tests"].items():
         gain, (before, after) = report["gains"][place], tests.values()
-        counts = [str(after["episodes"]), str(before["faults"] + after["faults"])]
+        counts = [str(after["episodes"] + after["faults"]), str(before["faults"] + after["faults"])]
         points = [f"{100 * gain['value']:+.1f}", " to ".join(f"{100 * end:+.0f}" for end in gain["interval"])]
         successes = [f"{test['success']:.1%}" for test in (before, after)]
         rows.append([f"{after['device']['name']} ({place})", *counts, *successes, *points])
@@ -87,6 +96,7 @@ def describe_transfer(report: Report) -> Iterator[str]:
         )
     else:
         yield "The run shows no clear gain on its own device, so there is none to carry over."
+    yield from describe_trained_on(report["tests"]["own"]["after"])
     if not report["same_templates"]:
         yield "The two devices were tested on different templates, so that difference is in the figures too."
 
@@ -96,6 +106,7 @@ def _recipes(run: Run, to: str | None, overrides: Sequence[str]) -> dict[str, Re
     if fixed := [setting for setting in typed if setting.key in (("model",), ("model", "name"))]:
         raise InputError(f"{fixed[0].place}: a run's weights fit only its own model. Remove it.")
     own = load_recipe(run.recipe_file, [[setting for setting in typed if setting.key[0] not in ELSEWHERE]])
+    refuse_unused(load_recipe(run.recipe_file), own, "transfer")
     if own.on_steps or "actor" not in own.needs.trains:
         raise InputError(f"{run.folder}: {own.algorithm.name} trains no policy on a device. Name a run that does.")
     if not own.eval.episodes:

@@ -70,9 +70,14 @@ class Record:
         return next((row for row in self.validations if row[SUCCESS] >= target), None)
 
     def short_of(self, target: float) -> Row | None:
-        """The last validation before any that reached the target, or might have but for its faults."""
-        short = list(takewhile(lambda row: best_case(row) < target, self.validations))
-        return short[-1] if short else None
+        """The validation before which the target was surely not reached, whatever the faulted episodes hid."""
+        rows = self.validations
+        short = list(takewhile(lambda row: best_case(row) < target, rows))
+        if not short:
+            return None
+        following = rows[min(len(short), len(rows) - 1)]
+        # A policy changes only at an iteration, so none lies between two that follow each other.
+        return following if following["iteration"] == short[-1]["iteration"] + 1 else short[-1]
 
     def hides(self, target: float) -> bool:
         """Whether faults leave it open which validation was the first to reach the target."""

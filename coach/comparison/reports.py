@@ -5,10 +5,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from coach.comparison.settings import Settings, differing, evaluation_set, without_folders
+from coach.storage.evaluations import REPORT_VERSION
 from coach.storage.upgrades import upgrade_report
 from rollout.io.versions import read_versioned, reading
-
-REPORT_VERSION = 1
 
 
 class SuccessRate(BaseModel):

@@ -25,7 +25,7 @@ class EvalConfig(Section):
     episodes: int = Field(200, ge=0, le=100_000, description="For each validation and test. 0 turns them off.")
     every: Count = Field(10, description="Iterations between validations.")
     decoding: Annotated[Literal["greedy", "sampled"], AnyCase] = Field("greedy", description="`greedy` or `sampled`.")
-    attempts: int = Field(1, ge=1, le=1024, description="Episodes of each test instance, for pass@k. Needs sampling.")
+    attempts: int = Field(1, ge=1, le=1024, description="Episodes of each test instance, for pass@k and flaky tasks.")
     best_of: int = Field(1, ge=1, le=1024, description="Above 1: sample this many, and execute the highest Q.")
     tests: Annotated[Literal["both", "end", "none"], AnyCase] = Field(
         "both", description="Test before and after training (`both`), only at the `end`, or `none`."
@@ -42,4 +42,6 @@ class AuditConfig(Section):
 class StorageConfig(Section):
     checkpoint_every: Count = Field(1, description="Iterations between checkpoints.")
     keep_checkpoints: Count = Field(2, description="The latest to keep, beside the best by validation.")
-    episodes_gb: float = Field(20, ge=0, description="Older episodes are deleted to stay within it.")
+    episodes_gb: float = Field(
+        20, ge=0, description="Older training episodes are deleted to stay within it. `collect` stops instead."
+    )

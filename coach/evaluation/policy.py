@@ -14,6 +14,7 @@ from coach.collection.journal import Journal
 from coach.collection.judging import Review, unreviewed
 from coach.config.run import EvalConfig
 from coach.evaluation.tallies import EpisodeResult, Report, tally, tally_by, unstable
+from coach.storage.evaluations import StoredEvaluation
 from coach.tasks.taskset import Part, TaskSet
 from rollout.pool import Actor, Job, Turn
 from rollout.seeds import derive_seed
@@ -32,15 +33,20 @@ def evaluate_policy(
     seed: int,
     review: Review = unreviewed,
     journal: Journal | None = None,
+    stored: StoredEvaluation | None = None,
 ) -> Report:
     """Episodes that the journal has are not played again. It must be of these weights."""
     decoding = options.decoding if options.best_of == 1 else f"best of {options.best_of}"
-    chosen, attempts = tasks.for_evaluation(part, options.episodes), options.attempts if part == "test" else 1
+    chosen, attempts = tasks.for_evaluation(part, options.episodes), options.attempts
     keys = {(t, n): f"{decoding} {t.template} {t.seed} {n}" for t, n in product(chosen, range(attempts))}
     known = {key: EpisodeResult(*value) for key, value in (journal.read() if journal else {}).items()}
+    slots = {key: slot for slot, key in enumerate(keys.values())}
 
     def keep(key: str, tries: Tries) -> Tries:
-        tries = without_screens(review)(tries)
+        tries = review(tries)
+        if stored:
+            stored.keep(slots[key], tries)
+        tries = without_screens(unreviewed)(tries)
         if journal and tries[-1].outcome:
             journal.add(key, astuple(_result(tries)))
         return tries

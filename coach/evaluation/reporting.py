@@ -23,11 +23,11 @@ def describe_success(report: Report) -> str:
     if "step_accuracy" in report:
         whole = f"{report['episode_accuracy']:.1%} of {report['episodes']} whole episodes"
         return f"{report['step_accuracy']:.1%} of {report['steps']} steps, and {whole}"
-    faults = f", and {report['faults']} faulted" if report["faults"] else ""
     if report["success"] is None:
-        return f"no episode had an outcome{faults}"
-    low, high = report["interval"]
-    return f"{report['success']:.1%} of {report['episodes']} episodes (95% interval {low:.0%} to {high:.0%}){faults}"
+        return f"no episode had an outcome, and {report['faults']} faulted"
+    (low, high), faults = report["interval"], report["faults"]
+    text = f"{report['success']:.1%} of {report['episodes'] + faults} episodes (95% interval {low:.0%} to {high:.0%})"
+    return f"{text}. {faults} faulted, so at best {report['best_case']:.1%}" if faults else text
 
 
 def describe_summary(summary: Report, out: Path) -> Iterator[str]:
@@ -42,6 +42,7 @@ def describe_summary(summary: Report, out: Path) -> Iterator[str]:
             yield f"  test success {when + ', ' + report['decoding'] + ':':17}{describe_success(report)}"
     if end and end.get("regimes"):
         yield from table(_gains(start.get(end["decoding"], {}).get("regimes", {}), end))
+    yield from (f"  {line}" for line in describe_trained_on(end or next(iter(start.values()), {})))
     if (check := summary.get("validation")) and "auroc" in check:
         figures = f"accuracy {check['accuracy']:.1%}, AUROC {check['auroc']:.3f}"
         yield f"  PRM on {check['labels']} held-out labels: {figures}"
@@ -64,11 +65,18 @@ def describe_evaluation(report: Report) -> Iterator[str]:
         yield f"Mean score, with partial credit: {report['mean_score']:.1%}"
     if report.get("solved_at_reset"):
         yield f"{report['solved_at_reset']} episodes were solved as they started."
-    if "overlap" in report and report["overlap"]["templates"] and not report["regimes"]:
-        yield describe_overlap(report["overlap"], len(report["max_steps"]))
+    yield from describe_trained_on(report)
     if report.get("left_out"):
         yield f"{report['left_out']} steps have no instruction, and are left out."
     yield from _notes(report)
+    if stored := report.get("stored"):
+        yield f"The report and its episodes are in {stored}."
+
+
+def describe_trained_on(report: Report) -> Iterator[str]:
+    """A split's regimes say this by their names."""
+    if report.get("overlap", {}).get("templates") and not report.get("regimes"):
+        yield describe_overlap(report["overlap"], len(report["templates"]))
 
 
 def play_report(episode: Episode, out: Path) -> Report:
@@ -101,7 +109,7 @@ def _cells(report: Report) -> dict[str, str]:
         right = {f"Right {kind}s": _percent(report[f"{kind}_accuracy"]) for kind in ("type", "episode")}
         return {"Steps": str(report["steps"]), "Right": _percent(report["step_accuracy"]), "95%": interval} | right
     return {
-        "Episodes": str(report["episodes"]),
+        "Episodes": str(report["episodes"] + report["faults"]),
         "Success": _percent(report["success"]),
         "95%": interval,
         **{f"pass@{k}": _percent(share) for k, share in list(report["pass_at"].items())[1:][-1:]},

@@ -45,18 +45,21 @@ def pass_at(k: int, attempts: int, wins: int) -> float:
 
 
 def tally(results: Results) -> Report:
-    """Faulted episodes are counted apart: they are neither successes nor failures.
+    """A faulted episode counts as unsolved, and as solved in the best case. If none was judged, there is no figure.
 
     Attempts at one instance are not independent, so each instance counts once in the success and its interval.
     """
-    by_task = [own for each in results.values() if (own := [result for result in each if result.score is not None])]
-    judged, attempts = [result for own in by_task for result in own], max(map(len, results.values()), default=0)
+    judged = [result for own in results.values() for result in own if result.score is not None]
+    by_task, attempts = list(results.values()) if judged else [], max(map(len, results.values()), default=0)
     counts = [(len(own), sum(result.success for result in own)) for own in by_task]
     success = _mean(wins / tries for tries, wins in counts)
+    best_case = _mean(fmean(result.success or result.score is None for result in own) for own in by_task)
+    low, high = (wilson(rate or 0, len(by_task) or 1) for rate in (success, best_case))
     sizes = sorted({attempts, *(2**power for power in range(attempts.bit_length()))})
     return {
         "success": success,
-        "interval": None if success is None else wilson(success, len(by_task)),
+        "best_case": best_case,
+        "interval": [low[0], high[1]] if judged else None,
         "pass_at": {str(k): _mean(pass_at(k, tries, wins) for tries, wins in counts if tries >= k) for k in sizes},
         "mean_score": _mean(fmean(result.score or 0 for result in own) for own in by_task),
         "mean_steps": _mean(result.steps for result in judged),

@@ -8,9 +8,10 @@ from typing import Any
 
 from tqdm import tqdm
 
-from coach.labelling.resuming import ACCEPT, LOCK_FILE, Method, Progress, changes, check_folder, skip_done
+from coach.labelling.resuming import LOCK_FILE, LabellingProgress, Method, changes, check_folder, skip_done
 from coach.labelling.sources import LabelSource
 from coach.storage.folders import sole_writer
+from coach.storage.inputs import ACCEPT
 from prm.labels import SPLITS, LabelledEpisode, LabelSet, LabelWriter
 from rollout.errors import InputError, JudgeError
 from rollout.seeds import chance
@@ -23,7 +24,7 @@ def make_labels(source: LabelSource, folder: Path, method: Method, accept: bool 
     """With `accept`, it goes on with plug-ins or weights that have changed."""
     check_folder(folder)
     with sole_writer(folder, LOCK_FILE, "another command is writing it"):
-        writer, progress = LabelWriter(folder, method.origin), Progress(source)
+        writer, progress = LabelWriter(folder, method.origin), LabellingProgress(source)
         episodes = iter(progress)
         if writer.manifest["lines"]:
             _check_method(writer, method, accept)
@@ -55,7 +56,7 @@ def _check_method(writer: LabelWriter, method: Method, accept: bool) -> None:
         manifest["changes"] = [*manifest.get("changes", ()), {"after": manifest["read"], "inputs": inputs}]
 
 
-def _label_rest(writer: LabelWriter, progress: Progress, episodes: Iterator[Any], method: Method) -> None:
+def _label_rest(writer: LabelWriter, progress: LabellingProgress, episodes: Iterator[Any], method: Method) -> None:
     split, split_by = method.flags["--split"], method.flags["--split-by"]
     with tqdm(desc="labelling", unit=" episodes", initial=writer.manifest["read"], disable=None) as bar:
         while some := list(islice(episodes, AT_ONCE)):

@@ -14,7 +14,6 @@ from prm.labels import INDEX, MANIFEST, SCREENS, LabelSet
 from rollout.errors import InputError
 
 LOCK_FILE = ".labelling"
-ACCEPT = "--accept-changes"
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Method:
         return {**self.flags, "settings": recorded(self.settings), "inputs": dict(self.inputs)}
 
 
-class Progress:
+class LabellingProgress:
     """A digest of the episodes that have been read from each source. A run may since have stored more."""
 
     def __init__(self, source: LabelSource) -> None:
@@ -73,7 +72,7 @@ def changes(before: Mapping[str, Any], method: Method) -> tuple[list[str], list[
     return flags + _different(settings, now["settings"]), inputs
 
 
-def skip_done(labels: LabelSet, progress: Progress, episodes: Iterator[Any]) -> None:
+def skip_done(labels: LabelSet, progress: LabellingProgress, episodes: Iterator[Any]) -> None:
     """Reads past the episodes that have been labelled, and refuses if they have changed."""
     manifest, paths = labels.manifest, progress.source.paths
     done = islice(episodes, manifest["read"])

@@ -37,8 +37,6 @@ def conflicts(recipe: Recipe) -> Conflicts:
     yield from _cluster_conflicts(recipe.cluster)
     for check in (_sglang_conflicts, _split_conflicts, _data_conflicts, stage_conflicts, _grounder_conflicts):
         yield from check(recipe)
-    if recipe.eval.attempts > 1 and recipe.eval.decoding == "greedy" and recipe.eval.best_of == 1:
-        yield ("eval", "attempts"), "greedy attempts would all be the same. Add eval.decoding=sampled."
     for name, judge in (("judge", recipe.judge), ("grader", recipe.grader), ("user", recipe.user)):
         if judge.args and judge.name != "llm":
             yield (name, "args"), f'{name}.name is "{judge.name}", which takes no args. Set {name}.name=llm.'

@@ -7,7 +7,7 @@ from typing import Any
 from coach.recipe.credentials import refuse_credentials
 from coach.recipe.settings import Setting
 from rollout.io.documents import plain_key
-from rollout.io.paths import typed_path
+from rollout.io.paths import find_moved, typed_path
 from rollout.model import source
 
 SUFFIXES = (".yaml", ".yml")
@@ -38,7 +38,7 @@ def normalise(setting: Setting) -> Setting:
             return replace(setting, value=name.lower())
         path = setting.folder / typed_path(name)
         is_path = name.startswith((".", "~", "runs/")) or name.endswith(SUFFIXES) or os.path.exists(path)
-        return replace(setting, value=os.path.abspath(path)) if is_path else setting
+        return replace(setting, value=_absolute(name, setting)) if is_path else setting
     if file.endswith(".py"):
         return replace(setting, value=f"{_absolute(file, setting)}:{attribute}")
     return setting if colon else replace(setting, value=name.lower())
@@ -60,4 +60,7 @@ def _normalise_part(given: Any, parts: Setting) -> Any:
 
 
 def _absolute(path: str, setting: Setting) -> str:
+    in_run = (setting.folder / "checkpoints").is_dir() or (setting.folder / "stages").is_dir()
+    if in_run and setting.place.startswith(str(setting.folder / "recipe.yaml")):  # its project may have moved
+        path = find_moved(path, setting.folder)
     return os.path.abspath(setting.folder / typed_path(path))

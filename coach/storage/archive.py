@@ -6,6 +6,7 @@ from itertools import islice
 from coach.algorithms.scores import StepScores
 from coach.config.schema import Recipe
 from coach.storage.scores import write_scores
+from rollout.errors import InputError
 from rollout.store import EpisodeStore
 from rollout.types import Episode
 
@@ -17,11 +18,12 @@ class Archive:
         """Replay needs the last `window` iterations. With `always`, collection has written to the store already."""
         self.episodes, self.window, self.lockstep = store, window, recipe.collection.lockstep
         self.room, self.under_way = recipe.storage.episodes_gb * 1e9, recipe.collection.lead + 1
-        self.stores = bool(self.room or window or always)
+        self.is_product = not recipe.needs.trains  # the run is there to collect episodes
+        self.stores = bool(self.room or window or always or self.is_product)
         self.sizes: dict[int, int] = {}
         self.sealed = self.largest = 0
 
-    def tidy(self, saved: int) -> None:
+    def tidy(self, saved: int, spent: bool) -> None:
         """Picks up where the checkpoint of iteration `saved` left off."""
         for batch in self.episodes.begun():
             half_deleted = batch <= saved and not self.episodes.index(batch).exists()
@@ -29,7 +31,7 @@ class Archive:
                 self.episodes.delete(batch)
             elif batch <= saved:
                 self._measure(batch)
-        self.make_room(saved)
+        self.make_room(saved, spent)
 
     def store(self, iteration: int, episodes: Sequence[Episode]) -> None:
         if self.stores:
@@ -48,17 +50,26 @@ class Archive:
             write_scores(self.episodes, iteration, by_line, reviewed if verdicts else {})
             self._measure(iteration)
 
-    def make_room(self, saved: int) -> None:
+    def make_room(self, saved: int, spent: bool) -> None:
         """For the iterations that are about to be played. Only those that a checkpoint covers may go."""
         for batch in [batch for batch in self.sizes if self.sealed < batch <= saved]:
             self.episodes.seal(batch)
             self._measure(batch)
         self.sealed = saved
-        excess = sum(self.sizes.values()) + MARGIN * self.under_way * self.largest - self.room
+        if self.is_product:
+            return
+        excess = sum(self.sizes.values()) + (0 if spent else MARGIN * self.under_way * self.largest) - self.room
         for batch in [batch for batch in self.sizes if batch <= saved - self.window]:
             if excess > 0:
                 excess -= self.sizes.pop(batch)
                 self.episodes.delete(batch)
+
+    def check(self) -> None:
+        if self.is_product and (size := sum(self.sizes.values())) > self.room:
+            raise InputError(
+                f"storage.episodes_gb: the collected episodes take {size / 1e9:.3g} GB, and all are kept. "
+                "To collect more, resume with a larger value."
+            )
 
     def _measure(self, batch: int) -> None:
         self.sizes[batch] = self.episodes.size(batch)

@@ -17,6 +17,7 @@ from coach.agent.learner import Learner
 from coach.config.run import BudgetConfig
 from coach.distributed.ranks import ALONE, RankLost, Ranks
 from coach.storage.runs import CHECKPOINT_VERSION, STATE_FILE, list_checkpoints
+from coach.storage.upgrades import upgrade_report, upgrade_row
 from rollout.errors import InputError
 from rollout.io.versions import read_versioned, reading
 
@@ -100,13 +101,19 @@ def _seal(partial: Path, progress: Progress) -> None:
 def _put_in_place(partial: Path, final: Path, keep: int, best: int | None) -> None:
     partial.rename(final)
     for old in list_checkpoints(final.parent)[:-keep]:
-        if int(old.name) != best:
+        if int(old.name) != best and _only_ours(old):
             shutil.rmtree(old.rename(partial))  # renamed first, so a kill leaves no half of a checkpoint
+
+
+def _only_ours(checkpoint: Path) -> bool:
+    names = [path.name for path in checkpoint.glob("[!.]*") if path.suffix != ".safetensors"]
+    return names == [STATE_FILE] and not checkpoint.is_symlink()
 
 
 def read_progress(checkpoint: Path) -> Progress:
     with reading(checkpoint / STATE_FILE):
-        return TypeAdapter(Progress).validate_python(read_versioned(checkpoint / STATE_FILE, CHECKPOINT_VERSION))
+        state = upgrade_report(read_versioned(checkpoint / STATE_FILE, CHECKPOINT_VERSION))
+        return TypeAdapter(Progress).validate_python(state | {"row": upgrade_row(state.get("row", {}))})
 
 
 def load_weights(checkpoint: Path, learners: Mapping[str, Learner]) -> None:
@@ -118,15 +125,11 @@ def load_weights(checkpoint: Path, learners: Mapping[str, Learner]) -> None:
         learner.optimizer.write_weights(saved)
 
 
-def resume(checkpoint: Path | None, learners: Mapping[str, Learner]) -> tuple[Progress, int]:
-    """Restores weights and optimizers. Returns the progress, and the last saved iteration or else -1."""
-    if checkpoint is None:
-        return Progress(), -1
-    progress = read_progress(checkpoint)
+def resume(checkpoint: Path, learners: Mapping[str, Learner]) -> None:
+    """Restores weights and optimizers."""
     load_weights(checkpoint, learners)
     for role, learner in learners.items():
         learner.load_state_dict(_read_tensors(checkpoint / f"{role}.optimizer.safetensors"))
-    return progress, progress.iteration
 
 
 def _read_tensors(path: Path) -> dict[str, torch.Tensor]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from coach.storage.upgrades import upgrade_report
 from coach.tables import table
 from rollout.io.files import write_text
 from rollout.io.versions import read_versioned, reading
@@ -51,7 +52,7 @@ def write_matrices(matrices: Matrices, path: Path) -> None:
 
 def read_matrices(path: Path) -> Matrices:
     with reading(path, "Restore it, or delete it and resume the run to test its stages again"):
-        matrices = Matrices.model_validate(read_versioned(path, CONTINUAL_VERSION))
+        matrices = Matrices.model_validate(upgrade_report(read_versioned(path, CONTINUAL_VERSION)))
         count, values = (
             len(matrices.stages),
             [cell.get(m) or 0 for row in matrices.tests for cell in row for m in MEASURES],
@@ -72,6 +73,9 @@ def describe_matrices(matrices: Matrices) -> Iterator[str]:
             yield from table([[MEASURES[measure], *matrices.stages], *rows])
         lost = "" if own["forgetting"] is None else f", forgetting {100 * own['forgetting']:+.1f} points"
         yield f"  {MEASURES[measure]}: {own['final']:.1%} at the end{lost}"
+    if faults := sum(cell.get("faults", 0) for row in matrices.tests for cell in row):
+        yield f"  {faults} test episodes faulted, and count as unsolved."
+    yield "  Each stage is tested on the tasks that it trained on, with other instances."
 
 
 def final(matrix: Matrix) -> float:

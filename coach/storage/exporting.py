@@ -11,15 +11,19 @@ from safetensors import SafetensorError
 from coach.agent.agent import Agent
 from coach.agent.building import build_agent
 from coach.storage.checkpoints import load_weights
+from coach.storage.inputs import check_weights
 from coach.storage.origins import Origin, trained_origin
 from coach.storage.runs import iteration_of, require_checkpoint
+from critic.model import NEIGHBOUR_FILE, CriticModel
 from rollout.errors import InputError
-from rollout.model.source import BASE_FOLDER, EXPORT_FILE, EXPORT_VERSION, SCORERS
+from rollout.model.scorer import Scorer
+from rollout.model.source import BASE_FOLDER, EXPORT_FILE, EXPORT_VERSION, SCORERS, base_digest
 
 
 def load_trained(origin: Origin) -> Agent:
     assert origin.run and origin.checkpoint
     agent = build_agent(origin.recipe, origin.run.model(origin.recipe))
+    check_weights(origin.run, origin.recipe)  # again, since loading may have fetched a hub model's new commit
     load_weights(origin.checkpoint, agent.learners)
     return agent
 
@@ -63,7 +67,7 @@ def export_run(run: Path, folder: Path, merge: bool = False, scorers: bool = Fal
         backbone.processor.save_pretrained(partial)
 
         same_base = as_adapter or (actor.shares_weights and not actor.has_adapter)
-        for role, scorer in agent.scorers.items() if scorers else ():
+        for role, scorer in (_inherited(agent) | agent.scorers).items() if scorers else ():
             if same_base and scorer.network.shares_weights:
                 scorer.network.save_adapter(partial / role, "..")
             else:
@@ -78,5 +82,17 @@ def export_run(run: Path, folder: Path, merge: bool = False, scorers: bool = Fal
             "min_pixels": min_pixels,
             "max_pixels": max_pixels,
             "max_tokens": recipe.collection.max_tokens,
+            **({"base": base_digest(backbone.source.base)} if as_adapter else {}),
         }
         (partial / EXPORT_FILE).write_text(json.dumps(description, indent=2) + "\n")
+
+
+def _inherited(agent: Agent) -> dict[str, Scorer]:
+    """The scorers that came with the starting model, and that the run did not use."""
+    backbone, scorers = agent.backbone, dict[str, Scorer]()
+    unused = {role: folder for role, folder in backbone.source.saved.items() if role not in agent.scorers}
+    if folder := unused.get("critic"):
+        scorers["critic"] = CriticModel(backbone, "frozen", 1, 0, 1, neighbours=(folder / NEIGHBOUR_FILE).exists())
+    if "prm" in unused:
+        scorers["prm"] = Scorer(backbone, "prm", "frozen")
+    return scorers

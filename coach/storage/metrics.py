@@ -49,7 +49,8 @@ def _line(row: Mapping[str, float]) -> str:
     return json.dumps({"version": METRICS_VERSION, **row}) + "\n"
 
 
-def episode_metrics(episodes: Sequence[Episode], policy_version: int = 0) -> dict[str, float]:
+def episode_metrics(episodes: Sequence[Episode], policy_version: int = 0, planned: int = 0) -> dict[str, float]:
+    """`episodes` has every try at `planned` tasks, which by default have one try each."""
     judged = [episode for episode in episodes if episode.outcome]
     metrics: dict[str, float] = {"train/episodes": len(judged), "train/faults": len(episodes) - len(judged)}
     if refusals := [reason for episode in judged for reason in episode.refusals]:
@@ -69,8 +70,10 @@ def episode_metrics(episodes: Sequence[Episode], policy_version: int = 0) -> dic
         )
     if any(step.reward for step in steps):
         metrics["train/step_rewards"] = math.fsum(step.reward for step in steps) / len(judged)
+    wins, planned = sum(episode.success for episode in judged), planned or len(episodes)
     return metrics | {
-        "train/success": fmean(episode.success for episode in judged),
+        "train/success": wins / planned,
+        "train/best_case": (wins + planned - len(judged)) / planned,
         "train/finish_rate": fmean(episode.end == "finished" for episode in judged),
         "train/side_effect_rate": fmean(bool(e.outcome and e.outcome.side_effects) for e in judged),
         "train/ask_rate": fmean(episode.asked for episode in judged),

@@ -11,6 +11,7 @@ from coach.config.schema import Recipe
 from coach.recipe.loading import Overrides, find_recipe, load_recipe
 from coach.recipe.normalising import SUFFIXES
 from coach.recipe.settings import Setting, layer_of
+from coach.storage.inputs import check_weights
 from coach.storage.runs import RECIPE_FILE, Run, find_checkpoint, require_checkpoint
 from rollout.errors import InputError
 from rollout.io.paths import typed_path
@@ -23,6 +24,10 @@ class Origin:
     recipe: Recipe
     run: Run | None = None
     checkpoint: Path | None = None
+
+    @property
+    def trained_with(self) -> Recipe | None:
+        return self.run and load_recipe(self.run.recipe_file)
 
 
 def find_origin(name: str | Path, overrides: Overrides = ()) -> Origin:
@@ -44,6 +49,7 @@ def trained_origin(path: Path, overrides: Overrides = ()) -> Origin:
     recipe = load_recipe(run.recipe_file, overrides)
     if recipe.model.name != load_recipe(run.recipe_file).model.name:
         raise InputError("model.name: a run's weights fit only its own model. To try another, name a recipe.")
+    check_weights(run, recipe)
     return Origin(recipe, run, checkpoint)
 
 

@@ -13,10 +13,11 @@ from coach.config.schema import Recipe
 from coach.storage.exporting import export_run, new_folder
 from coach.storage.runs import Run, find_checkpoint
 from rollout.actions import Back, Finish, Home, LongPress, Swipe, Tap, Type
+from rollout.errors import InputError
 from rollout.formats import Format, load_format
 from rollout.formats.compact import WORDS
 from rollout.formats.pretrained import PretrainedFormat
-from rollout.model.source import SHIPPED, UNTRAINED
+from rollout.model.source import SHIPPED, UNTRAINED, base_digest, exported_base, find_source
 from rollout.model.untrained import build_untrained
 from rollout.types import Screen, State
 
@@ -35,6 +36,11 @@ def place_model(recipe: Recipe, name: str, vocabulary: Callable[[], Sequence[str
             shutil.copytree(SHIPPED[name], partial, dirs_exist_ok=True, copy_function=shutil.copyfile)
     elif find_checkpoint(Path(name)):
         export_run(Path(name), folder, scorers=True)
+    elif (trained_on := exported_base(Path(name))) and base_digest(base := find_source(name).base) not in (
+        trained_on,
+        None,
+    ):
+        raise InputError(f"model.name: {base} has changed since the adapter {name} was trained on it. Put it back.")
 
 
 def _phrases(format: Format) -> list[str]:

@@ -1,6 +1,6 @@
 """Reads earlier figures as today's. Success once left faulted episodes out, and such a figure has no best case."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 
@@ -8,6 +8,12 @@ def upgrade_row(row: Mapping[str, Any]) -> dict[str, Any]:
     """A row of metrics."""
     validation = {name.removeprefix("eval/"): value for name, value in row.items() if name.startswith("eval/")}
     return dict(row) | {f"eval/{name}": value for name, value in upgrade_report(validation).items()}
+
+
+def upgrade_best(progress: Mapping[str, Any], rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """A summary or a checkpoint's state, with the success that today's `rows` give its best iteration."""
+    best = next((row for row in rows if row["iteration"] == progress.get("best_iteration")), {})
+    return {**progress, "best_success": best["eval/success"]} if best.get("eval/faults") else dict(progress)
 
 
 def upgrade_report(report: Any) -> Any:

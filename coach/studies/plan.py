@@ -11,6 +11,7 @@ from coach.config.schema import Recipe
 from coach.recipe.loading import find_recipe, load_recipe, start_chain
 from coach.recipe.settings import layer_of
 from coach.storage.comparisons import check_study_files
+from coach.storage.inputs import check_inputs
 from coach.storage.runs import Run
 from coach.studies.resources import DEFAULT_DEVICE, KINDS, Need, Resources
 from coach.studies.studyfile import StudyFile, read_study
@@ -56,6 +57,7 @@ def plan_study(path: Path, typed: Sequence[str], out: Path, only: str | None = N
         try:
             trials[index] = replace(trial, recipe=trial.run.continuing(trial.recipe))
             trial.run.check(trial.recipe)
+            check_inputs(trial.recipe, trial.run)
             trial.check_files()
             trial.finished()
         except InputError as error:

@@ -10,10 +10,9 @@ from pathlib import Path
 from coach.config.schema import Recipe
 from coach.recipe.loading import load_recipe
 from coach.recipe.stages import stage_order
-from coach.storage.runs import METRICS_FILE, SUMMARY_VERSION, Run
+from coach.storage.runs import METRICS_FILE, Run, read_summary
 from coach.studies.resources import Need
 from rollout.errors import InputError
-from rollout.io.versions import read_versioned
 
 TAIL_BYTES = 256 * 1024
 
@@ -63,7 +62,7 @@ class Trial:
         """Goes by the summary's counters: a run killed after its budget was raised still has the old `finished`."""
         if not self.run.summary_file.is_file():
             return False
-        summary, budget = read_versioned(self.run.summary_file, SUMMARY_VERSION), self.recipe.budget.model_dump()
+        summary, budget = read_summary(self.run), self.recipe.budget.model_dump()
         latest = self.run.latest()
         if not summary.get("finished") or (latest and int(latest.name) != summary.get("iteration")):
             return False

@@ -65,7 +65,7 @@ class Curriculum:
         return self.state["planned"].setdefault(str(iteration), plan)
 
     def observe(self, episodes: Sequence[Episode], iteration: int, spent: float) -> dict[str, float]:
-        """Takes an iteration's judged episodes and the share of the budget that is now spent, and gives metrics."""
+        """Takes an iteration's episodes, where a faulted one is unsolved, and the share of the budget that is spent."""
         if not self.options.used:
             return {}
         state, options = self.state, self.options

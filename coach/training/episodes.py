@@ -8,6 +8,7 @@ from typing import Any
 
 from coach.agent.agent import Agent
 from coach.algorithms.base import Update
+from coach.collection.blaming import blame_policy
 from coach.collection.collector import Collector
 from coach.collection.fleet import Tries
 from coach.config.fields import dotted
@@ -44,6 +45,7 @@ class EpisodeSource(BatchSource):
         self.fleet, self.ranks = collector.fleet, agent.ranks
         self.earlier_faults, self.last_fault = Counter(self.progress.faults), ""
         self._played: list[Tries] = []
+        self._controls: list[Episode] = []
         self._credited: dict[int, Episode] = {}  # by line in the iteration's file
 
     def next_batch(self, iteration: int, should_stop: Callable[[], bool]) -> list[Episode] | None:
@@ -55,6 +57,7 @@ class EpisodeSource(BatchSource):
                 agent.sampling.publish()
             if (played := self.collector.collect(iteration, should_stop)) is None:
                 return None
+        played, self._controls = blame_policy(self.fleet, played)
         episodes = list(chain(*played))
         if self.ranks.size > 1:
             agent.sharing.homes = {s.state: self.fleet.owners.get(e.device, 0) for e in episodes for s in e.steps}
@@ -65,16 +68,18 @@ class EpisodeSource(BatchSource):
 
     def account(self, update: Update) -> Metrics:
         progress, credited = self.progress, list(self._credited.values())
-        metrics = episode_metrics(list(chain(*self._played)), self.agent.policy.version)
+        metrics = episode_metrics(list(chain(*self._played)), self.agent.policy.version, len(self._played))
+        unsolved = [tries[-1] for tries in self._played if not tries[-1].outcome]
         metrics |= self.monitor.end_iteration(credited, progress.iteration) if self.monitor else {}
         verdicts = self.monitor.verdicts if self.monitor else []
         self.ranks.once(partial(self.archive.annotate, progress.iteration, self._credited, update.scores, verdicts))
         self.meter.read()
         progress.fresh_candidates += update.fresh_candidates
         self._count(self._played)
-        self._played, self._credited = [], {}  # their screenshots must not stay in memory through the next collection
+        # Their screenshots must not stay in memory through the next collection.
+        self._played, self._controls, self._credited = [], [], {}
         spent = share_spent(self.recipe.budget, progress.iteration, progress.device_steps)
-        metrics |= self.collector.curriculum.observe(credited, progress.iteration, spent)
+        metrics |= self.collector.curriculum.observe(credited + unsolved, progress.iteration, spent)
         return metrics | self.agent.sampling.metrics
 
     def counters(self) -> Metrics:
@@ -93,18 +98,20 @@ class EpisodeSource(BatchSource):
             progress.hacking = self.monitor.look_for_hacking([*self.state.recent, metrics]) or progress.hacking
         self._note_usage()
         self.state.record(metrics | {f"judge/{name}": amount for name, amount in progress.judge_usage.items()})
-        self.ranks.once(partial(self.archive.make_room, self.state.saved))
+        self._make_room()
 
     def save(self) -> None:
         self._note_usage()
         self.state.save()
-        self.ranks.once(partial(self.archive.make_room, self.state.saved))
+        self._make_room()
 
     def check(self) -> None:
         if (count := self.progress.faults_in_a_row) >= MAX_FAULTS_IN_A_ROW:
             raise self.ranks.agree(DeviceFault(f"the last {count} episodes all faulted: {self.last_fault}. Repair it"))
         if self.monitor:
             self.ranks.each(self.monitor.check)
+        if not self.state.spent:
+            self.ranks.once(self.archive.check)
 
     def summary(self, finished: bool) -> dict[str, Any]:
         self._note_usage()
@@ -117,7 +124,7 @@ class EpisodeSource(BatchSource):
         return figures | {"time_share": shares(self.progress.phase_seconds), "warnings": list(filter(None, warnings))}
 
     def _count(self, played: Sequence[Tries]) -> None:
-        progress, episodes = self.progress, list(chain(*played))
+        progress, episodes = self.progress, [*chain(*played), *self._controls]
         for episode in episodes:
             progress.device_steps += episode.device_steps
             progress.device_resets += 1
@@ -129,6 +136,9 @@ class EpisodeSource(BatchSource):
         devices = {episode.device for episode in episodes} if self.recipe.collection.lockstep else self.fleet.owners
         for phase, seconds in phase_seconds(episodes, len(devices), self.agent.stopwatch.take()).items():
             progress.phase_seconds[phase] = progress.phase_seconds.get(phase, 0) + seconds
+
+    def _make_room(self) -> None:
+        self.ranks.once(partial(self.archive.make_room, self.state.saved, self.state.spent))
 
     def _faults(self) -> dict[str, int]:
         return dict(self.earlier_faults + self.fleet.faults())

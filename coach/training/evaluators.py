@@ -12,6 +12,7 @@ from coach.evaluation.audit import CriticAudit
 from coach.evaluation.policy import evaluate_policy
 from coach.evaluation.steps import evaluate_steps
 from coach.evaluation.tallies import Report
+from coach.storage.evaluations import StoredEvaluation, settings_in_force
 from coach.tasks.taskset import Part, TaskSet
 from coach.training.loop import Evaluator
 from coach.training.state import RunState
@@ -32,16 +33,17 @@ class DeviceEvaluator(Evaluator):
     def test_start(self) -> dict[str, Report]:
         """Both decodings, so that a policy which merely sharpens shows no gain."""
         options = self.state.recipe.eval
+        tries = {"greedy": options.attempts if options.decoding == "greedy" else 1, "sampled": options.attempts}
         return {
-            name: self._evaluate("test", options.model_copy(update={"decoding": name, "best_of": 1, "attempts": tries}))
-            for name, tries in (("greedy", 1), ("sampled", options.attempts))
+            name: self._test(0, options.model_copy(update={"decoding": name, "best_of": 1, "attempts": tries[name]}))
+            for name in tries
         }
 
     def validate(self) -> Metrics:
         recipe, progress, metrics = self.state.recipe, self.state.progress, Metrics()
         if recipe.eval.episodes and self._due(recipe.eval.every):
-            report = self._evaluate("validation", recipe.eval)
-            figures = {f"eval/{key}": report[key] for key in ("success", "episodes", "faults")}
+            report = self._evaluate("validation", recipe.eval.model_copy(update={"attempts": 1}))
+            figures = {f"eval/{key}": report[key] for key in ("success", "best_case", "episodes", "faults")}
             metrics = {name: value for name, value in figures.items() if value is not None}
             if report["episodes"] and (progress.best_success is None or report["success"] > progress.best_success):
                 progress.best_iteration, progress.best_success = progress.iteration, report["success"]
@@ -51,16 +53,25 @@ class DeviceEvaluator(Evaluator):
         return metrics
 
     def test(self) -> Report:
-        return self._evaluate("test", self.state.recipe.eval)
+        return self._test(self.state.progress.iteration, self.state.recipe.eval)
 
     def _due(self, every: int) -> bool:
         return self.state.progress.iteration % every == 0 or self.state.spent
 
-    def _evaluate(self, part: Part, options: EvalConfig) -> Report:
-        seed = self.state.recipe.seed
-        journal = self.journal.of(self.state.progress.iteration) if part == "test" else None
-        with self.agent.gathered("actor", *["critic"] * (options.best_of > 1)):
-            return evaluate_policy(self.agent, self.fleet, self.tasks, part, options, seed, self.grader, journal)
+    def _test(self, iteration: int, options: EvalConfig) -> Report:
+        recipe = self.state.recipe.model_copy(update={"eval": options})
+        name = f"test-{options.decoding}" if options.best_of == 1 else f"test-best-of-{options.best_of}"
+        stored = StoredEvaluation.of(self.state.run, recipe, iteration, name)
+        report = self._evaluate("test", options, self.journal.of(iteration), stored)
+        self.agent.ranks.once(lambda: stored.finish(report | settings_in_force(recipe) | {"iteration": iteration}))
+        return report
+
+    def _evaluate(
+        self, part: Part, options: EvalConfig, journal: Journal | None = None, stored: StoredEvaluation | None = None
+    ) -> Report:
+        agent, seed = self.agent, self.state.recipe.seed
+        with agent.gathered("actor", *["critic"] * (options.best_of > 1)):
+            return evaluate_policy(agent, self.fleet, self.tasks, part, options, seed, self.grader, journal, stored)
 
 
 @dataclass

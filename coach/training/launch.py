@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from coach.distributed.joining import join_ranks
 from coach.distributed.ranks import Ranks
 from coach.recipe.loading import load_recipe
 from coach.recipe.normalising import SUFFIXES
+from coach.storage.inputs import note_stop, settle_inputs
 from coach.storage.runs import Run
 from coach.training.session import Session, open_scratch, open_session
 from coach.training.stages import Stages
@@ -21,42 +23,52 @@ from rollout.llm.meter import metering
 log = logging.getLogger(__name__)
 
 
-def train_run(recipe: Recipe, out: Path, should_stop: Callable[[], bool] = lambda: False) -> dict[str, Any]:
-    """Trains into `out`, or resumes there, and returns the summary."""
+def train_run(
+    recipe: Recipe, out: Path, should_stop: Callable[[], bool] = lambda: False, accept: bool = False
+) -> dict[str, Any]:
+    """Trains into `out`, or resumes there, and returns the summary. With `accept`, its inputs may have changed."""
     with join_ranks(recipe, out) as ranks:
-        return train_on(ranks, recipe, Run(out), should_stop)
+        return train_on(ranks, recipe, Run(out), should_stop, accept)
 
 
-def train_on(ranks: Ranks, recipe: Recipe, run: Run, should_stop: Callable[[], bool]) -> dict[str, Any]:
+def train_on(
+    ranks: Ranks, recipe: Recipe, run: Run, should_stop: Callable[[], bool], accept: bool = False
+) -> dict[str, Any]:
     recipe = run.continuing(recipe, announce=ranks.is_main)
 
     @contextmanager
     def open_stage(stage: Recipe, folder: Run, kept: Sequence[Demonstration]) -> Iterator[Session]:
         with (
             metering(*stage.budget.judge_caps) as own,
-            _claim(folder, stage, ranks),
-            open_session(stage, folder, stage.model.name, plugins, ranks, own, kept) as opened,
+            _claim(folder, stage, ranks, accept),
+            open_session(stage, folder, stage.model.name, plugins, ranks, own, kept, accept) as opened,
         ):
             yield opened
 
     with metering(*recipe.budget.judge_caps) as meter:
         plugins, start = preflight(recipe, run, ranks=ranks), recipe.model.name
-        with _claim(run, recipe, ranks):
+        with _claim(run, recipe, ranks, accept):
             if start.endswith(SUFFIXES) and not run.own_model.is_dir():
                 log.info("Training the starting model from %s", start)
-                summary = train_on(ranks, load_recipe(start), Run(run.start), should_stop)
+                summary = train_on(ranks, load_recipe(start), Run(run.start), should_stop, accept)
                 if not summary["finished"]:
                     return summary
                 start = str(run.start.resolve())
             if recipe.stages:
                 with open_scratch(run, ranks) as scratch:
                     return Stages(recipe, run, start, ranks, scratch).train(open_stage, should_stop)
-            with open_session(recipe, run, start, plugins, ranks, meter) as session:
+            with open_session(recipe, run, start, plugins, ranks, meter, accept=accept) as session:
                 return session.train(should_stop)
 
 
 @contextmanager
-def _claim(run: Run, recipe: Recipe, ranks: Ranks) -> Iterator[None]:
+def _claim(run: Run, recipe: Recipe, ranks: Ranks, accept: bool) -> Iterator[None]:
     with ExitStack() as stack:
-        ranks.once(lambda: stack.enter_context(run.claim(recipe)))
-        yield
+        ranks.once(lambda: stack.enter_context(run.claim(recipe, partial(settle_inputs, recipe, run, accept))))
+        try:
+            yield
+        except Exception as error:
+            if ranks.is_main:
+                with suppress(OSError):  # such as the full disk that stopped it
+                    note_stop(recipe, run, error)
+            raise

@@ -59,12 +59,11 @@ def train(
     state: RunState, source: BatchSource, algorithm: Algorithm, evaluator: Evaluator, should_stop: Callable[[], bool]
 ) -> dict[str, Any]:
     """Trains until the budget is spent or `should_stop`, and returns the summary."""
-    tests = state.recipe.eval.tests if state.recipe.eval.episodes and state.recipe.data.has_test else "none"
     try:
         with state.open() as bar:
             if state.is_new:
                 bar.set_postfix_str("measuring the starting policy" if state.recipe.eval.episodes else "")
-                state.progress.start = evaluator.test_start() if tests == "both" else None
+                state.progress.start = evaluator.test_start() if state.tests == "both" else None
                 source.record(source.counters() | evaluator.validate())
             shown = Metrics()
             while not (state.spent or any(state.ranks.gather(should_stop()))):
@@ -81,7 +80,7 @@ def train(
                 bar.update()
                 source.check()
         source.save()
-        end = evaluator.test() if state.spent and tests != "none" else None
+        end = evaluator.test() if state.spent and state.tests != "none" else None
     except (DeviceFault, JudgeError):
         if not state.is_new:
             source.save()

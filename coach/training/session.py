@@ -33,7 +33,7 @@ from coach.distributed.sharing import SharedMeter, SharedRewards
 from coach.evaluation.audit import CriticAudit
 from coach.sglang.sampler import open_sglang
 from coach.storage.archive import Archive
-from coach.storage.provenance import record_provenance
+from coach.storage.inputs import record_inputs
 from coach.storage.runs import Run
 from coach.storage.starting import place_model
 from coach.tasks.curriculum import Curriculum
@@ -51,7 +51,7 @@ from prm.scoring import PRMPart
 from rollout.data import Demonstration
 from rollout.llm.meter import Meter
 from rollout.pool import Turn
-from rollout.types import Candidate, Group
+from rollout.types import Candidate, Group, Template
 
 SERVER_BATCHES = 64  # that may wait for SGLang at once, so that no screen waits for another's reply
 
@@ -75,8 +75,11 @@ class Session:
         if state.is_finished:
             return state.summary
         replay = Replay(self.run.episodes, needs.replay_window, partial(earns_credit, recipe))
-        algorithm = build_algorithm(recipe, agent, reference, self.rewards, replay, state.progress.memory)
-        source, evaluator = self.feed(state, algorithm)
+        build = partial(build_algorithm, recipe, agent, reference, self.rewards, replay, state.progress.memory)
+        if state.lacks_start:  # the agent still has the starting weights
+            state.progress.start = self.feed(state, build())[1].test_start()
+        state.restore()
+        source, evaluator = self.feed(state, algorithm := build())
         summary = train(state, source, algorithm, evaluator, should_stop)
         Journal(self.run.journal, agent.ranks).clear()
         return summary
@@ -91,13 +94,18 @@ def open_session(
     ranks: Ranks,
     meter: Meter,
     kept: Sequence[Demonstration] = (),
+    accept: bool = False,
 ) -> Iterator[Session]:
     """`start` is the model that a new run begins from, and `kept` what it may replay of earlier stages."""
 
-    def start_agent(vocabulary: Callable[[], Sequence[str]]) -> Agent:
+    def start_agent(
+        vocabulary: Callable[[], Sequence[str]], templates: Sequence[Template] = (), used: Sequence[str] = ()
+    ) -> Agent:
         ranks.once(lambda: None if run.own_model.is_dir() else place_model(recipe, start, vocabulary, run.own_model))
         agent = build_agent(recipe, run.model(recipe), ranks=ranks)
-        ranks.once(lambda: record_provenance(run, run.model(recipe)))  # after loading, which fetches a hub model
+        ranks.once(
+            partial(record_inputs, recipe, run, accept, templates, used)
+        )  # after loading, which fetches a hub model
         for learner in agent.learners.values():
             stack.callback(learner.optimizer.close)
         if not recipe.sglang.used:
@@ -125,7 +133,7 @@ def open_session(
             fleet = Fleet(pool, ranks, meter)
             ask = partial(ask_fleet, fleet, Journal(run.journal, ranks).of("split"))
             tasks = open_tasks(recipe, pool.templates, ask, run.split_file, ranks)
-            agent = start_agent(partial(pool_vocabulary, pool))
+            agent = start_agent(partial(pool_vocabulary, pool), pool.templates, [*tasks.train, *tasks.eval])
             learned = LearnedPRM(agent.scorers["prm"]) if recipe.uses_learned_prm else None
             local = build_rewards(recipe, plugins, learned) if recipe.needs.online_rl else None
             rewards = SharedRewards(local, agent.sharing, agent.stopwatch) if local else None
@@ -156,7 +164,7 @@ def _feed_episodes(
     curriculum = Curriculum(recipe.curriculum, tasks.templates(tasks.train), recipe.seed, progress.curriculum)
     collector = Collector(recipe, fleet, tasks, curriculum, run.episodes, agent.grounding.executing(act), review)
     archive = Archive(recipe, run.episodes, recipe.needs.replay_window, always=collector.stores)
-    agent.ranks.once(partial(archive.tidy, state.saved))
+    agent.ranks.once(partial(archive.tidy, state.saved, state.spent))
     # An iteration that was stopped has no checkpoint, but what it spent is spent.
     spent = Counter(progress.judge_usage) | Counter(state.summary.get("judge_usage"))
     source = EpisodeSource(state, agent, collector, archive, SharedMeter(fleet.meter, agent.ranks, spent), monitor)

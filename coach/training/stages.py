@@ -24,12 +24,11 @@ from coach.evaluation.tallies import Report
 from coach.recipe.loading import load_recipe
 from coach.recipe.stages import stage_order, stage_recipe
 from coach.storage.continual import MEASURES, Matrices, read_matrices, write_matrices
-from coach.storage.runs import SUMMARY_VERSION, Run
+from coach.storage.runs import SUMMARY_VERSION, Run, read_summary
 from coach.tasks.taskset import TaskSet
 from coach.training.session import Session
 from rollout.data import Demonstration
 from rollout.io.files import write_text
-from rollout.io.versions import read_versioned
 from rollout.model.caching import FeatureCache
 from rollout.model.families.base import Features
 
@@ -92,7 +91,7 @@ class Stages:
             with agent.gathered("actor", "critic"):
                 grader = open_judge(*recipe.grading)
                 report = evaluate_policy(agent, fleet, tasks, "test", recipe.eval, recipe.seed, grader, journal)
-            cell |= {key: report[key] for key in ("success", "interval", "episodes", "faults")}
+            cell |= {key: report[key] for key in ("success", "best_case", "interval", "episodes", "faults")}
         return cell
 
     def _test_steps(self, index: int) -> list[Demonstration]:
@@ -114,7 +113,7 @@ class Stages:
             return spill(islice(source.train() if part == "train" else source.test(), limit), self.scratch)
 
     def _summarise(self) -> dict[str, Any]:
-        done = [read_versioned(run.summary_file, SUMMARY_VERSION) for run in self.runs if run.summary_file.exists()]
+        done = list(filter(None, map(read_summary, self.runs)))
         summary: dict[str, Any] = {"version": SUMMARY_VERSION, "finished": len(self.matrices.tests) > len(self.runs)}
         summary |= {name: sum(each[name] for each in done) for name in COUNTERS}
         summary |= {"start": None, "end": None, "stages": self.matrices.stages, "measures": self.matrices.figures()}

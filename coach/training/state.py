@@ -10,22 +10,31 @@ from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from coach.agent.agent import Agent
+from coach.config.needs import LabelledEpisodes
 from coach.config.schema import Recipe
-from coach.storage.checkpoints import resume, save_checkpoint
+from coach.storage.checkpoints import Progress, read_progress, resume, save_checkpoint
+from coach.storage.inputs import accepted_changes
 from coach.storage.metrics import MetricsLog
-from coach.storage.runs import SUMMARY_VERSION, Run
+from coach.storage.runs import SUMMARY_VERSION, Run, read_metrics, read_summary
+from coach.storage.upgrades import upgrade_best
 from rollout.io.files import write_text
-from rollout.io.versions import read_versioned
 
 
 class RunState:
     """A checkpoint holds its own row of metrics, and is saved first. So a kill never takes back a saved row."""
 
     def __init__(self, recipe: Recipe, run: Run, agent: Agent) -> None:
-        """Restores the agent from the latest checkpoint, if there is one."""
         self.recipe, self.run, self.learners, self.ranks = recipe, run, agent.learners, agent.ranks
-        self.summary = read_versioned(run.summary_file, SUMMARY_VERSION) if run.summary_file.exists() else {}
-        self.progress, self.saved = resume(run.latest(), agent.learners)
+        self.summary, self.changes, latest = read_summary(run), accepted_changes(run), run.latest()
+        self.progress = progress = read_progress(latest) if latest else Progress()
+        self.saved = progress.iteration if latest else -1
+        progress.start = progress.start or (self.summary.get("start") if latest else None)
+        if progress.faults:
+            progress.best_success = upgrade_best(vars(progress), read_metrics(run.folder))["best_success"]
+        testable = (
+            recipe.eval.episodes and recipe.data.has_test and not isinstance(recipe.needs.offline, LabelledEpisodes)
+        )
+        self.tests = recipe.eval.tests if testable else "none"
         self._log: MetricsLog | None = None  # only the first rank has one
 
     @property
@@ -38,13 +47,24 @@ class RunState:
 
     @property
     def is_finished(self) -> bool:
-        """Whether the summary is of a run that finished at this very iteration, and the budget is no larger now."""
+        """Whether the summary is of a run that finished at this very iteration, and no more is asked of it now."""
         closed = self.summary.get("finished") and self.summary.get("iteration") == self.progress.iteration
-        return bool(closed) and self.spent
+        tested = self.tests == "none" or (self.summary.get("end") and not self.lacks_start)
+        return bool(closed and tested) and self.spent
+
+    @property
+    def lacks_start(self) -> bool:
+        """Whether the test before training was asked for only later."""
+        return self.tests == "both" and not self.is_new and not self.progress.start
 
     @property
     def recent(self) -> list[dict[str, float]]:
         return list(self._log.recent) if self._log else []
+
+    def restore(self) -> None:
+        """Gives the agent the latest checkpoint, if there is one."""
+        if latest := self.run.latest():
+            resume(latest, self.learners)
 
     @contextmanager
     def open(self) -> Iterator[tqdm]:
@@ -60,6 +80,8 @@ class RunState:
 
     def record(self, metrics: Mapping[str, float | None]) -> None:
         """Ends an iteration. It is saved if that is due, or if it is the best so far."""
+        if self.progress.iteration - 1 in self.changes:
+            metrics = {**metrics, "inputs/changed": 1}
         self.progress.row = {
             name: value for name, value in metrics.items() if value is not None and math.isfinite(value)
         }
@@ -79,5 +101,10 @@ class RunState:
 
     def summarise(self, finished: bool, figures: Mapping[str, Any]) -> dict[str, Any]:
         own = {"version": SUMMARY_VERSION, "finished": finished, **figures}
+        if self.changes:
+            own["warnings"] = own.get("warnings", []) + [
+                f"After iteration {iteration}, these changed: {', '.join(names)}. Earlier figures may not compare."
+                for iteration, names in self.changes.items()
+            ]
         self.ranks.once(lambda: write_text(self.run.summary_file, json.dumps(own, indent=2) + "\n"))
         return own

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rollout.errors import InputError, SettingError
+from rollout.io.digests import files_digest
+from rollout.io.paths import find_moved
 from rollout.io.versions import read_versioned, reading
 
 EXPORT_VERSION = 1
@@ -42,6 +44,37 @@ def find_source(name: str) -> ModelSource:
     base = str(folder / BASE_FOLDER) if (folder / BASE_FOLDER).is_dir() else named
     if not base or not isinstance(base, str):
         raise InputError(f"{folder / ADAPTER_FILE}: names no base model. Set its base_model_name_or_path.")
+    if (moved := find_moved(base, folder)) != base and weights_digest(Path(moved)) == exported_base(folder):
+        base = moved
     return ModelSource(
         base, str(folder) if (folder / "tokenizer_config.json").is_file() else base, saved | {"actor": folder}
     )
+
+
+def weights_digest(folder: Path) -> str:
+    """Training changes whole tensors, so a sample of each file is enough."""
+    return files_digest((folder, file) for file in folder.glob("*.safetensors"))
+
+
+def base_digest(base: str) -> str | None:
+    """None for a hub model that has not been downloaded."""
+    folder = Path(base) if Path(base).is_dir() else hub_snapshot(base)
+    return folder and weights_digest(folder)
+
+
+def exported_base(folder: Path) -> str | None:
+    """The digest of the weights that an exported adapter was trained on."""
+    return (
+        read_versioned(folder / EXPORT_FILE, EXPORT_VERSION).get("base") if (folder / EXPORT_FILE).is_file() else None
+    )
+
+
+def hub_snapshot(name: str) -> Path | None:
+    """The folder in the cache, which is named after the commit."""
+    from huggingface_hub import try_to_load_from_cache  # slow to import, and only hub models need it
+
+    try:
+        config = try_to_load_from_cache(name, "config.json")
+    except ValueError:  # not a hub name, which loading reports
+        return None
+    return Path(config).parent if isinstance(config, str) else None

@@ -132,7 +132,7 @@ async def play(
             state = state.after(chosen, (typed or seen.instruction) + dialogue, seen.screen, seen.elements)
         outcome = None if typed else await timed("judge", handle.call("judge", partial(_judge, handle)))
     except (DeviceFault, InputError) as error:
-        end, fault, model_fault = "faulted", str(error), isinstance(error, ModelFault)
+        end, fault, model_fault = "faulted", str(error), isinstance(error, ModelFault | InputError)
     return Episode(
         job.task,
         tuple(steps),

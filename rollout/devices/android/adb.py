@@ -35,8 +35,7 @@ class AdbPhone(Handset):
         file = read_tasks(path)
         self._entries = {entry.name: entry for entry in file.tasks}
         self._functions, self._secrets = _load_checks(file, path), read_secrets(file, path)
-        code = {name: _code(path, name, function) for name, function in self._functions.items()}
-        self._revisions = {entry.name: _revision(entry, file, code) for entry in file.tasks}
+        self._revisions = task_revisions(file, path)
         self._app_names = {*file.apps, *(entry.app for entry in file.tasks if entry.app)}
         self._fence: Fence | None = None  # none on an emulator whose task file names no app
         self._entry: TaskEntry | None = None
@@ -172,6 +171,11 @@ class AdbPhone(Handset):
         installed = self.installed()
         matches = (self.packages_called(name, installed) for name in self._app_names)
         return {packages[0] for packages in matches if len(packages) == 1}
+
+
+def task_revisions(file: TaskFile, path: Path) -> dict[str, str]:
+    code = {name: _code(path, name, function) for name, function in _load_checks(file, path).items()}
+    return {entry.name: _revision(entry, file, code) for entry in file.tasks}
 
 
 def _load_checks(file: TaskFile, path: Path) -> dict[str, Callable[[Evidence], Any]]:

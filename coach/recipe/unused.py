@@ -1,0 +1,32 @@
+"""Refuses a setting that a command would pass over."""
+
+from coach.algorithms.registry import RecipeSchema
+from coach.config.fields import dotted, under
+from coach.config.schema import Recipe
+from rollout.errors import Problems
+
+_LOCAL = "scores the weights in this process, and asks no server"
+_TRAINING = (
+    *("actor", "algorithm", "audit", "cluster", "continual", "critic", "curriculum", "prm", "sglang"),
+    *("budget.iterations", "budget.device_steps", "budget.success", "eval.every", "eval.tests", "tasks.train_steps"),
+    *("storage.checkpoint_every", "storage.keep_checkpoints", "collection.episodes"),
+)
+_UNUSED = {"evaluate": _TRAINING, "transfer": _TRAINING, "play": (*_TRAINING, "eval.episodes", "eval.attempts")}
+
+
+def refuse_unused(trained_with: Recipe | None, recipe: Recipe, command: str, whole_split: bool = False) -> None:
+    """For a command that does not train. A run's own settings, and any that are put back to a default, may stand."""
+    problems = Problems()
+    if recipe.sglang.addresses and (not trained_with or trained_with.sglang.addresses != recipe.sglang.addresses):
+        problems.append(f"sglang.addresses: {command} {_LOCAL}. Remove it, or add sglang=null.")
+    if trained_with and not problems:
+        plain = RecipeSchema.model_validate({"algorithm": {"name": recipe.algorithm.name}})
+        before, now, defaults = (dotted(each.model_dump()) for each in (trained_with, recipe, plain))
+        problems += [
+            f"{key}: only training reads it, so it changes nothing in {command}. Remove it."
+            for key, value in now.items()
+            if under(key, _UNUSED[command]) and value not in (before.get(key), defaults.get(key))
+        ]
+        if whole_split and recipe.split.used and trained_with.eval.episodes not in (0, recipe.eval.episodes):
+            problems.append("eval.episodes: a split's test plays all of its instances. Narrow it with tasks.eval.")
+    problems.report()

@@ -1,0 +1,101 @@
+"""Digests of the files that a recipe names. They depend on what a file holds, and never on where it is."""
+
+import ast
+import hashlib
+import importlib.util
+import inspect
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from coach.config.fields import dotted, under
+from coach.config.schema import RESUMABLE, Recipe
+from prm.labels import INDEX
+from rollout.io.digests import files_digest
+from rollout.model.source import weights_digest
+
+OUR_PACKAGES = ("coach", "critic", "prm", "rollout")
+_DATA = ("algorithm.data", "data.train", "data.test", "data.images")
+_WHOLE_BYTES = 2**28  # a larger file is sampled
+
+
+def leaves(tree: Mapping[str, Any]) -> dict[str, Any]:
+    """Dotted settings, in which each part of a PRM and each data file has a key of its own."""
+    flat = dotted(tree)
+    for key in [key for key, value in flat.items() if isinstance(value, list) and key.endswith((*_DATA, "prm.parts"))]:
+        flat |= dotted({key: {str(index): each for index, each in enumerate(flat.pop(key))}})
+    return flat
+
+
+def named_files(recipe: Recipe) -> dict[str, Path]:
+    """By key: plug-ins' code, data, and the files and models that plug-ins' arguments name."""
+    files = {}
+    for key, value in leaves(recipe.model_dump()).items():
+        own = key.split(".", 2)[2] if key.startswith("stages.") else key
+        if not isinstance(value, str) or not value or under(own, (*RESUMABLE, "model")):
+            continue
+        path = Path(os.path.expanduser(value))
+        if ".args." in own:
+            is_tasks = own == "device.args.tasks" and recipe.device.name == "adb"  # each task has a revision
+            if (os.path.isfile(path) and not is_tasks) or os.path.isfile(path / "config.json"):
+                files[key] = path
+        elif under(own, _DATA):
+            files[key] = path
+        elif own.endswith(".name") and (source := _source_file(value.rpartition(":")[0])):
+            files[key] = source
+    return files
+
+
+def contents(recipe: Recipe) -> dict[str, str]:
+    """Without what is missing, which whatever reads it reports."""
+    digests = {}
+    for key, path in named_files(recipe).items():
+        with suppress(OSError, SyntaxError, ValueError):
+            digests[key] = _text_digest(*_code(path, set())) if path.suffix == ".py" else _data_digest(path)
+    for key, value in leaves(recipe.model_dump()).items():
+        if key.endswith(".name") and str(value).startswith("__main__:"):
+            with suppress(AttributeError, OSError, TypeError, SyntaxError):  # the script's other lines may change
+                source = inspect.getsource(getattr(sys.modules["__main__"], value.partition(":")[2]))
+                digests[f"{key} in the script"] = _text_digest(ast.unparse(ast.parse(source)))
+    return digests
+
+
+def _source_file(source: str) -> Path | None:
+    if source.endswith(".py"):
+        return Path(source)
+    if source and source.partition(".")[0] not in (*OUR_PACKAGES, "__main__"):
+        with suppress(ImportError, ValueError):
+            if (spec := importlib.util.find_spec(source)) and spec.origin:
+                return Path(spec.origin)
+    return None
+
+
+def _code(file: Path, seen: set[Path]) -> Iterator[str]:
+    """Without comments and layout. The modules beside it that it imports count too."""
+    seen.add(file)
+    yield ast.unparse(tree := ast.parse(file.read_bytes()))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            names = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
+            for beside in (file.with_name(f"{name.rpartition('.')[2]}.py") for name in names):
+                if beside not in seen and beside.is_file():
+                    yield from _code(beside, seen)
+
+
+def _data_digest(path: Path) -> str:
+    if (path / "config.json").is_file():
+        return weights_digest(path)
+    if (path / INDEX).is_file():  # a label set, whose index names each screenshot by its pixels
+        path = path / INDEX
+    if not path.is_dir():
+        return files_digest([(path, path)], _WHOLE_BYTES)
+    # Reading a data set's every screenshot would take minutes.
+    images = (file for file in sorted(path.rglob("*")) if file.suffix.lower() in (".png", ".jpg", ".jpeg", ".webp"))
+    return _text_digest(*(f"{file.relative_to(path).as_posix()} {file.stat().st_size}" for file in images))
+
+
+def _text_digest(*texts: str) -> str:
+    return hashlib.sha256("\0".join(texts).encode(errors="backslashreplace")).hexdigest()[:16]
