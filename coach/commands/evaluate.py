@@ -19,8 +19,6 @@ from coach.collection.devices import format_needs_elements, open_pool
 from coach.collection.fleet import Fleet
 from coach.collection.journal import Journal
 from coach.collection.judging import open_judge, open_user, try_judge, try_user
-from coach.comparison.differences import revisions
-from coach.comparison.settings import differing
 from coach.config.fields import dotted, under
 from coach.config.rewards import self_grading_warning
 from coach.config.schema import RESUMABLE, Recipe
@@ -35,6 +33,7 @@ from coach.recipe.loading import load_recipe
 from coach.storage.contents import contents
 from coach.storage.evaluations import StoredEvaluation, settings_in_force
 from coach.storage.exporting import load_trained
+from coach.storage.inputs import changed_inputs, task_inputs
 from coach.storage.origins import Origin
 from coach.storage.provenance import describe_code, describe_model
 from coach.storage.runs import STATE_FILE, Run, iteration_of
@@ -96,7 +95,7 @@ def evaluate_origin(origin: Origin, part: Part) -> Report:
         weights = describe_model((run or target.scratch).model(recipe))
     report["inputs"] = inputs = contents(recipe) | report.get("inputs", {})
     warnings = [checkpoint and self_grading_warning(dotted(recipe.model_dump()))]
-    if run and (changed := differing(run, inputs)):
+    if run and (changed := changed_inputs(run, inputs)):
         warnings.append(f"These are not as they were in training: {', '.join(changed)}.")
     report |= settings_in_force(recipe) | {
         "warnings": list(filter(None, warnings)),
@@ -142,19 +141,19 @@ def evaluate_on_devices(target: Target, part: Part) -> tuple[Agent, Report]:
         meter = stack.enter_context(metering(*recipe.budget.judge_caps))
         lockstep, elements, user = recipe.collection.lockstep, format_needs_elements(recipe), open_user(recipe.user)
         pool = stack.enter_context(open_pool(recipe.device, lockstep=lockstep, elements=elements, user=user))
-        fleet, resets = Fleet(pool, meter=meter), target.journal("split", revisions(pool.templates))
+        fleet, resets = Fleet(pool, meter=meter), target.journal("split", task_inputs(pool.templates))
         first = try_devices(recipe, pool, TaskSet(recipe.tasks, pool.templates).for_evaluation(part, 1)[0])
         tasks = open_tasks(recipe, pool.templates, partial(ask_fleet, fleet, resets), target.split_file, ALONE)
         try_judge(*recipe.grading, tasks.templates(tasks.eval))
         try_grounders(recipe.grounder, first)
         try_user(recipe.user)
         agent = target.agent(partial(pool_vocabulary, pool))
-        journal = target.journal(part, target.weights(), revisions(pool.templates))
+        journal = target.journal(part, target.weights(), task_inputs(pool.templates))
         report = evaluate_policy(
             agent, fleet, tasks, part, recipe.eval, recipe.seed, open_judge(*recipe.grading), journal, target.stored
         )
     journal.clear()
     resets.clear()
     max_steps = {name: tasks.max_steps[name] for name in report["templates"]}
-    report["inputs"] = revisions(tasks.templates(list(max_steps)))
+    report["inputs"] = task_inputs(tasks.templates(list(max_steps)))
     return agent, report | {"judge_usage": meter.read(), "device": recipe.device.model_dump(), "max_steps": max_steps}

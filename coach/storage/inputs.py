@@ -53,7 +53,7 @@ def settle_inputs(recipe: Recipe, run: Run, accept: bool) -> None:
 
 def record_inputs(recipe: Recipe, run: Run, accept: bool, templates: Iterable[Template], used: Iterable[str]) -> None:
     """Once the model is loaded and the devices have named their `templates`, of which the run has `used` some."""
-    tasks, now = revisions(templates), _weights(recipe, run) | contents(recipe)
+    tasks, now = task_inputs(templates), _weights(recipe, run) | contents(recipe)
     for earlier in run.earlier_stages():  # their tasks are tested again after this stage
         _settle(recipe, earlier, tasks, accept)
         if entries := read_provenance(earlier):
@@ -70,8 +70,8 @@ def note_stop(recipe: Recipe, run: Run, error: Exception) -> None:
     """Remembers the plug-ins and tasks that the error points to, so that correcting them needs no flag."""
     if isinstance(error, InputsChanged):
         return
-    told, sections = "".join(traceback.format_exception(error)), SERVED if isinstance(error, JudgeError) else ()
-    sections = ("device",) if isinstance(error, DeviceFault) else sections
+    told = "".join(traceback.format_exception(error))
+    sections = ("device",) if isinstance(error, DeviceFault) else SERVED if isinstance(error, JudgeError) else ()
     code = {name: path for name, path in named_files(recipe).items() if name.endswith(".name")}
     for each in (run, *run.stages()):
         if entries := read_provenance(each):
@@ -94,7 +94,7 @@ def inputs_of(recipe: Recipe, run: Run) -> dict[str, str]:
     return found
 
 
-def revisions(templates: Iterable[Template]) -> dict[str, str]:
+def task_inputs(templates: Iterable[Template]) -> dict[str, str]:
     return {f"task {template.name}": template.revision for template in templates if template.revision}
 
 
@@ -107,9 +107,9 @@ def accepted_changes(run: Run) -> dict[int, list[str]]:
     return changes
 
 
-def differing(run: Run, now: Inputs) -> list[str]:
+def changed_inputs(run: Run, now: Inputs) -> list[str]:
     """The inputs that are not what the run last recorded."""
-    known = next((entry.get("inputs", {}) for entry in reversed(read_provenance(run))), {})
+    known = entries[-1].get("inputs", {}) if (entries := read_provenance(run)) else {}
     return [name for name, digest in now.items() if known.get(name, digest) != digest]
 
 
@@ -138,7 +138,7 @@ def _changes(recipe: Recipe, run: Run, now: Inputs) -> list[str]:
     if not entries or not run.latest():
         return []
     if "inputs" in entries[-1]:
-        return differing(run, now)
+        return changed_inputs(run, now)
     # Version 0.1.0 recorded only the model. Its recipe's files can still be compared with those that are named now.
     before = contents(load_recipe(run.recipe_file))
     other_model = MODEL in now and entries[-1]["model"] != describe_model(run.model(recipe))
@@ -165,9 +165,10 @@ def _settle(recipe: Recipe, run: Run, now: Inputs, accept: bool) -> None:
     changed, latest = _changes(recipe, run, now), run.latest()
     if not accept:
         _refuse(recipe, run, changed)
-    if changed or differing(run, now):  # a test that was under way has to be played again
-        for each in (run, *[Run(run.folder.parent.parent)] * (run.folder.parent.name == Run.stages_folder.name)):
-            shutil.rmtree(each.journal, ignore_errors=True)
+    if changed or changed_inputs(run, now):  # a test that was under way has to be played again
+        shutil.rmtree(run.journal, ignore_errors=True)
+        if (whole := Run(run.folder.parent.parent)).exists() and run in whole.stages():
+            shutil.rmtree(whole.journal, ignore_errors=True)
     if changed and latest:
         *_, last = entries = read_provenance(run)
         inputs = last.get("inputs", {}) | {name: now[name] for name in changed}

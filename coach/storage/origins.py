@@ -27,7 +27,7 @@ class Origin:
 
     @property
     def trained_with(self) -> Recipe | None:
-        return self.run and load_recipe(self.run.recipe_file)
+        return load_recipe(self.run.recipe_file) if self.run else None
 
 
 def find_origin(name: str | Path, overrides: Overrides = ()) -> Origin:

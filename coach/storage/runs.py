@@ -168,7 +168,7 @@ class Run:
                 f"--out {self.folder}: holds a run whose checkpoints are gone, so it cannot resume. "
                 "Put one back, or choose another --out."
             )
-        if not re.match(rb"version: \d+\s+seed: \d+\s+model:\s", self.recipe_file.read_bytes()):
+        if not {b"version", b"sglang", b"stages"} <= set(re.findall(rb"(?m)^(\w+):", self.recipe_file.read_bytes())):
             raise InputError(f"--out {self.folder}: its {RECIPE_FILE} is not a run's. Choose a new or empty folder.")
 
     def _set_aside(self) -> None:

@@ -59,7 +59,7 @@ def weights_digest(folder: Path) -> str:
 def base_digest(base: str) -> str | None:
     """None for a hub model that has not been downloaded."""
     folder = Path(base) if Path(base).is_dir() else hub_snapshot(base)
-    return folder and weights_digest(folder)
+    return weights_digest(folder) if folder else None
 
 
 def exported_base(folder: Path) -> str | None:

@@ -87,8 +87,7 @@ def updates(folder, overrides, ranks=ALONE, start=None):
     recipe = load_recipe(LIGHT, [*UPDATES, *overrides])
     agent, screens, metrics = build_agent(recipe, "tiny-phone", ranks=ranks), groups(), []
     if start:
-        if start:
-            resume(start, agent.learners)
+        resume(start, agent.learners)
     else:
         metrics.append(update(agent, recipe, screens))
         save_checkpoint(folder, Progress(1), agent.learners, 9, ranks)
