@@ -15,6 +15,7 @@ from coach.recipe.loading import load_recipe
 from coach.recipe.unused import refuse_unused
 from coach.storage import runs
 from coach.storage.origins import device_of, find_origin, trained_origin
+from coach.storage.resuming import keeping
 from coach.storage.runs import Run
 from rollout.devices.base import MAX_INSTRUCTION
 from rollout.errors import InputError
@@ -34,7 +35,7 @@ def train(
 ) -> dict[str, Any]:
     """Trains or resumes, and returns the summary. An interrupt is raised once the run has saved."""
     folder = typed_path(out or Path("runs", Path(recipe).stem))
-    loaded = Run(folder).keeping(lambda kept: load_recipe(recipe, [*kept, *_typed(overrides)]))
+    loaded = keeping(Run(folder), lambda kept: load_recipe(recipe, [*kept, *_typed(overrides)]))
     if loaded.cluster.local_ranks * loaded.cluster.machines > 1 and not is_rank():
         raise InputError(
             "cluster: a function cannot start ranks. Use python -m coach.train, or run this under torchrun."

@@ -26,6 +26,7 @@ from coach.evaluation.reporting import describe_evaluation, describe_play, descr
 from coach.recipe.loading import dump_recipe, load_recipe
 from coach.storage.continual import describe_matrices, read_matrices
 from coach.storage.inputs import ACCEPT, check_inputs
+from coach.storage.resuming import continuing, keeping
 from coach.storage.runs import Run
 from rollout.errors import DeviceFault, InputError, JudgeError
 from rollout.hiding import hide
@@ -68,7 +69,7 @@ def run_module(command: str) -> NoReturn:
 
 def _train(arguments: argparse.Namespace) -> int:
     out = arguments.out or Path("runs", Path(arguments.recipe).stem)
-    recipe = Run(out).keeping(lambda kept: load_recipe(arguments.recipe, [*kept, *arguments.overrides]))
+    recipe = keeping(Run(out), lambda kept: load_recipe(arguments.recipe, [*kept, *arguments.overrides]))
     return _train_recipe(recipe, out, arguments)
 
 
@@ -87,7 +88,7 @@ def _train_recipe(recipe: Recipe, out: Path, arguments: argparse.Namespace) -> i
     from coach.training.launch import train_run
 
     if arguments.dry_run:
-        recipe = Run(out).continuing(recipe, announce=True)
+        recipe = continuing(Run(out), recipe, announce=True)
         with metering(*recipe.budget.judge_caps):
             preflight(recipe, Run(out), strict=True)
         if not arguments.accept_changes:
@@ -109,7 +110,7 @@ def _train_recipe(recipe: Recipe, out: Path, arguments: argparse.Namespace) -> i
 def _adapt(arguments: argparse.Namespace) -> int:
     arguments.out = arguments.out or Path("runs", f"{arguments.run.resolve().name}-{plain_key(arguments.app)}")
     adapting = partial(adapting_recipe, arguments.run, arguments.app, arguments.shots, arguments.recipe)
-    recipe = Run(arguments.out).keeping(lambda kept: adapting([*kept, *arguments.overrides]))
+    recipe = keeping(Run(arguments.out), lambda kept: adapting([*kept, *arguments.overrides]))
     return _train_recipe(recipe, arguments.out, arguments)
 
 

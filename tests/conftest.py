@@ -26,6 +26,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker("slow")
 
 
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="session")
 def chromium():
     if not (path := next(filter(None, map(shutil.which, BROWSERS)), None)):

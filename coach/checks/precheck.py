@@ -6,7 +6,9 @@ from coach.algorithms.registry import locate_algorithm
 from coach.config.addresses import is_worker
 from coach.config.schema import Recipe
 from coach.recipe.normalising import SUFFIXES
+from coach.recipe.unused import refuse_unread_data
 from coach.storage.inputs import check_inputs
+from coach.storage.resuming import check_run, check_unused
 from coach.storage.runs import Run
 from coach.tasks.taskset import TaskSet
 from prm.plugins import known_prms
@@ -47,8 +49,11 @@ def _check_device(recipe: Recipe, tasks: bool) -> None:
 
 def _check_training(recipe: Recipe, run: Run, problems: Problems) -> None:
     with problems.noted():
-        run.check(recipe)
-        run.check_unused()
+        check_run(run, recipe)
+        check_unused(run)
+    if not run.exists():
+        with problems.noted():
+            refuse_unread_data(recipe)
     if not (model := run.model(recipe)).endswith(SUFFIXES):
         with problems.noted():
             find_source(model)

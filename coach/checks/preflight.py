@@ -32,6 +32,7 @@ from coach.recipe.normalising import SUFFIXES
 from coach.recipe.stages import stage_order, stage_recipe
 from coach.sglang.checking import check_sglang
 from coach.sizing.report import describe_needs
+from coach.storage.resuming import check_run
 from coach.storage.runs import Run, find_checkpoint
 from coach.tasks.curriculum import levels
 from coach.tasks.holding import hold_out
@@ -61,7 +62,7 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ra
     """Returns the plug-in PRMs, since they may be slow to build. If `strict`, all devices must work, and all fit."""
     problems, plugins, state, model = Problems(), [], None, None
     with problems.noted():
-        run.check(recipe)
+        check_run(run, recipe)
         _check_disk(run.folder)
     of_prms, elements = Problems(), False
     if recipe.needs.online_rl or not recipe.needs.trains:  # episodes may be collected for the PRM to label

@@ -6,9 +6,8 @@ from typing import Any
 from coach.config.schema import Recipe
 from coach.recipe.loading import Overrides, load_recipe
 from coach.recipe.settings import layer_of
-from coach.storage.runs import Run, require_checkpoint
-from coach.tasks.holding import OLD_APPS
-from coach.tasks.split import read_split
+from coach.storage.origins import trained_templates
+from coach.storage.runs import require_checkpoint
 
 ITERATIONS = 50  # AndroidWorld-Generalization's updates
 ADAPTER_SPEED = 10  # an adapter needs about this many times the learning rate of a whole model
@@ -26,7 +25,7 @@ def adapting_recipe(path: Path, app: str, shots: str, recipe: str | None, overri
         "model.name": str(checkpoint.resolve()),
         "model.fresh_critic": False,
         "actor.tuning": "lora",
-        "tasks.train": _known(run),
+        "tasks.train": trained_templates(run),
     }
     changes |= {"tasks.eval": None, "stages": None, "continual": None, "split.regimes": None, "split.apps": None}
     changes |= {"split.templates": None, "eval.tests": "both", "eval.episodes": base.eval.episodes or 200}
@@ -44,12 +43,3 @@ def adapting_recipe(path: Path, app: str, shots: str, recipe: str | None, overri
         layer_of({"split.shots": shots}, "-k"),
     )
     return load_recipe(recipe or run.recipe_file, [*layers, *overrides])
-
-
-def _known(run: Run) -> list[str]:
-    """What the run has trained on. A stage has the earlier ones behind it."""
-    if run.split_file.exists():
-        split = read_split(run.split_file)
-        return list(dict.fromkeys(each.template for each in (*split.train, *split.tests.get(OLD_APPS, ()))))
-    runs = [*run.earlier_stages(), run]
-    return list(dict.fromkeys(name for each in runs for name in load_recipe(each.recipe_file).tasks.train))

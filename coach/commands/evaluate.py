@@ -1,11 +1,10 @@
 """Evaluates a run, one of its checkpoints, or the untrained starting model of a recipe."""
 
 import json
-import logging
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -34,17 +33,16 @@ from coach.storage.contents import contents
 from coach.storage.evaluations import StoredEvaluation, settings_in_force
 from coach.storage.exporting import load_trained
 from coach.storage.inputs import changed_inputs, task_inputs
-from coach.storage.origins import Origin
+from coach.storage.origins import Origin, trained_templates
 from coach.storage.provenance import describe_code, describe_model
 from coach.storage.runs import STATE_FILE, Run, iteration_of
 from coach.storage.starting import starting_agent
 from coach.tasks.drawing import open_tasks
+from coach.tasks.selecting import select_templates
 from coach.tasks.taskset import Part, TaskSet
 from rollout.errors import InputError
 from rollout.llm.meter import metering
 from rollout.seeds import derive_seed
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -56,6 +54,7 @@ class Target:
     checkpoint: Path | None = None
     trained_yet: bool = True  # False while `trained` still has the run's starting weights
     stored: StoredEvaluation | None = None
+    trained_on: Sequence[str] = ()  # the run's, where the recipe may now name others
 
     def agent(self, vocabulary: Callable[[], Sequence[str]]) -> Agent:
         if self.trained:
@@ -97,6 +96,8 @@ def evaluate_origin(origin: Origin, part: Part) -> Report:
     warnings = [checkpoint and self_grading_warning(dotted(recipe.model_dump()))]
     if run and (changed := changed_inputs(run, inputs)):
         warnings.append(f"These are not as they were in training: {', '.join(changed)}.")
+    if recipe.split.used and target.trained_on:
+        warnings.append("This is not the run's own split, so its regimes may hold what the run has trained on.")
     report |= settings_in_force(recipe) | {
         "warnings": list(filter(None, warnings)),
         "model": recipe.model.name,
@@ -122,9 +123,9 @@ def open_target(origin: Origin) -> Iterator[Target]:
             return
         stored = load_recipe(run.recipe_file)
         same = (stored.split, stored.tasks.train) == (recipe.split, recipe.tasks.train) and run.split_file.exists()
-        if recipe.split.used and not same:
-            log.warning("This is not the split that the run trained with, so it may test on what the run has seen.")
-        yield Target(recipe, scratch, (run if same else scratch).split_file, load_trained(origin), origin.checkpoint)
+        target = Target(recipe, scratch, (run if same else scratch).split_file, load_trained(origin), origin.checkpoint)
+        target.trained_on = () if same or stored.data.train else trained_templates(run)
+        yield target
 
 
 def _on_steps(target: Target, part: Part) -> tuple[Agent, Report]:
@@ -144,6 +145,9 @@ def evaluate_on_devices(target: Target, part: Part) -> tuple[Agent, Report]:
         fleet, resets = Fleet(pool, meter=meter), target.journal("split", task_inputs(pool.templates))
         first = try_devices(recipe, pool, TaskSet(recipe.tasks, pool.templates).for_evaluation(part, 1)[0])
         tasks = open_tasks(recipe, pool.templates, partial(ask_fleet, fleet, resets), target.split_file, ALONE)
+        with suppress(InputError):  # another device has none of them
+            if target.trained_on:
+                tasks.train = select_templates("tasks.train", target.trained_on, pool.templates)
         try_judge(*recipe.grading, tasks.templates(tasks.eval))
         try_grounders(recipe.grounder, first)
         try_user(recipe.user)

@@ -10,7 +10,7 @@ from coach.comparison.estimates import Figure
 
 WIDTH = 116
 NOTHING = "-"
-RANGES = "A run reached the target somewhere between two validations, so its figures are ranges."
+RANGES = "Where a run reached the target somewhere between two validations, its figures are ranges."
 _SPREADS = {"start_success": False, "final_success": False, "mean_success": True, "test_success": True}
 
 Style = Callable[[float], str]

@@ -1,15 +1,15 @@
 """Digests of what labels are made with. They depend on what files hold, and never on where they are."""
 
 import hashlib
-import importlib.util
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from coach.recipe.loading import load_recipe
+from coach.storage.contents import code_digest, source_file
 from coach.storage.runs import Run, find_checkpoint
-from rollout.model.source import SHIPPED, UNTRAINED, find_source
+from rollout.model.source import SHIPPED, UNTRAINED, base_digest, find_source
 
 
 def digest(*parts: object) -> str:
@@ -28,14 +28,10 @@ def path_digest(path: Path) -> str:
 
 
 def plugin_digest(name: str) -> str | None:
-    """Of its source file. None for a built-in."""
-    source: str | None = name.rpartition(":")[0]
-    if source and not source.endswith(".py"):
-        try:
-            source = spec.origin if (spec := importlib.util.find_spec(source)) else None
-        except (ImportError, ValueError):
-            return None
-    return file_digest(Path(source)) if source and os.path.isfile(source) else None
+    """None for a built-in, and for a file that loading will refuse."""
+    with suppress(OSError, SyntaxError, ValueError):
+        return code_digest(file) if (file := source_file(name.rpartition(":")[0])) else None
+    return None
 
 
 def model_digest(name: str) -> str:
@@ -46,21 +42,12 @@ def model_digest(name: str) -> str:
         return trained_digest(*found)
     source = find_source(name)
     places = dict.fromkeys(map(str, (source.base, source.processor, *source.saved.values())))
-    return digest([path_digest(Path(place)) if os.path.isdir(place) else _revision(place) for place in places])
+    return digest([path_digest(Path(place)) if os.path.isdir(place) else base_digest(place) for place in places])
 
 
 def trained_digest(run: Run, checkpoint: Path) -> str:
     weights = (file for file in sorted(checkpoint.glob("*.safetensors")) if ".optimizer." not in file.name)
     return digest(model_digest(run.model(load_recipe(run.recipe_file))), list(map(file_digest, weights)))
-
-
-def _revision(name: str) -> tuple[str, str]:
-    """A Hugging Face model's commit names its folder in the cache."""
-    from transformers.utils import cached_file
-
-    with suppress(OSError, ValueError):
-        return name, Path(cached_file(name, "config.json", local_files_only=True) or "").parent.name
-    return name, ""
 
 
 def _files(folder: Path) -> Iterator[Path]:

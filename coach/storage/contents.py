@@ -44,7 +44,7 @@ def named_files(recipe: Recipe) -> dict[str, Path]:
                 files[key] = path
         elif under(own, _DATA):
             files[key] = path
-        elif own.endswith(".name") and (source := _source_file(value.rpartition(":")[0])):
+        elif own.endswith(".name") and (source := source_file(value.rpartition(":")[0])):
             files[key] = source
     return files
 
@@ -54,7 +54,7 @@ def contents(recipe: Recipe) -> dict[str, str]:
     digests = {}
     for key, path in named_files(recipe).items():
         with suppress(OSError, SyntaxError, ValueError):
-            digests[key] = _text_digest(*_code(path, set())) if path.suffix == ".py" else _data_digest(path)
+            digests[key] = code_digest(path) if path.suffix == ".py" else _data_digest(path)
     for key, value in leaves(recipe.model_dump()).items():
         if key.endswith(".name") and str(value).startswith("__main__:"):
             with suppress(AttributeError, OSError, TypeError, SyntaxError):  # the script's other lines may change
@@ -63,7 +63,7 @@ def contents(recipe: Recipe) -> dict[str, str]:
     return digests
 
 
-def _source_file(source: str) -> Path | None:
+def source_file(source: str) -> Path | None:
     if source.endswith(".py"):
         return Path(source)
     if source and source.partition(".")[0] not in (*OUR_PACKAGES, "__main__"):
@@ -71,6 +71,10 @@ def _source_file(source: str) -> Path | None:
             if (spec := importlib.util.find_spec(source)) and spec.origin:
                 return Path(spec.origin)
     return None
+
+
+def code_digest(file: Path) -> str:
+    return _text_digest(*_code(file, set()))
 
 
 def _code(file: Path, seen: set[Path]) -> Iterator[str]:

@@ -13,6 +13,8 @@ from coach.recipe.normalising import SUFFIXES
 from coach.recipe.settings import Setting, layer_of
 from coach.storage.inputs import check_weights
 from coach.storage.runs import RECIPE_FILE, Run, find_checkpoint, require_checkpoint
+from coach.tasks.holding import OLD_APPS
+from coach.tasks.split import read_split
 from rollout.errors import InputError
 from rollout.io.paths import typed_path
 
@@ -57,6 +59,15 @@ def device_of(recipe: str) -> Sequence[list[Setting]]:
     """Layers that put this recipe's device, with its tasks and judges, in the place of another's."""
     taken = dotted(load_recipe(recipe).model_dump(include=set(ELSEWHERE)))
     return layer_of(dict.fromkeys((*ELSEWHERE, "split")), recipe), layer_of(taken, recipe)
+
+
+def trained_templates(run: Run) -> list[str]:
+    """What the run has trained on. A stage has the earlier ones behind it."""
+    if run.split_file.exists():
+        split = read_split(run.split_file)
+        return list(dict.fromkeys(each.template for each in (*split.train, *split.tests.get(OLD_APPS, ()))))
+    runs = [*run.earlier_stages(), run]
+    return list(dict.fromkeys(name for each in runs for name in load_recipe(each.recipe_file).tasks.train))
 
 
 def _runs_beside(path: Path) -> list[str]:

@@ -12,6 +12,7 @@ from coach.recipe.loading import find_recipe, load_recipe, start_chain
 from coach.recipe.settings import layer_of
 from coach.storage.comparisons import check_study_files
 from coach.storage.inputs import check_inputs
+from coach.storage.resuming import check_run, continuing
 from coach.storage.runs import Run
 from coach.studies.resources import DEFAULT_DEVICE, KINDS, Need, Resources
 from coach.studies.studyfile import StudyFile, read_study
@@ -55,8 +56,8 @@ def plan_study(path: Path, typed: Sequence[str], out: Path, only: str | None = N
             problems.report()
     for index, trial in enumerate(trials):
         try:
-            trials[index] = replace(trial, recipe=trial.run.continuing(trial.recipe))
-            trial.run.check(trial.recipe)
+            trials[index] = replace(trial, recipe=continuing(trial.run, trial.recipe))
+            check_run(trial.run, trial.recipe)
             check_inputs(trial.recipe, trial.run)
             trial.check_files()
             trial.finished()

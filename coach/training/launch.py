@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,8 @@ from coach.distributed.joining import join_ranks
 from coach.distributed.ranks import Ranks
 from coach.recipe.loading import load_recipe
 from coach.recipe.normalising import SUFFIXES
-from coach.storage.inputs import note_stop, settle_inputs
+from coach.storage.inputs import note_stop
+from coach.storage.resuming import claim_run, continuing
 from coach.storage.runs import Run
 from coach.training.session import Session, open_scratch, open_session
 from coach.training.stages import Stages
@@ -34,7 +34,7 @@ def train_run(
 def train_on(
     ranks: Ranks, recipe: Recipe, run: Run, should_stop: Callable[[], bool], accept: bool = False
 ) -> dict[str, Any]:
-    recipe = run.continuing(recipe, announce=ranks.is_main)
+    recipe = continuing(run, recipe, announce=ranks.is_main)
 
     @contextmanager
     def open_stage(stage: Recipe, folder: Run, kept: Sequence[Demonstration]) -> Iterator[Session]:
@@ -64,7 +64,7 @@ def train_on(
 @contextmanager
 def _claim(run: Run, recipe: Recipe, ranks: Ranks, accept: bool) -> Iterator[None]:
     with ExitStack() as stack:
-        ranks.once(lambda: stack.enter_context(run.claim(recipe, partial(settle_inputs, recipe, run, accept))))
+        ranks.once(lambda: stack.enter_context(claim_run(run, recipe, accept)))
         try:
             yield
         except Exception as error:

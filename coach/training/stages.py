@@ -91,7 +91,7 @@ class Stages:
             with agent.gathered("actor", "critic"):
                 grader = open_judge(*recipe.grading)
                 report = evaluate_policy(agent, fleet, tasks, "test", recipe.eval, recipe.seed, grader, journal)
-            cell |= {key: report[key] for key in ("success", "best_case", "interval", "episodes", "faults")}
+            cell |= {key: report[key] for key in ("success", "best_case", "interval", "episodes", "faults", "overlap")}
         return cell
 
     def _test_steps(self, index: int) -> list[Demonstration]:

@@ -42,7 +42,8 @@ def test_a_fault_is_never_a_reward(method):
     episodes = collect([broken, Phone()], TASKS[:2], solving)
     assert (episodes[0].end, episodes[0].outcome) == ("faulted", None) and episodes[0].fault
     metrics = episode_metrics(episodes)
-    assert (metrics["train/success"], metrics["train/episodes"], metrics["train/faults"]) == (1, 1, 1)
+    assert (metrics["train/success"], metrics["train/episodes"], metrics["train/faults"]) == (0.5, 1, 1)
+    assert metrics["train/best_case"] == 1
     with pytest.raises(InputError, match="Phone"):
         check_device(broken)
 

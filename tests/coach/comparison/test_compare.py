@@ -71,7 +71,20 @@ def compare(capsys):
     return run
 
 
+def validate_every_other_iteration():
+    for run in Path("study").glob("*/*"):
+        change_rows(run, lambda row: row | {"iteration": 2 * row["iteration"]})
+        change(run / "summary.json", iteration=4)
+
+
+def test_a_crossing_is_exact_if_every_iteration_was_validated(study, compare):
+    figures, _ = compare()
+    assert (figures["efficiency_ratio"], figures["efficiency_ratio_interval"]) == (5, [2, 12])
+    assert figures["efficiency_ratio_range"] is None and figures["projection"]["break_even"]["ahead"] == "always"
+
+
 def test_a_study_by_hand(study, compare):
+    validate_every_other_iteration()
     figures, arms = compare()
     assert figures["command"] == "python -m coach.compare study --json"
     assert (figures["target"], figures["target_source"], figures["warnings"]) == (0.8, "budget.success", [])
@@ -150,6 +163,7 @@ def test_runs_that_fall_short_give_bounds(compare, capsys):
 def test_who_may_be_named_the_winner(compare, steps, options, winner, reason):
     write_arm("ssma", "ssma", [100, 200, 300])
     write_arm("ppo", "ppo", steps, **options)
+    validate_every_other_iteration()
     figures, _ = compare()
     assert figures["winner"] == winner and reason in (figures["no_winner_because"] or "")
     assert bool(figures["warnings"]) == (winner is None and reason != "includes 1")
@@ -283,7 +297,7 @@ def test_an_arm_does_not_lose_by_validating_less_often(compare):
             run = write_run(f"study/{name}/{seed}", name, seed, 0)
             (run / "metrics.jsonl").write_text("\n".join(map(json.dumps, rows)))
     figures, arms = compare()
-    assert (arms["ssma"]["steps_to_target"]["range"], arms["ppo"]["steps_to_target"]["range"]) == ([210, 280], [0, 700])
+    assert (arms["ssma"]["steps_to_target"]["range"], arms["ppo"]["steps_to_target"]["range"]) == (None, [0, 700])
     assert figures["winner"] is figures["projection"]["winner"] is None
     assert "too far apart" in figures["no_winner_because"]
 
@@ -305,6 +319,7 @@ def test_a_run_is_short_of_the_target_only_as_far_as_it_was_validated(compare):
 def test_the_ratio_is_said_in_words(capsys, ppo, words):
     write_arm("ssma", "ssma", [200])
     write_arm("ppo", "ppo", [ppo])
+    validate_every_other_iteration()
     assert main(["compare", "study"]) == 0 and words in " ".join(capsys.readouterr().out.split())
 
 
@@ -334,6 +349,7 @@ def test_no_winner_is_named_where_faults_could_reverse_the_verdict(study, compar
     for seed in range(3):
         faults = {"eval/episodes": 7, "eval/faults": 3, "eval/best_case": 0.8}
         change_rows(f"study/ppo/seed-{seed}", lambda row, own=faults: row | own if row["iteration"] == 1 else row)
+    validate_every_other_iteration()
     figures, _ = compare()
     assert figures["winner"] is None and "faulted episodes" in figures["no_winner_because"]
 

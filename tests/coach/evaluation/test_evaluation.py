@@ -30,9 +30,10 @@ def test_the_figures_on_paper():
             Task("a", 2): [result(None)] * 4,
         }
     )
-    assert figures["success"] == (1 / 4 + 1 / 2) / 2 and figures["interval"] == wilson(3 / 8, 2)
-    assert figures["pass_at"] == {"1": 3 / 8, "2": (1 / 2 + 1) / 2, "4": 1}  # only the first has four outcomes
-    assert (figures["episodes"], figures["faults"], figures["mean_score"]) == (6, 6, 0.5)
+    assert (figures["success"], figures["best_case"]) == pytest.approx((2 / 12, 8 / 12))
+    assert figures["interval"] == pytest.approx([wilson(2 / 12, 3)[0], wilson(8 / 12, 3)[1]])
+    assert figures["pass_at"] == pytest.approx({"1": 2 / 12, "2": (1 / 2 + 1 / 2) / 3, "4": 2 / 3})
+    assert (figures["episodes"], figures["faults"], figures["mean_score"]) == pytest.approx((6, 6, 2.5 / 12))
     assert (figures["mean_steps"], figures["steps_to_succeed"], figures["side_effect_rate"]) == (4, 4, 1 / 6)
 
 

@@ -6,6 +6,7 @@ from helpers import TESTS, train
 
 from coach import api
 from coach.recipe.loading import dump_recipe, load_recipe
+from coach.storage.resuming import check_run, continuing
 from coach.storage.runs import Run
 from rollout import InputError
 from rollout.credentials.references import LENT, resolve_references
@@ -106,11 +107,11 @@ def test_a_stored_judge_keeps_the_rewards_that_it_began_with(tmp_path, given, ke
 
 
 def test_its_first_command_resumes_with_those_rewards_and_grades_by_todays(tmp_path):
-    (tmp_path / "checkpoints").mkdir()
+    (tmp_path / "checkpoints/000000").mkdir(parents=True)
     file = stored_recipe(tmp_path, judge={"name": "llm", "args": {"model": "m"}})
     today = load_recipe(file, ["version=3", "judge.args={model: m}"])
-    Run(tmp_path).check(today)
-    resumed = Run(tmp_path).continuing(today)
+    check_run(Run(tmp_path), today)
+    resumed = continuing(Run(tmp_path), today)
     assert resumed.judge.args["rewards"] == {"blocked_complete": 1}
     assert not resumed.grading[0].args["rewards"] and not load_recipe(file).grading[0].args["rewards"]
 

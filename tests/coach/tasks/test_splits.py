@@ -125,7 +125,6 @@ def test_an_iteration_repeats_no_instance_while_another_is_left():
         (["split.regimes=App", "split.apps=shop", "tasks.train=shop.*"], "holds out every template"),
         (["split.adapt=shop"], "shop is not new"),
         (["curriculum.by=budget", "tasks.train=shop.buy"], "no training template is easy or medium"),
-        (["eval.attempts=4"], "greedy attempts would all be the same"),
     ],
 )
 def test_mistakes_are_named_before_anything_is_written(tmp_path, capsys, overrides, message):

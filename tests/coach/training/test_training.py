@@ -213,12 +213,19 @@ def test_a_row_that_was_saved_and_not_yet_logged_is_logged_on_resuming(unbroken,
 def test_episodes_stay_within_their_limit_even_before_old_ones_go(tmp_path, monkeypatch):
     sizes, make_room = [], Archive.make_room
 
-    def measuring(archive, saved):
+    def measuring(archive, *when):
         sizes.append(sum(path.stat().st_size for path in tmp_path.glob("episodes/**/*") if path.is_file()))
-        make_room(archive, saved)
+        make_room(archive, *when)
 
     monkeypatch.setattr(Archive, "make_room", measuring)
-    train(tmp_path, "algorithm.name=collect", "budget.iterations=8", "tasks.max_steps=4", "storage.episodes_gb=2e-4")
+    train(
+        tmp_path,
+        "algorithm={name: grpo, group: 2}",
+        "prm.name=none",
+        "budget.iterations=8",
+        "tasks.max_steps=4",
+        "storage.episodes_gb=2e-4",
+    )
     assert 1e5 < max(sizes) <= 2e5 and not (tmp_path / "episodes" / "000001.jsonl").exists()
 
 

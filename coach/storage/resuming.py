@@ -1,0 +1,158 @@
+"""Who may write to a run's folder, and what a resumed run keeps."""
+
+import json
+import logging
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from coach.config.fields import dotted, under
+from coach.config.schema import RESUMABLE, Recipe
+from coach.recipe.loading import Overrides, dump_recipe, load_recipe
+from coach.recipe.migrations import BLOCKED_REWARD, keep_rewards
+from coach.recipe.settings import layer_of
+from coach.storage.contents import leaves, named_files
+from coach.storage.folders import sole_writer
+from coach.storage.inputs import settle_inputs
+from coach.storage.runs import LOCK_FILE, METRICS_FILE, RECIPE_FILE, Run, read_metrics, read_summary
+from rollout.errors import InputError
+from rollout.io.files import write_text
+from rollout.io.paths import nearest_existing
+
+_RIVAL = "another trainer is using it"
+_ROOM = ("storage.keep_checkpoints", "storage.episodes_gb")
+_CAPS = ("budget.judge_tokens", "budget.judge_cost")
+_REDEFAULTED = ("algorithm", "critic")  # the sections whose defaults have changed since version 1 of recipes
+
+log = logging.getLogger(__name__)
+
+
+def check_run(run: Run, recipe: Recipe) -> None:
+    """Refuses a folder that holds anything but an earlier part of this same run."""
+    if run.exists():
+        _check_resumable(run)
+        return _check_same(run, continuing(run, recipe))
+    nearest = nearest_existing(run.folder)
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"--out {run.folder}: {nearest} is not a folder that you can write to. Choose another.")
+    ours = (LOCK_FILE, run.checkpoints.name, f".{RECIPE_FILE}.partial")  # left by a kill at the very start
+    if run.folder.is_dir() and (run.latest() or any(path.name not in ours for path in run.folder.iterdir())):
+        raise InputError(f"--out {run.folder}: holds files that are not a run. Choose a new or empty folder.")
+
+
+def continuing(run: Run, recipe: Recipe, announce: bool = False) -> Recipe:
+    """In a run that began under other defaults, what the recipe leaves unsaid stays as it was."""
+    if not run.exists():
+        return recipe
+    if rewarded := keep_rewards(stored := load_recipe(run.recipe_file), recipe):
+        recipe = rewarded
+        if announce:
+            log.info("The defaults have changed since this run began. It trains on with %s=1", BLOCKED_REWARD)
+    if stored.version > 1 or stored.algorithm.name != recipe.algorithm.name:
+        return recipe
+    sections: dict[str, Any] = {"version": stored.version}  # so it is known as such a run the next time too
+    for name in _REDEFAULTED:
+        before, now = getattr(stored, name), getattr(recipe, name)
+        kept = {key: old for key, old in before if key not in now.model_fields_set and old != getattr(now, key)}
+        if kept and announce:
+            listed = " ".join(f"{name}.{key}={json.dumps(old)}" for key, old in kept.items())
+            log.info("The defaults have changed since this run began. It keeps %s", listed)
+        sections[name] = now.model_copy(update=kept)
+    return recipe.model_copy(update=sections)
+
+
+def keeping(run: Run, load: Callable[[Overrides], Recipe]) -> Recipe:
+    """`load` puts layers under the typed overrides. So only those make a resumed run keep less, or spend more."""
+    recipe = load([])
+    if not run.exists():
+        return recipe
+    before, now = (dotted(each.model_dump()) for each in (load_recipe(run.recipe_file), recipe))
+    kept = {key: before[key] for key in _ROOM if before[key] > now[key]}
+    kept |= {key: before[key] for key in _CAPS if before[key] is not None and now[key] is None}
+    if not kept:
+        return recipe
+    recipe = load([layer_of(kept, str(run.recipe_file))])
+    if listed := [f"{key}={value}" for key, value in kept.items() if dotted(recipe.model_dump())[key] == value]:
+        log.info("The run keeps %s, unless an override says otherwise.", " ".join(listed))
+    return recipe
+
+
+def check_unused(run: Run) -> None:
+    """Comes before the devices are tried, since the other trainer may be driving them."""
+    if (run.folder / LOCK_FILE).exists():
+        with sole_writer(run.folder, LOCK_FILE, _RIVAL):
+            pass
+
+
+@contextmanager
+def claim_run(run: Run, recipe: Recipe, accept: bool = False) -> Iterator[None]:
+    """Makes this process the folder's only writer. With `accept`, the run's inputs may have changed."""
+    with sole_writer(run.folder, LOCK_FILE, _RIVAL):
+        run.checkpoints.mkdir(exist_ok=True)
+        check_run(run, recipe)
+        settle_inputs(recipe, run, accept)
+        _set_aside(run)
+        write_text(run.recipe_file, dump_recipe(recipe))
+        yield
+
+
+def _check_resumable(run: Run) -> None:
+    if run.latest() or run.stages():
+        return
+    if read_metrics(run.folder) or run.episodes.begun():
+        raise InputError(
+            f"--out {run.folder}: holds a run whose checkpoints are gone, so it cannot resume. "
+            "Put one back, or choose another --out."
+        )
+    if not {b"version", b"sglang", b"stages"} <= set(re.findall(rb"(?m)^(\w+):", run.recipe_file.read_bytes())):
+        raise InputError(f"--out {run.folder}: its {RECIPE_FILE} is not a run's. Choose a new or empty folder.")
+
+
+def _set_aside(run: Run) -> None:
+    """Where later checkpoints were deleted, their iterations are played again. Their records must outlive that."""
+    if not (latest := run.latest()):
+        return
+    saved, every = int(latest.name), load_recipe(run.recipe_file).storage.checkpoint_every
+    later = [row["iteration"] for row in read_metrics(run.folder) if row["iteration"] > saved]
+    if all(iteration % every for iteration in later) and read_summary(run).get("iteration", 0) <= saved:
+        return  # a kill explains them
+    aside = Run(next(path for n in count(1) if not (path := run.superseded / str(n)).exists()))
+    aside.folder.mkdir(parents=True)
+    shutil.copy(run.folder / METRICS_FILE, aside.folder)
+    records = [*run.episodes.folder.glob("[0-9]*"), *run.evaluations.glob("[0-9]*")]
+    ahead = [path for path in records if path.name[:6].isdigit() and int(path.name[:6]) > saved]
+    for path in filter(Path.exists, (*ahead, run.summary_file)):
+        (place := aside.folder / path.relative_to(run.folder)).parent.mkdir(exist_ok=True)
+        shutil.move(path, place)
+    log.warning("The run goes back to iteration %d. What came after it is now in %s.", saved, aside.folder)
+
+
+def _check_same(run: Run, recipe: Recipe) -> None:
+    before, now = leaves(load_recipe(run.recipe_file).model_dump()), leaves(recipe.model_dump())
+    by_content = named_files(recipe).keys() | {"device.args.tasks", "device.args.checkout"}
+    by_content |= set() if run.own_model.is_dir() else {"model.name"}
+    changes = [
+        f"  {key}: {before.get(key)!r} in the run, {now.get(key)!r} now"
+        for key in before | now
+        if before.get(key) != now.get(key)
+        and not under(key, RESUMABLE)
+        and not _moved(before.get(key), now.get(key), key in by_content)
+    ]
+    if changes:
+        fix = "Undo the change to resume it, or choose another --out."
+        if latest := run.latest():
+            fix += f" To start the new run from these weights, add model.name={latest}"
+        raise InputError("\n".join([f"--out {run.folder}: holds a run with other settings.", *changes, fix]))
+
+
+def _moved(before: object, now: object, by_content: bool) -> bool:
+    """Whether a script's plug-in has been put in a file, or a file that is checked by its content lies elsewhere."""
+    old, new = str(before), str(now)
+    if old.startswith("__main__:"):
+        return new.endswith(old.removeprefix("__main__"))
+    return by_content and os.path.isabs(old) and os.path.isabs(new) and Path(old).name == Path(new).name
