@@ -5,6 +5,7 @@ import importlib.util
 import inspect
 import os
 import sys
+import threading
 import traceback
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +18,8 @@ from rollout.credentials.references import resolve_references
 from rollout.errors import DeviceFault, InputError, SettingError, describe, refusal, suggest
 from rollout.hiding import hide
 from rollout.seeds import derive_seed
+
+_IMPORTING: dict[str, threading.RLock] = {}
 
 
 def build_plugin(section: str, name: str, args: Mapping[str, Any], built_in: Mapping[str, str]) -> Any:
@@ -91,13 +94,16 @@ def find_plugin(key: str, name: str, built_in: Mapping[str, str]) -> Any:
 
 def _import_file(path: Path) -> ModuleType:
     name = f"coach_plugin_{derive_seed(str(path.resolve()), path.read_bytes()):x}"
-    if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, path)
-        assert spec and spec.loader
-        sys.modules[name] = importlib.util.module_from_spec(spec)  # dataclasses look their module up here
-        try:
-            spec.loader.exec_module(sys.modules[name])
-        except BaseException:
-            del sys.modules[name]
-            raise
+    with _IMPORTING.setdefault(
+        name, threading.RLock()
+    ):  # devices start side by side, and none may see the module half run
+        if name not in sys.modules:
+            spec = importlib.util.spec_from_file_location(name, path)
+            assert spec and spec.loader
+            sys.modules[name] = importlib.util.module_from_spec(spec)  # dataclasses look their module up here
+            try:
+                spec.loader.exec_module(sys.modules[name])
+            except BaseException:
+                del sys.modules[name]
+                raise
     return sys.modules[name]

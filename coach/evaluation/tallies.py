@@ -67,6 +67,7 @@ def tally(results: Results) -> Report:
         "side_effect_rate": _mean(result.side_effects for result in judged),
         "ask_rate": _mean(result.asked for result in judged),
         "solved_at_reset": sum(result.solved_at_reset for result in judged),
+        "planned": sum(map(len, results.values())),
         "episodes": len(judged),
         "faults": sum(map(len, results.values())) - len(judged),
     }

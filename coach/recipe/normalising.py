@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from coach.recipe.credentials import refuse_credentials
+from coach.recipe.moving import follow
 from coach.recipe.settings import Setting
 from rollout.io.documents import plain_key
-from rollout.io.paths import find_moved, typed_path
+from rollout.io.paths import typed_path
 from rollout.model import source
 
 SUFFIXES = (".yaml", ".yml")
@@ -62,5 +63,5 @@ def _normalise_part(given: Any, parts: Setting) -> Any:
 def _absolute(path: str, setting: Setting) -> str:
     in_run = (setting.folder / "checkpoints").is_dir() or (setting.folder / "stages").is_dir()
     if in_run and setting.place.startswith(str(setting.folder / "recipe.yaml")):  # its project may have moved
-        path = find_moved(path, setting.folder)
+        path = follow(path, setting.folder)
     return os.path.abspath(setting.folder / typed_path(path))

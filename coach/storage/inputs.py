@@ -174,7 +174,7 @@ def _settle(recipe: Recipe, run: Run, now: Inputs, accept: bool) -> None:
         inputs = last.get("inputs", {}) | {name: now[name] for name in changed}
         entry = last | {"inputs": inputs, "iteration": int(latest.name), "changed": changed}
         write_provenance(run, [*entries, entry], stopped_by(run))
-        log.warning("After iteration %d, these have changed: %s", int(latest.name), ", ".join(changed))
+        log.warning("%s: after iteration %d, these change: %s", run.folder, int(latest.name), ", ".join(changed))
 
 
 def _naming(task: str) -> str:

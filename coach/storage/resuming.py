@@ -15,10 +15,12 @@ from coach.config.fields import dotted, under
 from coach.config.schema import RESUMABLE, Recipe
 from coach.recipe.loading import Overrides, dump_recipe, load_recipe
 from coach.recipe.migrations import BLOCKED_REWARD, keep_rewards
+from coach.recipe.moving import record_place
 from coach.recipe.settings import layer_of
 from coach.storage.contents import leaves, named_files
 from coach.storage.folders import sole_writer
 from coach.storage.inputs import settle_inputs
+from coach.storage.provenance import read_provenance, stopped_by, write_provenance
 from coach.storage.runs import LOCK_FILE, METRICS_FILE, RECIPE_FILE, Run, read_metrics, read_summary
 from rollout.errors import InputError
 from rollout.io.files import write_text
@@ -37,6 +39,8 @@ def check_run(run: Run, recipe: Recipe) -> None:
     if run.exists():
         _check_resumable(run)
         return _check_same(run, continuing(run, recipe))
+    if run.recipe_file.is_file() and (run.folder / METRICS_FILE).is_file():
+        _check_resumable(run)
     nearest = nearest_existing(run.folder)
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"--out {run.folder}: {nearest} is not a folder that you can write to. Choose another.")
@@ -98,6 +102,7 @@ def claim_run(run: Run, recipe: Recipe, accept: bool = False) -> Iterator[None]:
         settle_inputs(recipe, run, accept)
         _set_aside(run)
         write_text(run.recipe_file, dump_recipe(recipe))
+        record_place(run.folder)
         yield
 
 
@@ -129,6 +134,11 @@ def _set_aside(run: Run) -> None:
     for path in filter(Path.exists, (*ahead, run.summary_file)):
         (place := aside.folder / path.relative_to(run.folder)).parent.mkdir(exist_ok=True)
         shutil.move(path, place)
+    if entries := read_provenance(run):  # what was accepted later now holds from here on
+        moved = [
+            each | {"iteration": min(each["iteration"], saved)} if each.get("changed") else each for each in entries
+        ]
+        write_provenance(run, moved, stopped_by(run))
     log.warning("The run goes back to iteration %d. What came after it is now in %s.", saved, aside.folder)
 
 
@@ -137,17 +147,21 @@ def _check_same(run: Run, recipe: Recipe) -> None:
     by_content = named_files(recipe).keys() | {"device.args.tasks", "device.args.checkout"}
     by_content |= set() if run.own_model.is_dir() else {"model.name"}
     changes = [
-        f"  {key}: {before.get(key)!r} in the run, {now.get(key)!r} now"
+        f"  {key}: {_shown(before.get(key))} in the run, {_shown(now.get(key))} now"
         for key in before | now
         if before.get(key) != now.get(key)
         and not under(key, RESUMABLE)
         and not _moved(before.get(key), now.get(key), key in by_content)
     ]
     if changes:
-        fix = "Undo the change to resume it, or choose another --out."
+        fix = f"Undo the change, or give {run.recipe_file} as the recipe, to resume it. Or choose another --out."
         if latest := run.latest():
             fix += f" To start the new run from these weights, add model.name={latest}"
         raise InputError("\n".join([f"--out {run.folder}: holds a run with other settings.", *changes, fix]))
+
+
+def _shown(value: object) -> str:
+    return "null" if value is None else repr(value)
 
 
 def _moved(before: object, now: object, by_content: bool) -> bool:

@@ -112,6 +112,8 @@ def find_checkpoint(path: Path) -> tuple[Run, Path] | None:
         if (latest := Run(path).latest()) is None:
             raise InputError(f"{path}: has no checkpoint yet. Let it train first.")
         return Run(path), latest
+    if Run(path).recipe_file.is_file() and (path / METRICS_FILE).is_file():
+        raise InputError(f"{path}: is a run whose checkpoints are gone. Put one back in its folder checkpoints/.")
     absolute = Path(os.path.abspath(path))
     if (path / STATE_FILE).is_file():
         # Either checkpoints/ or the path itself may be a link.

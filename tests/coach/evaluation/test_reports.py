@@ -1,6 +1,7 @@
 """A report counts its faults, obeys its settings and can be repeated."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from coach import api
 from coach.evaluation.reporting import describe_summary
 from rollout import DeviceFault, InputError, Observation, Outcome, Template
 from rollout.actions import Wait
+from rollout.plugins import find_plugin
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 TINY = [*QUICK, "budget.iterations=1", "collection.episodes=2", "algorithm.rounds=1", "tasks.max_steps=2"]
@@ -96,3 +98,9 @@ def test_tests_that_are_asked_for_later_are_run_and_every_evaluation_is_stored()
 def test_a_setting_that_training_on_files_would_pass_over_is_refused(key):
     with pytest.raises(InputError, match=key.partition("=")[0]):
         api.train(LIGHT, ["algorithm.name=offline-sft", "data={train: a.csv, test: b.csv}", key], out="run")
+
+
+def test_devices_that_start_side_by_side_all_get_a_plug_in_that_is_slow_to_import():
+    Path("slow.py").write_text("import time\ntime.sleep(0.2)\nclass Mine: ...\n")
+    with ThreadPoolExecutor(4) as threads:
+        assert len(set(threads.map(lambda _: find_plugin("device.name", "slow.py:Mine", {}), range(4)))) == 1

@@ -41,7 +41,7 @@ def marks(run="run"):
 
 def test_an_edited_plug_in_is_refused_by_name_until_the_flag_accepts_and_marks_it():
     write_prm(1.0)
-    api.train(LIGHT, MINE, out="run")
+    api.train(LIGHT, [*MINE, "storage.keep_checkpoints=9"], out="run")
     write_prm(0.25)
     for _ in range(2):
         with pytest.raises(InputError, match=r"(?s)prm.name: .*my.py.*--accept-changes"):
@@ -49,6 +49,11 @@ def test_an_edited_plug_in_is_refused_by_name_until_the_flag_accepts_and_marks_i
     assert main(["train", LIGHT, *MINE, "budget.iterations=2", "--out=run", "--accept-changes"]) == 0
     summary = api.train(LIGHT, [*MINE, "budget.iterations=3"], out="run")
     assert marks() == [2] and "After iteration 1, these changed: prm.name" in summary["warnings"][-1]
+
+    for checkpoint in sorted(Path("run/checkpoints").iterdir())[1:]:
+        shutil.rmtree(checkpoint)
+    api.train(LIGHT, MINE, out="run")
+    assert marks() == [1]
 
 
 def test_an_edited_task_is_refused_by_name():
@@ -125,4 +130,5 @@ def test_a_project_resumes_elsewhere(monkeypatch, move):
     move("old", "new")
     monkeypatch.chdir("new")
     api.train("run/recipe.yaml", ["budget.iterations=2"], out="run")
+    assert load_recipe("run/recipe.yaml").prm.name == os.path.abspath("my.py:f")
     assert api.train(LIGHT, [*MINE, "budget.iterations=3"], out="run")["iteration"] == 3 and not marks()

@@ -34,6 +34,10 @@ def test_a_run_without_its_later_checkpoints_loses_no_record():
     with pytest.raises(InputError, match="checkpoints are gone"):
         api.train(LIGHT, TINY, out="run")
     assert files("run") == before
+    os.rmdir("run/checkpoints")
+    for call in (lambda: api.train(LIGHT, TINY, out="run"), lambda: api.evaluate("run")):
+        with pytest.raises(InputError, match="checkpoints are gone"):
+            call()
 
 
 def test_a_project_with_its_own_recipe_and_checkpoints_is_no_run():
