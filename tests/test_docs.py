@@ -96,7 +96,7 @@ class Reader(ExitStack):
             shutil.copytree(ROOT / name, folder / name)
 
     def follow(self, kind, text):
-        if named := re.match(r"# ([\w.]+)\n", text):
+        if named := re.match(r"# ([\w.-]+)\n", text):
             (self.folder / named[1]).write_text(text)
         if kind == "sh":
             for line in filter(None, text.replace("\\\n", " ").splitlines()):
