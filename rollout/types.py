@@ -35,6 +35,7 @@ class Template:
     test_seeds: tuple[int, ...] = ()  # a benchmark's own instances
     checked: bool = True  # False if the device cannot tell success, so that the recipe must name a judge
     revision: str = ""  # changes when what the task asks or checks is edited, so that a resumed run can notice
+    code: str = field(default="", compare=False)  # set by a worker: a digest of its plug-in's file
 
     @property
     def apps(self) -> list[str]:

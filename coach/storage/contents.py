@@ -14,6 +14,7 @@ from typing import Any
 from coach.config.fields import dotted, under
 from coach.config.schema import RESUMABLE, Recipe
 from prm.labels import INDEX
+from rollout.devices.revisions import code_in
 from rollout.io.digests import files_digest
 from rollout.model.source import weights_digest
 
@@ -57,9 +58,9 @@ def contents(recipe: Recipe) -> dict[str, str]:
             digests[key] = code_digest(path) if path.suffix == ".py" else _data_digest(path)
     for key, value in leaves(recipe.model_dump()).items():
         if key.endswith(".name") and str(value).startswith("__main__:"):
-            with suppress(AttributeError, OSError, TypeError, SyntaxError):  # the script's other lines may change
-                source = inspect.getsource(getattr(sys.modules["__main__"], value.partition(":")[2]))
-                digests[f"{key} in the script"] = _text_digest(ast.unparse(ast.parse(source)))
+            with suppress(OSError, TypeError, SyntaxError):  # a notebook keeps no source of a class
+                if code := list(_script_code(value.partition(":")[2], set())):
+                    digests[f"{key} in the script"] = _text_digest(*code)
     return digests
 
 
@@ -80,13 +81,23 @@ def code_digest(file: Path) -> str:
 def _code(file: Path, seen: set[Path]) -> Iterator[str]:
     """Without comments and layout. The modules beside it that it imports count too."""
     seen.add(file)
-    yield ast.unparse(tree := ast.parse(file.read_bytes()))
-    for node in ast.walk(tree):
+    yield code_in(file)
+    for node in ast.walk(ast.parse(file.read_bytes())):
         if isinstance(node, ast.Import | ast.ImportFrom):
             names = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
             for beside in (file.with_name(f"{name.rpartition('.')[2]}.py") for name in names):
                 if beside not in seen and beside.is_file():
                     yield from _code(beside, seen)
+
+
+def _script_code(name: str, seen: set[str]) -> Iterator[str]:
+    """A script's function or class, and those that it uses. Its other lines, such as the budget, may change."""
+    thing = vars(sys.modules["__main__"]).get(name)
+    if name not in seen and (inspect.isfunction(thing) or inspect.isclass(thing)) and thing.__module__ == "__main__":
+        seen.add(name)
+        yield ast.unparse(tree := ast.parse(inspect.getsource(thing)))
+        for used in (node.id for node in ast.walk(tree) if isinstance(node, ast.Name)):
+            yield from _script_code(used, seen)
 
 
 def _data_digest(path: Path) -> str:

@@ -22,7 +22,7 @@ from rollout.model.source import base_digest, find_source, weights_digest
 from rollout.types import Template
 
 ACCEPT = "--accept-changes"
-MODEL = "model.name"
+MODEL, WORKER = "model.name", "device.worker"
 MAX_LISTED = 20
 
 Inputs = Mapping[str, str]  # digests, by a key of the recipe or by "task NAME"
@@ -59,7 +59,7 @@ def record_inputs(recipe: Recipe, run: Run, accept: bool, templates: Iterable[Te
         if entries := read_provenance(earlier):
             write_provenance(earlier, entries)  # it has been corrected by now
     _settle(recipe, run, now | tasks, accept)
-    now |= {name: tasks[name] for name in map("task {}".format, used) if name in tasks}
+    now |= {name: tasks[name] for name in (WORKER, *map("task {}".format, used)) if name in tasks}
     if known := run.latest() and next((e["inputs"] for e in reversed(read_provenance(run)) if "inputs" in e), None):
         # A file that an argument names, and that was not there at the start, is the plug-in's output.
         now = known | {name: digest for name, digest in now.items() if name in known or ".args." not in name}
@@ -95,7 +95,9 @@ def inputs_of(recipe: Recipe, run: Run) -> dict[str, str]:
 
 
 def task_inputs(templates: Iterable[Template]) -> dict[str, str]:
-    return {f"task {template.name}": template.revision for template in templates if template.revision}
+    """With the code of the worker's plug-in that offers them."""
+    pairs = (pair for each in templates for pair in ((f"task {each.name}", each.revision), (WORKER, each.code)))
+    return {name: digest for name, digest in pairs if digest}
 
 
 def accepted_changes(run: Run) -> dict[int, list[str]]:

@@ -5,11 +5,13 @@ import logging
 import secrets
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from rollout.devices.base import Checkable, ask_for_elements
+from rollout.devices.revisions import code_in
 from rollout.errors import DeviceFault, InputError
 from rollout.hosting.isolated import IsolatedDevice
 from rollout.pool.handle import DeviceHandle, Limits
@@ -36,6 +38,7 @@ class Service:
         self._starting: asyncio.Task[None] | None = None
         self._lease: Lease | None = None
         self._in_use = asyncio.Lock()
+        self._code = ""  # a digest of a plug-in's file, which the trainer cannot see
 
     def health(self) -> dict[str, Any]:
         ready = self._starting is not None and self._starting.done() and self._handle.is_open
@@ -95,12 +98,14 @@ class Service:
             self.failed_starts, self.cause = self.failed_starts + 1, str(error)
             raise
         self.failed_starts = 0
+        if (source := self.name.rpartition(":")[0]).endswith(".py"):
+            self._code = code_in(Path(source))
 
     async def _execute(self, lease: Lease, method: str, arguments: list[Any]) -> Any:
         async with self._in_use:
             await self.start()
             try:
-                result = await self._handle.call("step", _work(method, arguments))
+                result = await self._handle.call("step", _work(method, arguments, self._code))
             except BaseException as error:  # cancelled too: a call that nobody waits for must not go on acting
                 lease.in_episode, self.cause = False, str(error) or f"the trainer gave up on a {method}"
                 log.warning("Restarting the device: %s", self.cause)
@@ -125,10 +130,13 @@ class Service:
         self._lease = None
 
 
-def _work(method: str, arguments: list[Any]) -> Callable[[Any], Any]:
+def _work(method: str, arguments: list[Any], code: str) -> Callable[[Any], Any]:
     def run(device: Any) -> Any:
         if method in ("inspect", "scripts") and not isinstance(device, Checkable):
             return []
+        if method == "templates" and code:
+            own = [replace(each, code=code) for each in device.templates()]
+            return METHODS[method][1].dump(own)
         if method == "reset":
             task, elements = arguments[0]
             ask_for_elements(device, elements)  # each time, since the device outlives a trainer's lease

@@ -16,9 +16,9 @@ from rollout.devices.android.fence import Fence, outside
 from rollout.devices.android.handset import Handset, read_options
 from rollout.devices.android.hiding import SHORTEST, hide
 from rollout.devices.android.quoting import fill_command
-from rollout.devices.android.revisions import code_in, code_of, revision
 from rollout.devices.android.taskfile import TaskEntry, TaskFile, fill, read_secrets, read_tasks
 from rollout.devices.base import FREE_PLAY, Script
+from rollout.devices.revisions import code_in, code_of, revision
 from rollout.errors import DeviceFault, InputError, Problems
 from rollout.formats import parse
 from rollout.io.paths import typed_path

@@ -25,8 +25,8 @@ from rollout.devices.android.claims import claim
 from rollout.devices.android.controls import ActionRefused, Controls
 from rollout.devices.android.forest import is_whole, read_forest, roots_of
 from rollout.devices.android.nodes import is_turned
-from rollout.devices.android.revisions import code_of, revision
 from rollout.devices.base import Caption, Finding, OptionalElements, Script
+from rollout.devices.revisions import code_of, revision
 from rollout.errors import DeviceFault, InputError
 from rollout.io.paths import typed_path
 from rollout.types import Observation, Outcome, Task, Template

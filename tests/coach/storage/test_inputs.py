@@ -1,13 +1,16 @@
 """A run is tied to the content of its inputs."""
 
 import os
+import runpy
 import shutil
+import sys
 from itertools import pairwise
 from pathlib import Path
 
 import pytest
 from helpers import LIGHT, QUICK
 from safetensors.torch import load_file, save_file
+from stand_ins.workers import Worker
 
 from coach import api
 from coach.cli import main
@@ -132,3 +135,27 @@ def test_a_project_resumes_elsewhere(monkeypatch, move):
     api.train("run/recipe.yaml", ["budget.iterations=2"], out="run")
     assert load_recipe("run/recipe.yaml").prm.name == os.path.abspath("my.py:f")
     assert api.train(LIGHT, [*MINE, "budget.iterations=3"], out="run")["iteration"] == 3 and not marks()
+
+
+def test_a_scripts_plug_in_counts_with_its_helpers_and_without_its_other_lines(monkeypatch):
+    seen = []
+    for number, (helper, budget) in enumerate([(1, 1), (1, 2), (2, 2)]):
+        text = f"def helper():\n    return {helper}\ndef f(state, candidates):\n    return helper()\nN = {budget}\n"
+        (script := Path(f"script{number}.py").resolve()).write_text(text)
+        for name, value in runpy.run_path(str(script), run_name="__main__").items():
+            if name in ("helper", "f", "N"):
+                monkeypatch.setattr(sys.modules["__main__"], name, value, raising=False)
+        seen.append(contents(load_recipe(LIGHT, ["prm.name=__main__:f"])))
+    assert seen[0] == seen[1] != seen[2]
+
+
+@pytest.mark.slow
+def test_an_edited_plug_in_behind_a_worker_is_refused():
+    def train_with(body):
+        Path("mine.py").write_text(f"from rollout.devices.phone import Phone\nclass Mine(Phone):\n    {body}\n")
+        with Worker(os.path.abspath("mine.py:Mine")) as worker:
+            api.train(LIGHT, [*TINY, f"device={{addresses: ['{worker.url}']}}"], out="run")
+
+    train_with("pass")
+    with pytest.raises(InputError, match=r"device\.worker"):
+        train_with("edited = True")

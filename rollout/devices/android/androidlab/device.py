@@ -16,8 +16,8 @@ from rollout.devices.android.androidlab.tasks import LabTask, read_lab_tasks
 from rollout.devices.android.androidlab.trace import Moment, Trace
 from rollout.devices.android.dumps import Dump, NoDump, read_dump
 from rollout.devices.android.handset import Handset, read_options
-from rollout.devices.android.revisions import revision
 from rollout.devices.base import Script
+from rollout.devices.revisions import revision
 from rollout.errors import DeviceFault, InputError
 from rollout.io.paths import typed_path
 from rollout.types import Observation, Outcome, Task, Template

@@ -12,7 +12,7 @@ from typing import Any
 
 from rollout.devices.android.androidlab.tasks import LabTask
 from rollout.devices.android.androidlab.trace import Trace
-from rollout.devices.android.revisions import code_of
+from rollout.devices.revisions import code_of
 from rollout.errors import DeviceFault, InputError, describe
 from rollout.hiding import keep_secret
 
