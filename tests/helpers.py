@@ -48,6 +48,13 @@ def collect(devices, tasks, actor, max_steps=14, lockstep=True, **limits):
         return [tries[-1] for tries in pool.collect([Job(task, max_steps, actor, 0) for task in tasks])]
 
 
+def outcome(device, task, *actions):
+    device.reset(task)
+    for action in actions:
+        device.step(action)
+    return device.judge()
+
+
 def solving(turns):
     moves = [turn.ask(lambda phone: phone.lesson().moves[0]) for turn in turns]
     return [(Candidate("right", move.action, (1, 2), (-0.5, -1.5)), Candidate("?", None)) for move in moves]

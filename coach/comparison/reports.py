@@ -5,7 +5,8 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from coach.comparison.settings import Settings, differing, evaluation_set, without_folders
-from coach.storage.evaluations import REPORT_VERSION
+from coach.storage.evaluations import REPORT_FILE, REPORT_VERSION
+from coach.storage.runs import Run
 from coach.storage.upgrades import upgrade_report
 from rollout.io.versions import read_versioned, reading
 
@@ -48,7 +49,9 @@ def stored_test(folder: Path, iteration: float, settings: Settings, inputs: dict
     """The latest evaluation that measured what the run's own final test would have."""
     own = evaluation_set(without_folders(settings, inputs))
     defaults = {key: value for key, value in settings.items() if ".args." not in key}
-    for path in sorted(folder.glob("evaluations/*/report.json"), key=lambda p: (p.stat().st_mtime, p), reverse=True):
+    for path in sorted(
+        Run(folder).evaluations.glob(f"*/{REPORT_FILE}"), key=lambda p: (p.stat().st_mtime, p), reverse=True
+    ):
         with reading(path, "Restore it from a copy, or delete its folder"):
             report = upgrade_report(read_versioned(path, REPORT_VERSION))
             if (report["split"], report["iteration"]) != ("test", iteration):

@@ -119,7 +119,7 @@ class CriticAudit:
             Job(
                 *(choice.task, self.tasks.max_steps[choice.task.template], actor),
                 seed=derive_seed(self.seed, rollout),  # rivals get the same luck, which steadies their difference
-                keep=without_screens(self.review),
+                keep=lambda tries: without_screens(self.review(tries)),
                 fork=Fork(choice.snapshot, choice.group.state, candidate),
             )
             for choice, candidates in zip(choices, rivals, strict=True)

@@ -46,7 +46,7 @@ def evaluate_policy(
         tries = review(tries)
         if stored:
             stored.keep(slots[key], tries)
-        tries = without_screens(unreviewed)(tries)
+        tries = without_screens(tries)
         if journal and tries[-1].outcome:
             journal.add(key, astuple(_result(tries)))
         return tries
@@ -100,11 +100,11 @@ def _highest(group: Group, q: Tensor) -> tuple[Candidate]:
     return (group.candidates[ranks.index(max(ranks))],)
 
 
-def without_screens(review: Review) -> Review:
+def without_screens(tries: Tries) -> Tries:
     """Once an episode is judged, a report needs none, and a benchmark's would fill the memory."""
-    return lambda tries: [
+    return [
         replace(episode, steps=tuple(replace(step, state=_BLANK) for step in episode.steps), last_state=None)
-        for episode in review(tries)
+        for episode in tries
     ]
 
 

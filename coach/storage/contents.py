@@ -16,6 +16,7 @@ from coach.config.schema import RESUMABLE, Recipe
 from prm.labels import INDEX
 from rollout.devices.revisions import code_in
 from rollout.io.digests import files_digest
+from rollout.io.paths import typed_path
 from rollout.model.source import weights_digest
 
 OUR_PACKAGES = ("coach", "critic", "prm", "rollout")
@@ -38,7 +39,7 @@ def named_files(recipe: Recipe) -> dict[str, Path]:
         own = key.split(".", 2)[2] if key.startswith("stages.") else key
         if not isinstance(value, str) or not value or under(own, (*RESUMABLE, "model")):
             continue
-        path = Path(os.path.expanduser(value))
+        path = typed_path(value)
         if ".args." in own:
             is_tasks = own == "device.args.tasks" and recipe.device.name == "adb"  # each task has a revision
             if (os.path.isfile(path) and not is_tasks) or os.path.isfile(path / "config.json"):

@@ -196,8 +196,7 @@ def _feed_steps(
     algorithm: Algorithm,
 ) -> tuple[BatchSource, Evaluator]:
     recipe, agent = state.recipe, algorithm.agent
-    tested = recipe.eval.episodes and recipe.eval.tests != "none" and recipe.data.has_test
-    tests = agent.ranks.together(lambda: spill(data.test(), scratch)) if tested else []
+    tests = agent.ranks.together(lambda: spill(data.test(), scratch)) if state.tests != "none" else []
     shown = agent.ranks.together(lambda: spill(data.train(), scratch))
     own = agent.ranks.together(lambda: trainable_steps(shown, agent.backbone, recipe.format.name))
     old = [step for each in kept for step in examples(each, agent.backbone) if step.chosen.action]

@@ -19,10 +19,7 @@ from coach.storage.runs import Run
 
 SCRIPT = "<script>alert(1)</script>"
 
-
-@pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 
 def write_run(folder, algorithm, seed, steps, final=0.8, critic=True, task="shop.buy", start=0.2, **sections):

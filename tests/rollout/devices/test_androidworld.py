@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 import torch
 import yaml
-from helpers import benchmark
+from helpers import benchmark, outcome
 from PIL import Image
 from stand_ins.adbd import free_port
 from stand_ins.replies import WRITE_NOTE, listing, play_replies
@@ -37,13 +37,6 @@ def attach(monkeypatch, home):
 def world(attach):
     with closing(attach()) as device:
         yield device
-
-
-def outcome(world, task, *actions):
-    world.reset(task)
-    for action in actions:
-        world.step(action)
-    return world.judge()
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
 import pytest
-from helpers import ROOT, collect, read_metrics
+from helpers import ROOT, collect, outcome, read_metrics
 from stand_ins.adbd import free_port
 from stand_ins.replies import listing, play_replies
 
@@ -37,13 +37,6 @@ def args():
 def device(args):
     with closing(load_device("mobilegym", args)) as opened:
         yield opened
-
-
-def outcome(device, task, *actions):
-    device.reset(task)
-    for action in actions:
-        device.step(action)
-    return device.judge()
 
 
 def test_templates_have_the_checkouts_splits_and_limits(device):
