@@ -126,7 +126,8 @@ def prepare_actor(
 
     `screens` counts the whole update's, if these groups are only a part.
     """
-    off_policy, once = not recipe.collection.lockstep or recipe.sglang.used, recipe.actor.epochs == 1
+    off_policy = not recipe.collection.lockstep or recipe.sglang.used or recipe.needs.old_actions
+    once = recipe.actor.epochs == 1
     sampled = all(len(c.log_probs) == len(c.tokens) for group in groups for c in group.candidates)
 
     def replies(rows: list[int]) -> list[tuple[ActorReply, ...]]:

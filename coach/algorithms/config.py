@@ -88,6 +88,11 @@ class SSMAConfig(AlgorithmConfig):
 class SSSAConfig(AlgorithmConfig):
     group: int = Field(1, ge=1, le=1024, description="Episodes per task. An iteration rounds up to whole groups.")
     scale_advantages: bool = Field(True, description="Divide by their root mean square over the iteration.")
+    reuse: int = Field(0, ge=0, description="Past iterations whose episodes are learnt from again, with weights.")
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(online_rl=True, group=self.group, replay_window=self.reuse, old_actions=self.reuse > 0)
 
 
 class PPOConfig(SSSAConfig):
@@ -98,8 +103,7 @@ class PPOConfig(SSSAConfig):
     @property
     def needs(self) -> Needs:
         prm = self.prm_weight > 0
-        roles = ("actor", "critic")
-        return Needs(roles, online_rl=True, group=self.group, prm_scores=prm, prm_reviews=prm, values_screens=True)
+        return replace(super().needs, trains=("actor", "critic"), prm_scores=prm, prm_reviews=prm, values_screens=True)
 
 
 class GRPOConfig(SSSAConfig):
@@ -108,7 +112,7 @@ class GRPOConfig(SSSAConfig):
 
     @property
     def needs(self) -> Needs:
-        return Needs(online_rl=True, group=self.group, prm_scores=self.prm_weight > 0, prm_reviews=self.prm_weight > 0)
+        return replace(super().needs, prm_scores=self.prm_weight > 0, prm_reviews=self.prm_weight > 0)
 
 
 class GiGPOConfig(GRPOConfig):
@@ -124,11 +128,9 @@ class DensePPOConfig(SSSAConfig):
 
     @property
     def needs(self) -> Needs:
-        roles = ("actor", "critic")
-        return Needs(
-            roles,
-            online_rl=True,
-            group=self.group,
+        return replace(
+            super().needs,
+            trains=("actor", "critic"),
             prm_scores=True,
             prm_reviews=True,
             prm_in_warmup=True,

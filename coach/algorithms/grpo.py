@@ -14,7 +14,7 @@ from rollout.types import Episode
 
 
 class GRPO(SSSA[GRPOConfig]):
-    def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
+    def learn(self, episodes: Sequence[Episode], iteration: int) -> Update:
         by_episode = self.episode_advantages(episodes)
         metrics = {"actor/tied_episodes": float((by_episode.abs() < 1e-6).float().mean())}
         advantages = self.step_advantages(episodes, by_episode)

@@ -18,7 +18,7 @@ from rollout.types import Episode, Group, Step, steps_of
 
 
 class PPO(SSSA[PPOConfig]):
-    def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
+    def learn(self, episodes: Sequence[Episode], iteration: int) -> Update:
         seed = self.seed(iteration)
         metrics, advantages = self.critic.fit_values(episodes, self.config.gamma, self.config.trace, seed)
         if self.warms_up(iteration):
@@ -29,7 +29,7 @@ class PPO(SSSA[PPOConfig]):
 class DensePPO(SSSA[DensePPOConfig]):
     """With a neighbour for its critic, this is GiGPPO."""
 
-    def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
+    def learn(self, episodes: Sequence[Episode], iteration: int) -> Update:
         config, steps, seed = self.config, steps_of(episodes), self.seed(iteration)
         verdicts, stake = self._verdicts(steps), config.approved - config.rejected  # [S]
         dense = config.rejected + stake * verdicts if self.prm else torch.zeros_like(verdicts)

@@ -1,7 +1,9 @@
 """What the baselines share: one action per screen, executed and learnt from. Shapes: S steps of all episodes."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import torch
@@ -18,6 +20,14 @@ Config = TypeVar("Config", bound=SSSAConfig)
 
 
 class SSSA(Algorithm[Config]):
+    def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
+        reused = self.replay.recent(iteration) if self.replay else []
+        update = self.learn([*episodes, *reused], iteration)
+        return replace(update, scores=update.scores[: len(steps_of(episodes))])
+
+    @abstractmethod
+    def learn(self, episodes: Sequence[Episode], iteration: int) -> Update: ...
+
     def improve(
         self, episodes: Sequence[Episode], advantages: Tensor, prm_weight: float, metrics: Metrics, seed: int
     ) -> Update:

@@ -38,6 +38,7 @@ class Needs:
     candidates: int = 1  # per screen
     group: int = 1  # episodes per task
     replay_window: int = 0  # past iterations that must stay on disk
+    old_actions: bool = False  # whether the actor learns from actions that earlier policies sampled
     teacher: Literal["demonstrations", "step labels"] | None = None  # what the device must give
     guesses: bool = False  # whether those demonstrations are guessed
     sglang: bool = True  # whether servers may sample for it

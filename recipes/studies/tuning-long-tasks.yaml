@@ -38,3 +38,35 @@ arms:
       collection.episodes: 24
       eval.every: 1
       actor: {lr: 1e-4, epochs: 4, batch: 128, clip: 0.5, kl: 0.05, kl_form: k2}
+  ppo-3:
+    overrides:
+      algorithm: {name: ppo, trace: 1, gamma: 0.99, reuse: 2}
+      actor: {lr: 1e-4, epochs: 2, batch: 128, clip: 0.5, kl: 0.05, kl_form: k2}
+      critic.lr: 3e-4
+  grpo-3:
+    overrides:
+      algorithm: {name: grpo, group: 2, reuse: 2}
+      actor: {lr: 1e-4, epochs: 2, batch: 128, clip: 0.5, kl: 0.05, kl_form: k2}
+  gigpo-3:
+    overrides:
+      algorithm: {name: gigpo, group: 2, reuse: 2}
+      actor: {lr: 1e-4, epochs: 2, batch: 128, clip: 0.5, kl: 0.05, kl_form: k2}
+  ppo-4:
+    overrides:
+      algorithm: {name: ppo, trace: 1, gamma: 0.99}
+      collection.episodes: 24
+      eval.every: 1
+      actor: {lr: 5e-5, epochs: 8, batch: 128, clip: 0.8, kl: 0.1, kl_form: k2}
+      critic.lr: 3e-4
+  grpo-4:
+    overrides:
+      algorithm: {name: grpo, group: 2}
+      collection.episodes: 24
+      eval.every: 1
+      actor: {lr: 5e-5, epochs: 8, batch: 128, clip: 0.8, kl: 0.1, kl_form: k2}
+  gigpo-4:
+    overrides:
+      algorithm: {name: gigpo, group: 2}
+      collection.episodes: 24
+      eval.every: 1
+      actor: {lr: 5e-5, epochs: 8, batch: 128, clip: 0.8, kl: 0.1, kl_form: k2}
