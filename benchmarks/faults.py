@@ -83,7 +83,6 @@ def main() -> None:
                 ),
                 *(
                     "algorithm={candidates: 4, replay: 0, rounds: 1}",
-                    "critic.warmup=1",
                     "storage.checkpoint_every=1000",
                 ),
                 *(f"budget.iterations={arguments.iterations}", f"seed={arguments.seed}"),

@@ -36,7 +36,7 @@ def draw_screen(axes: Any, run: Path, task: Task, button: str) -> None:
         history += (agent.backbone.write_reply(move, state),)
         state = State(seen.instruction, Screen.of(phone.step(move.action).screenshot), history)
     group = Group(state, agent.policy.sample([state], recipe.algorithm.candidates, [0])[0])
-    q = torch.stack(agent.scorers["critic"].score([group]))
+    q = torch.stack(agent.q([group]))
     rewards = torch.tensor(build_rewards(recipe, [], LearnedPRM(agent.scorers["prm"])).score([group]))
     valid = torch.tensor([[candidate.action is not None for candidate in group.candidates]])
     options = recipe.algorithm

@@ -21,7 +21,7 @@ from rollout import InputError
 __all__ = ["QWEN35_4B", "attention_flops", "layer_flops", "model_config"]  # for the tests
 
 _TWICE = ("budget.iterations=2", "tasks.max_steps=1", "collection.max_tokens=16")  # the optimizer's state comes late
-_FULL = ("actor.tuning=full", "critic.tuning=full", "model.micro_batch=1")  # so that gradients add up over passes
+_FULL = ("actor.tuning=full", "model.micro_batch=1")  # so that gradients add up over passes
 _PLAIN, _FLOAT32 = "model.gradient_checkpointing=false", "model.dtype=float32"
 ACCURACY: dict[str, tuple[Size, tuple[str, ...]]] = {
     "adapters": (replace(NARROW, layers=4), ()),

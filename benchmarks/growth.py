@@ -30,7 +30,6 @@ SETTINGS = (
     "tasks.train_steps=3",
     "algorithm={candidates: 4, replay: 2, replay_window: 3, rounds: 1, contested_only: false}",
     "actor={tuning: lora, lr: 0, epochs: 1}",
-    "critic={lr: 0, epochs: 1}",
     "eval.episodes=0",
     "budget.iterations=1000000",
 )

@@ -34,7 +34,7 @@ from rollout.types import Screen
 SETTINGS = (
     *("collection.episodes=2", "device.count=2", "tasks.max_steps=4", "eval={episodes: 2, every: 3, tests: none}"),
     "algorithm={candidates: 4, replay: 1, replay_window: 2, rounds: 1, contested_only: false}",
-    *("actor.epochs=1", "critic.epochs=1", "storage.episodes_gb=0.0004", "budget.iterations=1000000"),
+    *("actor.epochs=1", "storage.episodes_gb=0.0004", "budget.iterations=1000000"),
 )
 FULL_DISKS = 5
 
@@ -65,7 +65,7 @@ class Trial:
         read_provenance(run)
         for checkpoint in list_checkpoints(run.checkpoints):
             read_progress(checkpoint)
-            assert len([load_file(path) for path in checkpoint.glob("*.safetensors")]) == 4
+            assert len([load_file(path) for path in checkpoint.glob("*.safetensors")]) == 3  # with the probes
         for episode in read_episodes(run.folder) if run.episodes.folder.exists() else ():
             assert all(Screen.of(step.state.screenshot) == step.state.screen for step in episode.steps)
         for batch in run.episodes.batches():
@@ -73,7 +73,8 @@ class Trial:
         earlier, self.rows = self.rows, read_metrics(run.folder) if (run.folder / METRICS_FILE).exists() else []
         saved = int(latest.name) if (latest := run.latest()) else -1
         # The first row gains figures when the starting policy is measured.
-        gone = [row for row in earlier if not any(row.items() <= now.items() for now in self.rows)]
+        now = {row["iteration"]: row for row in self.rows}
+        gone = [row for row in earlier if not row.items() <= now.get(row["iteration"], {}).items()]
         return len(gone) + sum(row["iteration"] > saved for row in self.rows)
 
 
@@ -134,7 +135,7 @@ def same_end(broken: Trial, unbroken: Trial) -> dict[str, object]:
         status, said = forking.run(trial.command(f"budget.iterations={last}"), trial.scratch, trial.log, timeout=3600)
         assert (status, trial.inspect()) == (0, 0), f"status {status}: {said}"
         tensors = {
-            (p.name, key): value
+            (p.name, key): value.nan_to_num(-1)  # a step may have no label
             for p in trial.run.latest().glob("*.safetensors")
             for key, value in load_file(p).items()
         }

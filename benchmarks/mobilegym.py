@@ -79,7 +79,7 @@ def train(checkout: Path, url: str) -> dict[str, Any]:
         *("model.name=tiny-phone", "model.threads=1", "format.name=compact", "collection.max_tokens=12"),
         *(f"device.args.checkout={checkout}", f"device.args.url={url}", "device.args.scale=1", "device.count=4"),
         *(f"tasks.train={','.join(TRAINED)}", "tasks.eval=null", "tasks.max_steps=3", "collection.episodes=4"),
-        *("budget.iterations=3", "critic.warmup=0", "eval.episodes=0", "algorithm.replay=4"),
+        *("budget.iterations=3", "eval.episodes=0", "algorithm.replay=4"),
         *("audit.screens=2", "audit.candidates=2", "audit.rollouts=1"),
     ]
     with tempfile.TemporaryDirectory() as run:

@@ -45,9 +45,7 @@ class Iteration:
             f"collection={{max_tokens: {workload.reply_tokens}, temperature: {TEMPERATURE}}}",
             f"algorithm={{candidates: {workload.n}, critic: {full}, contested_only: false, replay: 0, rounds: 1}}",
             f"actor={{{learning}, kl: {workload.kl}, kl_form: k3}}",
-            f"critic={{{learning}}}",
             f"actor.reply_only={workload.reply_only}",
-            "model.fresh_critic=true",
             f"prm.name={__file__}:FreeRewards",
         ]
         recipe = load_recipe("phone", overrides)
@@ -55,12 +53,12 @@ class Iteration:
         backbone = self.agent.backbone
         backbone.format = EveryScreenshot()
         backbone.stop_tokens = {-1}  # every reply runs to its full length
-        # New scorers, as a user's would be. Trained ones cost the same, unless their adapters read the prompt too.
+        # A trained PRM costs the same as this new one, unless its adapter reads the prompt too.
         scorer = Scorer(backbone, "prm", "lora", RANK, fresh=True, reply_only=recipe.scorers_reply_only)
         prm = LearnedPRM(scorer.requires_grad_(False)) if full else FreeRewards()
         self.rewards = Rewards([PRMPart(Caller(prm), on_backbone=full)])
         shared = SharedRewards(self.rewards, self.agent.sharing, self.agent.stopwatch)
-        self.algorithm = build_algorithm(recipe, self.agent, self.agent.reference(), shared)
+        self.algorithm = build_algorithm(recipe, self.agent, self.agent.probes.reader.reference, shared)
 
     def __call__(self, states: Sequence[State], number: int) -> list[Step]:
         timed, n = self.agent.stopwatch.phase, self.workload.n

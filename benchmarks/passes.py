@@ -1,6 +1,6 @@
 """How many times a default iteration does the language model's arithmetic on a prompt, and what that is for a 7B model.
 
-androidworld.yaml's own update runs, with a critic and a learned PRM, on a narrow model of the real depth. Prompts and
+androidworld.yaml's own update runs, with a learned PRM added, on a narrow model of the real depth. Prompts and
 replies have their real lengths. Every matrix product and attention is counted as torch dispatches it, and the replies'
 tokens are left out. The two kinds are then weighed as in Qwen2.5-VL-7B.
 """
@@ -38,8 +38,8 @@ SETTINGS = (
     "model={device: cpu, threads: 1, gradient_checkpointing: true}",  # which is the default on a GPU
     f"collection.max_tokens={REPLY}",
     "actor={rank: 1, batch: 2}",  # an adapter's share of a layer is about that of rank 16 at 7B
-    "critic={rank: 1, batch: 2}",
-    "prm.name=learned",
+    "prm={name: mix, parts: [online, learned]}",
+    "algorithm.rounds=1",  # a screen that is replayed costs as much again
 )
 BACKWARD_ATTENTION = 2.5  # of a forward pass: the kernel works the scores out again
 
@@ -87,7 +87,7 @@ def count(overrides: list[str]) -> dict[str, Any]:
     recipe, states = load_recipe("androidworld", [*SETTINGS, *overrides]), late_states(4)
     with tempfile.TemporaryDirectory() as name:
         write_model(Path(name), replace(NARROW, vision_mlp=8), recipe)
-        agent = random_agent(recipe.model_copy(update={"prm": type(recipe.prm)()}), Path(name))
+        agent = random_agent(recipe.model_copy(update={"prm": type(recipe.prm)(name="online")}), Path(name))
     backbone, flops = agent.backbone, {part: Counter[str]() for part in ("one", "sampling", "update")}
     backbone.stop_tokens, backbone.prefixes.cache = {-1}, type(backbone.prefixes.cache)(0)  # none holds a 7B's prompt
     (prompt,) = backbone.prompts(states[:1])  # which also takes the screenshot through the vision tower
@@ -99,8 +99,9 @@ def count(overrides: list[str]) -> dict[str, Any]:
                 return super().score_batch(groups)
 
     prm = CountedPRM(Scorer(backbone, "prm", "lora", 1, reply_only=recipe.scorers_reply_only).requires_grad_(False))
-    rewards = SharedRewards(build_rewards(recipe, [], prm), agent.sharing, agent.stopwatch)
-    algorithm = build_algorithm(recipe, agent, agent.reference(), rewards)
+    rewards = SharedRewards(build_rewards(recipe, [], prm, agent.probes), agent.sharing, agent.stopwatch)
+    reader = agent.probes.reader
+    algorithm = build_algorithm(recipe, agent, reader.reference, rewards)
     with Count(length, flops["one"]), torch.no_grad():
         algorithm.reference.network(prompt_inputs([prompt]))
     with Count(length, flops["sampling"]):
@@ -108,11 +109,13 @@ def count(overrides: list[str]) -> dict[str, Any]:
     groups = map(Group, states, drawn)
     steps = [Step(each.state, tuple(map(made_valid, each.candidates, range(len(each.candidates))))) for each in groups]
     episodes = [Episode(Task("", row), tuple(steps[row::2]), "finished", Outcome(row)) for row in range(2)]
+    with Count(length, Counter()):  # once in a run
+        reader.use_scale(reader.measure_scale(steps))
     with Count(length, flops["update"]):
         metrics = algorithm.update(episodes, 1).metrics
     tally = rewards.end_iteration()
     assert tally.sent == sum(len(step.candidates) for step in steps) and not tally.unscored, tally
-    assert metrics["actor/grad_norm"] > 0 < metrics["critic/grad_norm"] and "actor/kl" in metrics, metrics
+    assert metrics["actor/grad_norm"] > 0 and {"critic/trust", "actor/kl"} <= set(metrics), metrics
 
     one, share = flops.pop("one"), attention_share(length, Size())
     weights = {"attention": share, "products": 1 - share}
@@ -127,7 +130,7 @@ def count(overrides: list[str]) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("overrides", nargs="*", help="of the recipe, such as critic.reply_only=false")
+    parser.add_argument("overrides", nargs="*", help="of the recipe, such as actor.epochs=2")
     parser.add_argument("--save", action="store_true", help="write results/passes.json")
     arguments, products.HAS_ONEDNN = parser.parse_args(), False  # so that every product has one of torch's own names
     reply_only = count([*arguments.overrides, "actor.reply_only=true"])

@@ -25,7 +25,7 @@ SETTINGS = (
     *(f"device.{phase}_timeout=4" for phase in ("reset", "step", "judge")),
     *("device.quarantine_seconds=0.5", "collection.mode=async", "collection.episodes=8", "budget.iterations=1000000"),
     "algorithm={candidates: 4, replay: 2, replay_window: 3, rounds: 1}",
-    *("actor.epochs=1", "critic.epochs=1", "eval={episodes: 4, every: 10, tests: none}"),
+    *("actor.epochs=1", "eval={episodes: 4, every: 10, tests: none}"),
     f"prm={{name: mix, timeout: 1, parts: [learned, {UNRELIABLE}:flaky_prm]}}",
     f"storage={{episodes_gb: {EPISODES_MB / 1000}, keep_checkpoints: {KEEP}}}",
     "model.vision_cache_mb=8",  # soon full, as any size is in the end

@@ -1,6 +1,7 @@
 """What the critic learns, for each of the S steps of some episodes.
 
-SSMA and PPO fit `lambda_returns`, the paper's form `paper_targets`, and dense PPO `two_channel_advantages` plus V.
+SSMA fits `realised_returns`, the paper's form `paper_targets`, PPO `lambda_returns`, and dense PPO
+`two_channel_advantages` plus V.
 """
 
 from collections.abc import Sequence

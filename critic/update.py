@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import torch
@@ -90,8 +90,3 @@ class Critic:
         """Takes each candidate's label for its Q."""
         items = [CriticItem(group, group.labels, group.labels) for group in groups]
         return self.optimize(items, partial(critic_loss, self.model, math.inf), seed)
-
-
-def executed(episodes: Sequence[Episode], groups: Sequence[Group]) -> list[Group]:
-    """Each step's group, with any neighbour that it has, and with the action that ran as its only candidate."""
-    return [replace(group, candidates=(step.chosen,)) for step, group in zip(steps_of(episodes), groups, strict=True)]

@@ -18,8 +18,8 @@ from rollout.plugins import build_plugin, find_plugin
 from rollout.types import Group, Transition
 
 ENTRY_POINTS = "coach.prms"
-# The learned PRM and a mix are put together by the trainer. They are listed so that a misspelling is caught.
-BUILT_IN = {"learned": "prm.learned:LearnedPRM", "llm": "prm.judges:StepJudge", "mix": "prm.scoring:Rewards"}
+# The trainer puts all but `llm` together itself. They are listed so that a misspelling is caught.
+BUILT_IN = {"llm": "prm.judges:StepJudge"} | dict.fromkeys(("online", "learned", "mix"), "prm.scoring:Rewards")
 _INPUTS = {"score_batch": 1, "score": 2, "review": 3}  # how many arguments each method takes
 
 

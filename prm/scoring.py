@@ -43,13 +43,22 @@ class Tally:
 class PRMPart:
     """One PRM of a mix, and what it has said."""
 
-    def __init__(self, caller: Caller, weight: float = 1, relative: bool = False, on_backbone: bool = False) -> None:
+    def __init__(
+        self,
+        caller: Caller,
+        weight: float = 1,
+        relative: bool = False,
+        on_backbone: bool = False,
+        reads_ahead: bool = False,
+    ) -> None:
         """A `relative` PRM compares a screen's candidates, so it always gets them all.
 
         One `on_backbone` would compete with sampling if asked early. The last bits of its rewards depend on their
-        batch, so for a resumed run to match an unbroken one they are forgotten with each iteration.
+        batch, so for a resumed run to match an unbroken one they are forgotten with each iteration. One that
+        `reads_ahead` is asked while a prompt is at hand, which is too early for one that learns from the iteration.
         """
         self.caller, self.weight, self.relative, self.on_backbone = caller, weight, relative, on_backbone
+        self.reads_ahead = reads_ahead
         self._answers: LRUCache[int, _Answer] = LRUCache(REMEMBERED)
 
     def ask(self, groups: Sequence[Group], tally: Tally) -> list[dict[str, _Answer]]:
@@ -150,7 +159,7 @@ class Rewards:
     def read_ahead(self, groups: Sequence[Group]) -> None:
         """Has a learned PRM score these now, while their prompts are at hand."""
         with self._lock:
-            answers = [own for part in self._scorers if part.on_backbone for own in part.ask(groups, self._tally)]
+            answers = [own for part in self._scorers if part.reads_ahead for own in part.ask(groups, self._tally)]
         wait({reply for own in answers for reply, _ in own.values()})
 
     def prefetch_reviews(self, moves: Sequence[Transition]) -> None:

@@ -23,9 +23,9 @@ algorithm:
   gamma: 0.95
   process_weight: 0.2
   prm_weight: 0
-  residual: 0
   mirror_step: 0
   contested_only: false
+prm: {name: none}
 actor: {tuning: full, lr: 1e-6, weight_decay: 0.01, grad_clip: 1, clip: 0.2, dual_clip: 3, kl: 0, epochs: 1}
 # The paper pretrains its critic on PRM labels. With a model that comes with such a critic, set warmup to 0.
 critic: {tuning: full, lr: 1e-5, weight_decay: 0.01, grad_clip: 1, value_clip: 0.5, warmup: 5, epochs: 1}

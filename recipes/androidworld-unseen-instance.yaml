@@ -31,3 +31,4 @@ split:
     - TurnOffWifiAndTurnOnBluetooth
 curriculum: {by: budget}
 algorithm: {name: grpo, group: 8}
+prm: {name: none}

@@ -1,5 +1,5 @@
 # SSMA with adapters on AndroidWorld, from UI-TARS-1.5-7B. Set-up: docs/androidworld.md.
-# The algorithm has its defaults, which need no PRM and no pretrained critic. None has been tested at 7B.
+# The algorithm has its defaults, in which the critic and the PRM learn during the run. None has been tested at 7B.
 # Hardware: one 80 GB GPU, 64 GB of main memory and 60 GB of disk.
 model:
   name: ByteDance-Seed/UI-TARS-1.5-7B
@@ -19,8 +19,8 @@ tasks:
   eval: ["*"]
   train_steps: 30  # seven templates get more, since their solutions are long
 collection: {mode: async, staleness: 1, episodes: 16}
+prm: {name: online}
 actor: {tuning: lora, lr: 1e-5, kl: 0.15, kl_form: k2}  # the learning rate is untested at 7B
-critic: {tuning: lora, lr: 1e-4}  # and so is this one
 budget: {iterations: 100}
 eval: {episodes: 116, every: 20}
 storage: {episodes_gb: 50}

@@ -1,5 +1,5 @@
-# The demo: default SSMA on the built-in phone, on a CPU. It is a cold start, with no PRM and an untrained critic.
-model: {name: tiny-phone, fresh_critic: true, micro_batch: 32, threads: 1}
+# The demo: default SSMA on the built-in phone, on a CPU. It is a cold start: the critic and the PRM learn during the run.
+model: {name: tiny-phone, micro_batch: 32, threads: 1}
 device: {name: phone, count: 32}
 tasks:
   train:  # training templates in which the warm start has to choose between buttons
@@ -15,6 +15,7 @@ tasks:
     - travel.cancel_trip
     - travel.choose_seat
 collection: {episodes: 11}
-actor: {tuning: full, lr: 4e-5, epochs: 20, batch: 16}  # so small a model needs many updates to tell tasks apart
+prm: {name: online}
+actor: {tuning: full, lr: 6e-5, epochs: 10, batch: 16}  # so small a model needs many updates to tell tasks apart
 budget: {iterations: 15}
 eval: {episodes: 110, every: 5}

@@ -1,7 +1,6 @@
 # Teaches SmolLM2 the syntax, for miniwob-steps.yaml. The demonstrator guesses, and knows no task.
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
-  dtype: bfloat16  # on a CPU without bfloat16 instructions, float32 is faster
   micro_tokens: 700
   threads: 1
 format: {name: elements, args: {system: "", history: 3}}  # cloning teaches the syntax, so the prompt need not

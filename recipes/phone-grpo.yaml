@@ -1,4 +1,4 @@
-# GRPO with phone.yaml's model, tasks and PRM: the best trial of studies/tuning-long.yaml.
+# GRPO with phone.yaml's model, tasks and PRM: the best of eight trials.
 extends: phone.yaml
 collection: {episodes: 22}
 algorithm: {name: grpo, group: 2, prm_weight: 3, scale_advantages: false}

@@ -11,7 +11,7 @@ algorithm:
   process_weight: 0.2
   prm_weight: 0
   contested_only: false
-  replay: 0
+  mirror_step: 0
   rounds: 1
 actor: {tuning: full, lr: 1e-6, weight_decay: 0.01, grad_clip: 1, clip: 0.2, dual_clip: 3, kl: 0, epochs: 1, batch: 32}
 critic: {tuning: full, lr: 1e-5, weight_decay: 0.01, grad_clip: 1, value_clip: 0.5, warmup: 0, epochs: 1}

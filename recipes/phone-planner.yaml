@@ -8,6 +8,6 @@ grounder:
 tasks:
   train: [shop.add_to_cart, shop.remove_from_cart, chat.block_contact, travel.cancel_trip, ask, told]
 collection: {episodes: 24, max_tokens: 16}
-algorithm: {replay: 24, rounds: 4}
+algorithm: {rounds: 4}
 budget: {iterations: 3}
 eval: {episodes: 240, every: 3}

@@ -8,6 +8,6 @@ split:
   apps: [school, music]
   test: 8
 collection: {episodes: 25}
-algorithm: {replay: 25, rounds: 4}
+algorithm: {rounds: 4}
 budget: {iterations: 100, device_steps: 1000}
 eval: {episodes: 50, every: 3}

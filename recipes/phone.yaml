@@ -1,4 +1,4 @@
-# SSMA on the built-in phone, on a CPU, with the PRM and the critic that were pretrained for the tiny warm start.
+# SSMA on the built-in phone, on a CPU, with the PRM that was pretrained for the tiny warm start.
 model: {name: tiny-phone, micro_batch: 32, threads: 1}
 device: {name: phone, count: 32}
 tasks:
@@ -15,14 +15,8 @@ tasks:
     - travel.cancel_trip
     - travel.choose_seat
 collection: {episodes: 11}
-algorithm:
-  name: ssma
-  residual: 0  # this critic already ranks well
-  mirror_step: 0  # the rounds below were tuned with PPO's clip
-  replay: 11
-  rounds: 8  # they save device steps, but only with a PRM or such a critic
+algorithm: {name: ssma, rounds: 8}  # a good PRM has much to teach about stored screens
 prm: {name: learned}
 actor: {tuning: full, lr: 1e-4, epochs: 4, batch: 64, kl: 0.15, kl_form: k2}
-critic: {lr: 1e-4, epochs: 3}  # a faster critic forgets how to rank
 budget: {iterations: 10}
 eval: {episodes: 200, every: 2}

@@ -6,6 +6,5 @@ collection: {episodes: 4, max_tokens: 20}
 algorithm: {candidates: 4}
 prm: {name: ../examples/custom_prm.py:AvoidRepeats}
 actor: {lr: 1e-5, kl: 0.05, batch: 8}
-critic: {lr: 1e-4, batch: 8}
 budget: {iterations: 3}
 eval: {episodes: 0}

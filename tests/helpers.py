@@ -21,10 +21,10 @@ QUICK = (
     "collection.episodes=4",
     "device.count=4",
     "eval.episodes=0",
-    "critic.warmup=0",
     "model.threads=1",
     "tasks.train=[shop.add_to_cart, chat.mute_chat]",
 )
+NETWORK_CRITIC = "algorithm.returns=paper"  # the default critic has no weights of its own
 
 assert_close = partial(torch.testing.assert_close, check_device=False)  # for tests that may run on CUDA
 

@@ -2,4 +2,3 @@
 extends: phone
 algorithm: {rounds: 2}
 actor: {tuning: lora, lr: 6e-4, epochs: 1}
-critic: {epochs: 1}

@@ -21,8 +21,9 @@ SSMA += ("collection.temperature=4",)  # so that the candidates differ
 UNTRAINED = (*SSMA, "prm.name=none", "tasks.max_steps=1", "collection.episodes=1")
 RUNS = {
     "ppo": (*BRIEF, "algorithm.name=ppo", "prm.name=none", "model.fresh_critic=true", "collection.max_tokens=3"),
-    "reply-only": (*SSMA, "actor.reply_only=true", "model.fresh_critic=true"),
-    "full": (*UNTRAINED, "model.name=untrained-qwen2.5-vl", "actor.tuning=full", "critic.tuning=full"),
+    "paper": (*SSMA, "algorithm.returns=paper", "model.fresh_critic=true"),
+    "reply-only": (*SSMA, "actor.reply_only=true", "prm.name=online"),
+    "full": (*UNTRAINED, "model.name=untrained-qwen2.5-vl", "actor.tuning=full"),
     "qwen3.5": (*UNTRAINED, "model.name=untrained-qwen3.5"),
     "transformers": (*UNTRAINED, "model.name=untrained-gemma3"),
 }
@@ -33,6 +34,7 @@ STATES = [phone_state(), phone_state("chat.mute_chat", 1, width=160, height=160)
 def second_device(monkeypatch):
     monkeypatch.setattr(building, "choose_device", lambda name: HOST if name == "cpu" else DEVICE)
     read = Backbone.read_reply  # a few tokens never parse, and then nothing would be learnt
+    monkeypatch.setattr("coach.algorithms.judging.centre", torch.ones_like)  # nor would it if all episodes fail alike
     monkeypatch.setattr(Backbone, "read_reply", lambda *given: replace(read(*given), action=Back()))
     waits.clear()
     yield
@@ -45,11 +47,11 @@ def assert_learnt(run, *roles):
 
 
 def test_path_ssma_with_every_role_saves_resumes_and_exports(tmp_path):
-    settings = (*SSMA, "model.fresh_critic=true", "prm.name=learned", "actor.kl=0.1")
+    settings = (*SSMA, "prm={name: mix, parts: [online, learned]}", "actor.kl=0.1")
     for name, iterations in (("whole", 2), ("parts", 1), ("parts", 2)):
         train(tmp_path / name, *settings, "tasks.max_steps=1", f"budget.iterations={iterations}")
-    assert_learnt(tmp_path / "parts", "actor", "critic")
-    assert {"actor/kl", "prm/mean"} <= set(read_metrics(tmp_path / "parts")[-1])
+    assert_learnt(tmp_path / "parts", "actor")
+    assert {"actor/kl", "prm/mean", "critic/trust"} <= set(read_metrics(tmp_path / "parts")[-1])
     whole, parts = (load_file(tmp_path / name / "checkpoints/000002/actor.safetensors") for name in ("whole", "parts"))
     assert_close(whole, parts, atol=0, rtol=0)
     export_run(tmp_path / "parts", tmp_path / "export", scorers=True)
@@ -59,7 +61,7 @@ def test_path_ssma_with_every_role_saves_resumes_and_exports(tmp_path):
 @pytest.mark.parametrize("name", RUNS)
 def test_path_of_an_iteration(name, tmp_path):
     train(tmp_path, *RUNS[name])
-    assert_learnt(tmp_path, "actor", "critic")
+    assert_learnt(tmp_path, "actor", *["critic"] * (name in ("ppo", "paper")))
 
 
 def test_path_of_sft(tmp_path):

@@ -38,7 +38,7 @@ OUTSIDE = re.compile(
 )
 NEEDS_HARDWARE = re.compile(r"adb|android|miniwob|mobilegym|sglang")
 
-SMALL = "budget.iterations=1 collection.episodes=2 eval.episodes=2 tasks.max_steps=3 actor.epochs=1 critic.epochs=1"
+SMALL = "budget.iterations=1 collection.episodes=2 eval.episodes=2 tasks.max_steps=3 actor.epochs=1"
 TINY = "model.name=tiny-phone model.device=cpu format.name=compact format.args=null collection.max_tokens=12"
 PHONE = "device=null tasks=null sglang=null cluster=null"
 MORE = {  # for a command that trains, by a pattern in it

@@ -39,7 +39,7 @@ MISTAKES = (
     *("train phone x=1", "train phone prm.name=absent.py:A", "train phone tasks.train=shop.bye"),
     *("train phone device.args.popups=2", "train phone model.name=./absent", "train phone format.name=x"),
     *("train phone algorithm.name=absent.py:f", "train phone x=1 --dry-run", "evaluate phone x=1", "evaluate absent"),
-    *("play phone Buy x=1", "check phone x=1", "study controls x=1", "transfer absent", "export absent out"),
+    *("play phone Buy x=1", "check phone x=1", "study ablations x=1", "transfer absent", "export absent out"),
     "adapt absent --app music",
 )
 

@@ -8,6 +8,7 @@ from functools import partial
 from torch import Tensor
 
 from coach.agent.learner import Learner
+from coach.agent.probes import Probes
 from coach.agent.sampling import LocalSampling
 from coach.distributed.ranks import Ranks
 from coach.distributed.sharing import Sharing
@@ -33,6 +34,7 @@ class Agent:
     sharing: Sharing
     grounding: Grounding  # which leaves all but a planner's candidates as they are
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
+    probes: Probes | None = None
 
     @property
     def ranks(self) -> Ranks:
@@ -72,6 +74,14 @@ class Agent:
     def score(self, role: str, groups: Sequence[Group]) -> list[Tensor]:
         """A scorer's values for each group."""
         return self._shared(role, self.scorers[role].score, groups)
+
+    def q(self, groups: Sequence[Group]) -> list[Tensor]:
+        """Each group's Q, by this rank alone, from whichever critic there is."""
+        return (
+            self.probes.q(groups)
+            if self.probes and "critic" not in self.scorers
+            else self.scorers["critic"].score(groups)
+        )
 
     def critic(self, value_clip: float) -> Critic:
         return Critic(self.scorers["critic"], partial(self._shared, "critic"), self.learners["critic"].fit, value_clip)

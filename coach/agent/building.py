@@ -7,7 +7,10 @@ from torch import nn
 
 from coach.agent.agent import Agent
 from coach.agent.learner import Learner
+from coach.agent.probes import Probes
+from coach.agent.reading import Reader
 from coach.agent.sampling import LocalSampling
+from coach.config.needs import Needs
 from coach.config.schema import Recipe
 from coach.distributed.ranks import ALONE, Ranks
 from coach.distributed.sharing import Sharing
@@ -41,15 +44,18 @@ def build_policy(recipe: Recipe, model: str, tuning: Tuning) -> Policy:
     return Policy(network, recipe.collection.temperature, recipe.collection.max_tokens, recipe.model.micro_batch)
 
 
-def build_agent(recipe: Recipe, model: str, policy_only: bool = False, ranks: Ranks | None = None) -> Agent:
-    """Without `ranks`, the recipe's `cluster` is ignored."""
-    trains, micro_batch = () if policy_only else recipe.needs.trains, recipe.model.micro_batch
+def build_agent(
+    recipe: Recipe, model: str, policy_only: bool = False, ranks: Ranks | None = None, needs: Needs | None = None
+) -> Agent:
+    """Without `ranks`, the recipe's `cluster` is ignored. `needs` are the roles to build, if not the recipe's."""
+    needs = needs or recipe.needs
+    trains, micro_batch = () if policy_only else needs.trains, recipe.model.micro_batch
     policy = build_policy(recipe, model, recipe.actor.tuning if "actor" in trains else "frozen")
     backbone = policy.backbone
-    if recipe.needs.trains_vision:
+    if needs.trains_vision:
         backbone.train_vision()
-    scoring = ("critic",) if recipe.eval.best_of > 1 else trains
-    scorers = {role: _build_scorer(recipe, backbone, role) for role in scoring if role != "actor"}
+    scoring = ("critic",) if policy_only and recipe.eval.best_of > 1 else trains
+    scorers = {role: _build_scorer(recipe, needs, backbone, role) for role in scoring if role != "actor"}
     if recipe.uses_learned_prm and not policy_only:
         scorers["prm"] = load_prm_scorer(recipe, backbone)
     roles: dict[str, nn.Module] = {"actor": policy, **scorers}
@@ -61,13 +67,15 @@ def build_agent(recipe: Recipe, model: str, policy_only: bool = False, ranks: Ra
         for role in trains
     }
     sampling = LocalSampling(policy, overlaps=bool(recipe.collection.lead))
-    return Agent(
-        backbone, policy, scorers, learners, sampling, sharing, Grounding(recipe.grounder, backbone, micro_batch)
-    )
+    grounding = Grounding(recipe.grounder, backbone, micro_batch)
+    agent = Agent(backbone, policy, scorers, learners, sampling, sharing, grounding)
+    if recipe.uses_probes and not policy_only:
+        agent.probes = Probes(Reader(agent.reference()), recipe.prm.has_online)
+    return agent
 
 
-def _build_scorer(recipe: Recipe, backbone: Backbone, role: str) -> Scorer:
-    critic, needs = recipe.critic, recipe.needs
+def _build_scorer(recipe: Recipe, needs: Needs, backbone: Backbone, role: str) -> Scorer:
+    critic = recipe.critic
     learning = (critic.tuning, critic.rank, derive_seed(recipe.seed, role), recipe.model.micro_batch)
     reply_only = recipe.scorers_reply_only and backbone.own_layers
     if role == "prm":

@@ -72,23 +72,7 @@ class Learner:
         rng, updates = Random(seed), math.ceil(len(items) / self.recipe.batch)
         orders = [rng.sample(items, len(items)) for _ in range(self.recipe.epochs)]
         # Equal shares, so that there is no tiny last batch.
-        return self._descend([order[update::updates] for order in orders for update in range(updates)], differentiate)
-
-    def fit_in_order(self, items: Sequence[Item], owner: Callable[[Item], int], loss: Loss[Item]) -> Metrics:
-        """As `fit`, but each rank's loss meets the items that it owns in the order given."""
-        sharing = self.sharing
-        assert sharing
-        batches = [items[span] for span in even_batches(len(items), self.recipe.batch)]
-
-        def differentiate(batch: Sequence[Any]) -> Metrics:
-            by_rank = sharing.passes_in_order(batch, list(map(owner, batch)), self.micro_batch)
-            return self._accumulate(batch, self._own(by_rank), loss)
-
-        return self._descend(batches * self.recipe.epochs, differentiate)
-
-    def _descend(
-        self, batches: Sequence[Sequence[Item]], differentiate: Callable[[Sequence[Item]], Metrics]
-    ) -> Metrics:
+        batches = [order[update::updates] for order in orders for update in range(updates)]
         return self.summary([self.step(len(batch), differentiate(batch)) for batch in batches])
 
     def summary(self, steps: Sequence[Stepped]) -> Metrics:
@@ -111,9 +95,6 @@ class Learner:
 
     def accumulate(self, batch: Sequence[Item], loss: Loss[Item]) -> Metrics:
         """Leaves this rank's part of the gradient of the batch's mean loss, however the batch is split."""
-        return self._accumulate(batch, self._passes(batch), loss)
-
-    def _accumulate(self, batch: Sequence[Item], passes: Sequence[Sequence[Item]], loss: Loss[Item]) -> Metrics:
         sums = Counter[str]()
 
         def share_of_mean(items: Sequence[Item]) -> Tensor:
@@ -122,7 +103,7 @@ class Learner:
             return _counted(loss, items, sums) / len(batch)
 
         self.optimizer.begin()
-        for items in passes:
+        for items in self._passes(batch):
             self.optimizer.backward(partial(share_of_mean, items))
         return self._total(sums)
 
@@ -173,9 +154,7 @@ class Learner:
     def _passes(self, batch: Sequence[Any]) -> list[Sequence[Any]]:
         if self.sharing is None:
             return [batch[start : start + self.micro_batch] for start in range(0, len(batch), self.micro_batch)]
-        return self._own(self.sharing.passes(batch, self.micro_batch))
-
-    def _own(self, by_rank: Sequence[Sequence[Sequence[Any]]]) -> list[Sequence[Any]]:
+        by_rank = self.sharing.passes(batch, self.micro_batch)
         own = by_rank[self.ranks.rank]
         least = max(map(len, by_rank)) if self.optimizer.lockstep else 1
         return [*own, *[[]] * (least - len(own))]

@@ -12,7 +12,7 @@ from rollout.types import State
 
 
 def open_plugins(recipe: Recipe) -> list[PRMPart]:
-    """Every PRM but the learned one, each tried on a screen."""
+    """Every PRM but the learned and the online one, each tried on a screen."""
     problems = Problems()
     try_plugins(parts := load_plugins(recipe, problems), None, problems)
     problems.report()
@@ -22,7 +22,7 @@ def open_plugins(recipe: Recipe) -> list[PRMPart]:
 def load_plugins(recipe: Recipe, problems: Problems) -> list[PRMPart]:
     section, parts = recipe.prm, []
     for index, member in enumerate(section.members):
-        if member.name != "learned":
+        if member.name not in ("learned", "online"):
             with problems.noted():
                 prm = load_prm(member.name, member.args, f"prm.parts.{index}" if section.parts else "prm")
                 timeout = section.timeout_of(member)
@@ -37,8 +37,12 @@ def try_plugins(plugins: Sequence[PRMPart], trial: State | None, problems: Probl
             try_prm(part.caller, trial)
 
 
-def build_rewards(recipe: Recipe, plugins: list[PRMPart], learned: Any) -> Rewards | None:
-    """`learned` is the PRM that came with the model, if the recipe uses it."""
-    weights = [member.weight for member in recipe.prm.members if member.name == "learned"]
-    parts = [*plugins, *(PRMPart(Caller(learned), weight, on_backbone=True) for weight in weights)]
+def build_rewards(recipe: Recipe, plugins: list[PRMPart], learned: Any, online: Any = None) -> Rewards | None:
+    """`learned` is the PRM that came with the model, and `online` the probes, if the recipe uses them."""
+    ours = {"learned": learned, "online": online}
+    parts = plugins + [
+        PRMPart(Caller(ours[member.name]), member.weight, on_backbone=True, reads_ahead=member.name == "learned")
+        for member in recipe.prm.members
+        if member.name in ours
+    ]
     return Rewards(parts, recipe.prm.flip, recipe.seed) if parts else None

@@ -13,6 +13,7 @@ from coach.algorithms.candidates import Replay
 from coach.algorithms.frozen import FrozenRoles
 from coach.algorithms.registry import algorithm_kind, locate_algorithm
 from coach.algorithms.scores import StepScores
+from coach.algorithms.studying import Study
 from coach.config.schema import AlgorithmConfig, Recipe
 from critic.update import Critic
 from prm.scoring import RewardSource
@@ -20,7 +21,7 @@ from rollout.model.policy import Policy
 from rollout.plugins import find_plugin
 from rollout.pool import Turn
 from rollout.seeds import derive_seed
-from rollout.types import Candidate, Group, Metrics
+from rollout.types import Candidate, Episode, Group, Metrics, steps_of
 
 Config = TypeVar("Config", bound=AlgorithmConfig)
 T = TypeVar("T")
@@ -81,9 +82,23 @@ class Algorithm(Generic[Config]):
     def sample(self, turns: Sequence[Turn], n: int) -> list[tuple[Candidate, ...]]:
         return self.agent.sampling.published.sample([turn.state for turn in turns], n, [turn.seed for turn in turns])
 
+    def fit_probes(self, study: Study) -> tuple[Metrics, Tensor]:
+        frozen = self.frozen_roles(self.prm if self.config.needs.prm_scores else None)
+
+        def observe(rows: list[int]) -> dict[int, Tensor]:
+            frozen.read([study.screens[row] for row in rows])
+            return study.observe(rows)
+
+        return study.finish(self.visit(study.screens, observe))
+
+    def teach_prm(self, episodes: Sequence[Episode]) -> Metrics:
+        """If the PRM is the online one. It must come before that is asked about them."""
+        return self.fit_probes(Study(self.agent, episodes, steps_of(episodes), None))[0] if self.agent.probes else {}
+
     def frozen_roles(self, prm: RewardSource | None = None) -> FrozenRoles:
         """For one update of the actor."""
-        return FrozenRoles(self.reference if self.recipe.actor.kl else None, prm)
+        reader = self.agent.probes.reader if self.agent.probes else None
+        return FrozenRoles(self.reference if self.recipe.actor.kl else None, prm, reader)
 
     def update_actor(
         self,
@@ -115,7 +130,7 @@ def build_algorithm(recipe: Recipe, agent: Agent, *parts: Any) -> Algorithm:
 
 
 def algorithm_class(config: AlgorithmConfig) -> type[Algorithm]:
-    return find_plugin("algorithm.name", locate_algorithm(str(algorithm_kind(config))), {})
+    return find_plugin("algorithm.name", locate_algorithm(str(algorithm_kind(config)), config.form), {})
 
 
 def prm_metrics(rewards: Tensor) -> Metrics:

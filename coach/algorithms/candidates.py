@@ -1,20 +1,17 @@
 """Gathers the screens and candidates that an iteration of SSMA learns from. None of it costs a device step."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from random import Random
-
-from torch import Tensor
+from statistics import fmean
 
 from coach.agent.agent import Agent
 from coach.algorithms.config import SSMAConfig
-from critic.neighbours import Neighbour, Neighbourhood, beside
-from critic.targets import realised_returns, return_range
-from critic.update import executed
+from critic.targets import return_range
+from prm.scoring import RewardSource
 from rollout.seeds import derive_seed
 from rollout.store import EpisodeStore
-from rollout.types import Episode, Group, Metrics, Step, steps_of
+from rollout.types import Episode, Group, Transition, steps_of, transitions_of
 
 
 def fresh_groups(agent: Agent, groups: Sequence[Group], n: int, seed: int) -> list[Group]:
@@ -24,19 +21,21 @@ def fresh_groups(agent: Agent, groups: Sequence[Group], n: int, seed: int) -> li
     return [Group(group.state, candidates) for group, candidates in zip(groups, drawn, strict=True)]
 
 
+def is_contested(group: Group) -> bool:
+    return len({candidate.tokens for candidate in group.candidates}) > 1
+
+
 @dataclass(frozen=True)
 class Screens:
-    episodes: Sequence[Episode]
-    groups: Sequence[Group]  # N candidates for each of their steps
-    span: tuple[float, float]  # no return is outside it
+    moves: Sequence[Transition]  # what was executed on each
+    groups: Sequence[Group]  # and its N candidates
+    verdicts: Sequence[float]  # on each of those moves, if the PRM reviews them
+    floor: float  # no return is lower
+    episode_length: float  # the mean of recent ones
 
-    @cached_property
-    def steps(self) -> list[Step]:
-        return steps_of(self.episodes)
-
-    def values(self, q: Tensor) -> Tensor:
-        """A screen's value is its candidates' mean Q. The executed action's comes first. [S, 1 + N] -> [S]."""
-        return q[:, 1:].mean(dim=1).clamp(*self.span)
+    def __add__(self, other: "Screens") -> "Screens":
+        moves, groups = [*self.moves, *other.moves], [*self.groups, *other.groups]
+        return replace(self, moves=moves, groups=groups, verdicts=[*self.verdicts, *other.verdicts])
 
 
 class Experience:
@@ -48,36 +47,43 @@ class Experience:
         recent: Sequence[Episode],
         config: SSMAConfig,
         agent: Agent,
-        neighbourhood: Neighbourhood | None,
+        reviewer: RewardSource | None,
     ) -> None:
-        self.new, self.recent, self.known, self.config = new, recent, [*new, *recent], config
-        self.agent, self.span = agent, return_range(self.known, config.gamma)
+        self.new, self.recent, self.config, self.agent, self.reviewer = new, recent, config, agent, reviewer
+        self.floor = return_range([*new, *recent], config.gamma)[0]
+        self.episode_length = fmean(len(episode.steps) for episode in (*new, *recent))
         self.drawn = 0  # fresh candidates
-        self.metrics: Metrics = {}
-        self._neighbours: dict[int, Neighbour | None] = {}  # by id, so that equal steps of two episodes stay apart
-        if neighbourhood:
-            steps, returns = steps_of(self.known), realised_returns(self.known, config.gamma)[:, None]
-            found, self.metrics = neighbourhood.find(self.known, executed(self.known, steps), returns)
-            self._neighbours = dict(zip(map(id, steps), found, strict=True))
 
-    def first_round(self, seed: int) -> Screens:
-        """The new episodes, and then the replayed ones with fresh candidates."""
-        replayed = Random(seed).sample(self.recent, min(self.config.replay, len(self.recent)))
-        new = self._fresh(self.new, seed) if self.config.resample else steps_of(self.new)
-        return self._screens([*self.new, *replayed], [*new, *self._fresh(replayed, seed + 1)])
+    def played(self, seed: int) -> Screens:
+        """Every step of the new episodes."""
+        if self.config.resample:
+            return self._fresh(transitions_of(self.new), seed)
+        return self._screens(transitions_of(self.new), steps_of(self.new))
 
-    def later_round(self, seed: int) -> Screens:
-        """As many episodes as are new, from all that are known, with fresh candidates."""
-        episodes = Random(seed).sample(self.known, len(self.new))
-        return self._screens(episodes, self._fresh(episodes, seed))
+    def to_replay(self, trust: float, seed: int) -> list[Episode]:
+        wanted = round(trust * self.config.most_replayed(len(self.new)))
+        return Random(seed).sample(self.recent, min(wanted, len(self.recent)))
 
-    def _fresh(self, episodes: Sequence[Episode], seed: int) -> list[Group]:
-        self.drawn += self.config.candidates * len(steps_of(episodes))
-        return fresh_groups(self.agent, steps_of(episodes), self.config.candidates, seed)
+    def later_rounds(self, trust: float, seed: int) -> list[tuple[list[Episode], int]]:
+        """For each, as many episodes as are new, from all that are known, and its seed."""
+        count = round(trust * (self.config.most_rounds - 1))
+        seeds = [derive_seed(seed, "round", number) for number in range(1, count + 1)]
+        return [(Random(own).sample([*self.new, *self.recent], len(self.new)), own) for own in seeds]
 
-    def _screens(self, episodes: Sequence[Episode], groups: Sequence[Group]) -> Screens:
-        neighbours = [self._neighbours.get(id(step)) for step in steps_of(episodes)]
-        return Screens(episodes, beside(groups, neighbours), self.span)
+    def again(self, episodes: Sequence[Episode], seed: int) -> Screens:
+        """With fresh candidates. A screen whose rivals were all one reply would most likely give that one again."""
+        skips, pairs = self.config.contested_only, zip(transitions_of(episodes), steps_of(episodes), strict=True)
+        moves = [move for move, step in pairs if not skips or len(step.candidates) == 1 or is_contested(step)]
+        return self._fresh(moves, seed + 1)
+
+    def _fresh(self, moves: Sequence[Transition], seed: int) -> Screens:
+        self.drawn += self.config.candidates * len(moves)
+        screens = [Group(move.state, ()) for move in moves]
+        return self._screens(moves, fresh_groups(self.agent, screens, self.config.candidates, seed))
+
+    def _screens(self, moves: Sequence[Transition], groups: Sequence[Group]) -> Screens:
+        verdicts = self.reviewer.review(moves) if self.reviewer else []
+        return Screens(moves, groups, verdicts, self.floor, self.episode_length)
 
 
 class Replay:

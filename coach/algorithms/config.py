@@ -17,35 +17,45 @@ class SSMAConfig(AlgorithmConfig):
     candidates: int = Field(8, ge=1, le=1024, description="Candidates per screen. The first is executed.")
     prm_weight: float = Field(1, ge=0, description="Weight of the PRM's rewards and reviews, beside Q.")
     prm_trust: bool = Field(True, description="Lower that weight while outcomes contradict the PRM.")
-    residual: Share | None = Field(
-        None, description="How far real returns correct the critic. Default: 1, or 0 with `resample` or no critic."
-    )
     mirror_step: float = Field(
         0.7, ge=0, description="How far an advantage of 1 moves a log-probability. 0 takes PPO's clipped loss."
     )
     invalid_score: float = Field(-0.2, lt=0, description="An invalid reply scores this plus the lowest return.")
     scale_advantages: bool = Field(False, description="Divide by their root mean square over the iteration.")
     returns: Annotated[Literal["outcome", "paper"], AnyCase] = Field(
-        "outcome", description="What the critic learns: `outcome` or `paper`."
+        "outcome", description="The critic: a probe that learns the `outcome`, or the `paper`'s network."
     )
     gamma: Share = Field(0.99, description="Discount per step.")
-    trace: Share = Field(0.5, description="Lambda of the `outcome` return: 0 is one-step, 1 the whole episode.")
     process_weight: float = Field(0.2, ge=0, description="Weight of process rewards in the `paper` return.")
     resample: bool = Field(False, description="Draw the N candidates after the episodes, as the paper does.")
-    replay: int = Field(0, ge=0, description="Old episodes added to each iteration, with fresh candidates.")
+    replay: int | None = Field(
+        None, ge=0, description="Old episodes that get fresh candidates, at full trust. Default: as many as are new."
+    )
     replay_window: Count = Field(10, description="How many past iterations they come from.")
-    rounds: int = Field(1, ge=1, le=1000, description="Times per iteration that the actor gets fresh candidates.")
+    rounds: int | None = Field(
+        None,
+        ge=1,
+        le=1000,
+        description="Times per iteration that the actor gets candidates, at full trust. Default: 2.",
+    )
     contested_only: bool = Field(True, description="Skip screens whose candidates are all the same reply.")
     baseline: Annotated[Literal["screen", "batch"], AnyCase] = Field(
         "screen", description="Compare a candidate with the others on its `screen`, or with the whole `batch`."
     )
-    critic: bool = Field(True, description="Without one, the PRM alone scores candidates.")
-    neighbours: bool = Field(False, description="The critic also reads the most similar step of another episode.")
-    group: int = Field(1, ge=1, le=1024, description="Episodes per task. Neighbours need several.")
+    critic: bool = Field(True, description="Without one, only the PRM scores the candidates that did not run.")
+    group: int = Field(1, ge=1, le=1024, description="Episodes per task. An iteration rounds up to whole groups.")
 
     @property
-    def residual_weight(self) -> float:
-        return float(self.critic and not self.resample) if self.residual is None else self.residual
+    def form(self) -> str | None:
+        return "paper:PaperSSMA" if self.returns == "paper" else None
+
+    @property
+    def most_rounds(self) -> int:
+        """The paper's form earns no trust, so it has neither rounds nor replay unless they are asked for."""
+        return self.rounds or (1 if self.form else 2)
+
+    def most_replayed(self, new: int) -> int:
+        return (0 if self.form else new) if self.replay is None else self.replay
 
     @property
     def mirror(self) -> float:
@@ -56,30 +66,28 @@ class SSMAConfig(AlgorithmConfig):
     def needs(self) -> Needs:
         paper = self.returns == "paper"
         return Needs(
-            ("actor", "critic") if self.critic else ("actor",),
+            ("actor", "critic") if self.critic and paper else ("actor",),
             online_rl=True,
+            probes=not paper,
+            since=1 if paper and self.resample else 2,
             candidates=self.candidates,
             group=self.group,
-            replay_window=self.replay_window if self.replay else 0,
+            replay_window=self.replay_window if self.most_replayed(1) else 0,
             prm_scores=self.prm_weight > 0 or paper,
             prm_reviews=self.prm_weight > 0,
             ranking=QRanking(self.gamma, self.prm_weight, self.invalid_score, paper) if self.critic else None,
-            neighbours=self.neighbours,
-            sweeps_actor=self.critic and not paper and self.baseline == "screen" and not self.scale_advantages,
+            actor_rides=not paper and self.baseline == "screen" and not self.scale_advantages,
         )
 
     def conflicts(self, recipe: Recipe) -> Conflicts:
-        if not self.critic and (recipe.prm.name == "none" or not self.prm_weight):
+        if not self.critic and (self.form or self.resample) and (recipe.prm.name == "none" or not self.prm_weight):
             yield ("algorithm", "critic"), "nothing would score candidates. Set prm.name and algorithm.prm_weight."
-        if self.residual and (self.resample or not self.critic):
-            cause = "resample drops the executed candidate" if self.resample else "there is no critic to correct"
-            yield ("algorithm", "residual"), f"{cause}. Set algorithm.residual=0."
-        if self.neighbours and not (self.critic and self.group > 1):
-            yield ("algorithm", "neighbours"), "neighbours need a critic, and algorithm.group of 2 or more. Set both."
 
     def warnings(self, recipe: Recipe, max_steps: int) -> Iterator[str]:
         if self.mirror and recipe.actor.model_dump(include={"clip", "dual_clip"}, exclude_defaults=True):
             yield "mirror descent ignores actor.clip and dual_clip. They need algorithm.mirror_step=0."
+        if not self.form and (keys := list(recipe.critic.model_dump(exclude_defaults=True))):
+            yield f"critic.{keys[0]} does nothing here, since SSMA's critic is a probe with no settings. Remove it."
         process_rewards = self.critic and self.returns == "paper" and recipe.prm.name != "none"
         if process_rewards and (risk := stalling_risk(0, self.process_weight, self.gamma, max_steps)):
             yield f"{risk} Lower algorithm.process_weight, or set algorithm.returns=outcome."

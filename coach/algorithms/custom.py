@@ -119,6 +119,7 @@ class CustomAlgorithm(Algorithm[CustomConfig]):
 
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
         toolkit = Toolkit(self, iteration)
+        toolkit._update |= self.teach_prm(episodes)
         try:
             own = self.function(episodes, toolkit, **self.args)
         except REPORTED:

@@ -1,6 +1,6 @@
 """The roles that learn nothing from an iteration: the reference and a learned PRM.
 
-They read a screen when the critic does, or when each other does, so that one pass over its prompt serves them all.
+They read a screen together, and when the critic does, so that one pass over its prompt serves them all.
 """
 
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from coach.agent.reading import Reader
 from prm.scoring import RewardSource
 from rollout.model.packing import Tokens
 from rollout.model.policy import Policy
@@ -33,19 +34,22 @@ def reply_log_probs(policy: Policy, groups: Sequence[Group]) -> list[LogProbs]:
 class FrozenRoles:
     reference: Policy | None = None
     prm: RewardSource | None = None  # it remembers its own rewards
+    reader: Reader | None = None  # and so does the probes' reference, which then serves the penalty too
     # By the identity of a state, since equal ones may follow other screenshots. Keeping it keeps that its own.
     _anchors: dict[int, tuple[State, LogProbs]] = field(default_factory=dict)
 
-    def read(self, trained: Sequence[Group], played: Sequence[Group] = ()) -> None:
-        """The actor will learn from the first groups. The PRM will be asked about both."""
+    def read(self, groups: Sequence[Group]) -> None:
         if self.prm:
-            self.prm.read_ahead([*trained, *played])
-        if self.reference and self.reference.network.shares_prompts:
-            for group, own in zip(trained, reply_log_probs(self.reference, trained), strict=True):
+            self.prm.read_ahead(groups)
+        if self.reference and self.reference.network.shares_prompts and not self.reader:
+            for group, own in zip(groups, reply_log_probs(self.reference, groups), strict=True):
                 self._anchors[id(group.state)] = group.state, own
 
     def anchors(self, groups: Sequence[Group]) -> list[LogProbs]:
         """The reference's log-probabilities, or none if there is no reference."""
+        if self.reference and self.reader:
+            pairs = zip(groups, self.reader(groups), strict=True)
+            return [{c.tokens: r.log_probs for c, r in zip(g.candidates, own, strict=True)} for g, own in pairs]
         found = [self._anchors.get(id(group.state), (None, {}))[1] for group in groups]
         if self.reference:
             rows = [

@@ -6,6 +6,7 @@ from torch.nn.functional import huber_loss
 
 _LOG_RATIO_LIMIT = 20.0  # keeps exp() finite
 _MIRROR_LIMIT = 1.5  # of a reply's tilt, so that one lucky episode cannot settle a screen
+_SHORT_EPISODE, _MOST_GAIN = 8, 6  # fitted to the built-in phone's tasks of about 8 and 20 steps
 
 
 def candidate_scores(
@@ -20,6 +21,12 @@ def candidate_scores(
         raise ValueError(f"shapes differ: {tuple(q.shape)}, {tuple(rewards.shape)}, {tuple(valid.shape)}")
     rewards = rewards.masked_fill(rewards.isnan().any(dim=1, keepdim=True), 0)
     return torch.where(valid, q.clamp(min=floor) + prm_weight * rewards, floor + invalid_score)
+
+
+def shrink(q: Tensor, trust: float) -> Tensor:
+    """Keeps this share of each Q's distance from its screen's mean, or the batch's if N = 1. [B, N] -> [B, N]."""
+    mean = q.mean(dim=1, keepdim=True) if q.shape[1] > 1 else q.mean()
+    return mean + trust * (q - mean)
 
 
 def objections(verdicts: Tensor, ran: Tensor, valid: Tensor) -> Tensor:
@@ -53,6 +60,14 @@ def add_residuals(advantages: Tensor, residuals: Tensor) -> Tensor:
         raise ValueError(f"need [B, N] and [B], got {tuple(advantages.shape)}, {tuple(residuals.shape)}")
     first = advantages[:, :1] + advantages.shape[1] * residuals[:, None]
     return torch.cat([first, advantages[:, 1:]], dim=1).detach()
+
+
+def score_gain(episode_length: float) -> float:
+    """How much more the scores count than a real return, which says less of each step the more steps share it.
+
+    At 1 the residual cancels the critic's error in full.
+    """
+    return min(max((episode_length / _SHORT_EPISODE) ** 2, 1), _MOST_GAIN)
 
 
 def rank_invalid_last(advantages: Tensor, valid: Tensor) -> Tensor:

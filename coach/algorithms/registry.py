@@ -43,9 +43,9 @@ def algorithm_kind(section: Any) -> str | None:
     return None if name is None else CUSTOM if ":" in str(name) else str(name)
 
 
-def locate_algorithm(name: str) -> str:
+def locate_algorithm(name: str, form: str | None = None) -> str:
     """The module and the name in it: of a built-in's class, or of the user's function."""
-    return f"{__package__}.{ALGORITHMS[name].target}" if name in ALGORITHMS else name
+    return f"{__package__}.{form or ALGORITHMS[name].target}" if name in ALGORITHMS else name
 
 
 AnyAlgorithm: Any = reduce(operator.or_, (Annotated[entry.config, Tag(name)] for name, entry in ALGORITHMS.items()))

@@ -3,7 +3,6 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 import torch
@@ -22,8 +21,8 @@ Config = TypeVar("Config", bound=SSSAConfig)
 class SSSA(Algorithm[Config]):
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
         reused = self.replay.recent(iteration) if self.replay else []
-        update = self.learn([*episodes, *reused], iteration)
-        return replace(update, scores=update.scores[: len(steps_of(episodes))])
+        metrics, update = self.teach_prm(episodes), self.learn([*episodes, *reused], iteration)
+        return Update(metrics | update.metrics, update.scores[: len(steps_of(episodes))])
 
     @abstractmethod
     def learn(self, episodes: Sequence[Episode], iteration: int) -> Update: ...

@@ -24,7 +24,7 @@ from coach.collection.judging import try_judge, try_user
 from coach.config.needs import LabelledEpisodes
 from coach.config.schema import Recipe
 from coach.datasets.demonstrations import Files, open_demonstrator
-from coach.datasets.labels import open_training_labels
+from coach.datasets.labels import open_first_labels, open_training_labels
 from coach.distributed.joining import check_cluster
 from coach.distributed.ranks import ALONE, Ranks
 from coach.grounding.routing import try_grounders
@@ -76,6 +76,9 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ra
         plugins = load_plugins(recipe, of_prms)
     with problems.noted():
         elements = training_needs_elements(recipe, plugins)  # which loads the format
+    if recipe.prm.labels and not run.latest():
+        with problems.noted():
+            open_first_labels(recipe)
     with problems.noted():
         choose_device(recipe.model.device)
     with problems.noted():

@@ -41,7 +41,7 @@ def measure_transfer(path: Path, to: str | None, overrides: Sequence[str]) -> Re
         scratch = Run(Path(folder))
         for when in ("before", "after"):
             if when == "after":
-                load_weights(checkpoint, agent.learners)
+                load_weights(checkpoint, agent.learners, agent.probes)
             for place, recipe in reversed(recipes.items()):  # the other device is the likelier to fail
                 log.info("Testing %s training, on %s.", when, PLACES[place])
                 split_file = (run if recipe.split.used and run.split_file.exists() else scratch).split_file

@@ -14,6 +14,7 @@ from coach.comparison.inputs import differing_inputs
 from coach.comparison.records import Record
 from coach.comparison.settings import Settings, algorithm_of, differing, frozen, identity
 from coach.comparison.showing import show
+from coach.recipe.migrations import NETWORK_KEYS
 from rollout.errors import InputError, suggest
 
 _SEED_SUFFIX = re.compile(r"[-_. ]?(seed|(?<![a-z])s)?[-_]?\d+$")
@@ -46,9 +47,11 @@ class Arm:
         needs = algorithm_of(self.settings).needs
         if not needs.online_rl:  # any labels that it uses, it gathers itself
             return False
-        if "learned" in (self.settings["prm.name"], *(part["name"] for part in self.settings["prm.parts"])):
+        prms = self.settings["prm.name"], *(part["name"] for part in self.settings["prm.parts"])
+        if "learned" in prms or self.settings["prm.labels"]:
             return True
-        if "critic" not in needs.trains or self.settings["model.fresh_critic"]:
+        had_network = needs.ranking and any(key in self.settings for key in NETWORK_KEYS)
+        if not ("critic" in needs.trains or had_network) or self.settings["model.fresh_critic"]:
             return False
         known = [run.came_with_critic for run in self.runs if run.came_with_critic is not None]
         return any(known) if known else None

@@ -15,7 +15,7 @@ COLOURS = (
 _HELD = "Dashed: some of the arm's runs have ended, and count with their last value."
 _MARKS = {
     BEST_CASE: "Dotted: a run's best case, had its faulted episodes succeeded.",
-    CHANGED: "Upright line: a run's inputs changed.",
+    CHANGED: "Upright line: a run's inputs or method changed.",
 }
 
 

@@ -208,7 +208,7 @@ def _read_rows(path: Path, warnings: list[str]) -> list[Row]:
         row = {key: value for key, value in record.items() if isinstance(value, int | float) and math.isfinite(value)}
         if problem := _row_problem(row, rows[-1] if rows else {}):
             raise InputError(f"{place}: {problem}. Delete the line, or restore the file from a copy.")
-        rows.append(upgrade_row(row))
+        rows.append(upgrade_row(row) | ({CHANGED: 1} if row.get("method/changed") else {}))
     return rows
 
 

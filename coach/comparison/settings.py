@@ -11,7 +11,7 @@ from coach.algorithms.registry import ALGORITHMS, DEFAULT, RecipeSchema, algorit
 from coach.config.fields import dotted, under
 from coach.config.rewards import grader_settings
 from coach.config.schema import RESUMABLE, AlgorithmConfig
-from coach.recipe.migrations import ADAPTIVE_N, upgrade
+from coach.recipe.migrations import ADAPTIVE_N, NETWORK_KEYS, upgrade
 
 Settings = dict[str, Any]
 
@@ -40,7 +40,9 @@ def flatten_recipe(recipe: Any) -> Settings:
     name = str(recipe["algorithm"].get("name", DEFAULT))
     defaults["algorithm"] = algorithm_of({"algorithm.name": name}).model_dump()
     settings = dotted(defaults) | upgrade(stored := dotted(recipe))
-    if stored.get(ADAPTIVE_N):  # such a run learnt by another method, so it stays an arm of its own
+    # A run with these keys learnt by another method, so it stays an arm of its own.
+    settings |= {key: stored[key] for key in NETWORK_KEYS if key in stored}
+    if stored.get(ADAPTIVE_N):
         settings[ADAPTIVE_N] = stored[ADAPTIVE_N]
     if not isinstance(settings["seed"], int):
         raise ValueError("seed is not a whole number")

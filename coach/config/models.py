@@ -82,7 +82,7 @@ class ActorConfig(LearningConfig):
 
 
 class CriticConfig(LearningConfig):
-    """A PRM that is being trained takes these settings too."""
+    """Of a critic that is a network, as PPO's and the paper's are. A PRM that learns from labels takes them too."""
 
     reply_only: bool | None = Field(
         None, description="A new adapter acts on replies alone. Default: true, except for PPO's value of a screen."

@@ -34,6 +34,8 @@ class Needs:
     trains: tuple[str, ...] = ("actor",)  # the roles that get an optimizer
     offline: DemonstratedSteps | LabelledEpisodes | None = None  # what it learns from, in place of playing episodes
     online_rl: bool = False  # it learns from rewards, so it gets the PRM and a reference, and may collect ahead
+    probes: bool = False  # it has the probes whatever the PRM, and the online one unless another is named
+    since: int = 1  # the version of checkpoints from which it has learnt as it does now
 
     candidates: int = 1  # per screen
     group: int = 1  # episodes per task
@@ -51,6 +53,6 @@ class Needs:
     neighbours: bool = False  # whether the critic has a head that reads them
     fresh_scorers: bool = False  # whether to ignore a critic and a PRM that come with the model
     values_screens: bool = False  # its critic is shown no reply, so it has to read the prompt itself
-    sweeps_actor: bool = False  # whether a reply-only actor may learn in the pass in which the critic does
+    actor_rides: bool = False  # whether a reply-only actor may learn in the pass in which the probes read
     trains_vision: bool = False
     own_gradients: int = 0  # how many it holds beside the optimizer's

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from coach.config.fields import Count, PluginConfig, Share
+from coach.config.fields import Count, Paths, PluginConfig, Share
 
 PLUGIN_SECONDS = 300
 
@@ -16,8 +16,11 @@ class PRMPartConfig(PluginConfig):
 
 class PRMConfig(PluginConfig):
     name: str = Field(
-        "none", description="`none`, `learned` (the one that comes with the model), `llm`, `mix`, or a plug-in."
+        "none",
+        description="`online`, `learned` (it comes with the model), `llm`, `mix`, a plug-in or `none`. "
+        "Default: `online` for SSMA.",
     )
+    labels: Paths = Field([], max_length=100, description="Folders that `coach.label` wrote, to start `online` from.")
     parts: list[PRMPartConfig] = Field(
         [], max_length=32, description="Of a `mix`: each one's `name`, `args` and `weight`."
     )
@@ -41,6 +44,10 @@ class PRMConfig(PluginConfig):
     @property
     def has_learned(self) -> bool:
         return any(member.name == "learned" for member in self.members)
+
+    @property
+    def has_online(self) -> bool:
+        return any(member.name == "online" for member in self.members)
 
 
 class JudgeConfig(PluginConfig):

@@ -15,7 +15,7 @@ from coach.config.rewards import GraderConfig, JudgeConfig, PRMConfig
 from coach.config.run import AuditConfig, BudgetConfig, EvalConfig, StorageConfig
 from coach.config.tasks import ContinualConfig, CurriculumConfig, DataConfig, SplitConfig, TasksConfig
 
-RECIPE_VERSION = 4
+RECIPE_VERSION = 5
 
 
 class AlgorithmConfig(Section):
@@ -24,6 +24,11 @@ class AlgorithmConfig(Section):
     @property
     def needs(self) -> Needs:
         return Needs()
+
+    @property
+    def form(self) -> str | None:
+        """As "file:Class", if these settings call for another class than its name's."""
+        return None
 
     def conflicts(self, recipe: "Recipe") -> Conflicts:
         """Settings that are each valid, and cannot go together."""
@@ -72,8 +77,8 @@ class Recipe(Section):
 
     @property
     def actor_may_ride(self) -> bool:
-        """Whether it learns in the critic's pass, if both are reply-only and there is one rank."""
-        return self.needs.sweeps_actor and self.actor.epochs == 1 and not self.cluster.zero
+        """Whether it learns in the probes' pass, if it is reply-only and there is one rank."""
+        return self.needs.actor_rides and self.actor.epochs == 1 and not self.cluster.zero
 
     @property
     def scorers_reply_only(self) -> bool:
@@ -85,6 +90,10 @@ class Recipe(Section):
     def uses_learned_prm(self) -> bool:
         """Whether candidates are scored by the PRM that comes with the model."""
         return self.prm.has_learned and self.needs.online_rl
+
+    @property
+    def uses_probes(self) -> bool:
+        return self.needs.probes or (self.prm.has_online and self.needs.online_rl)
 
     @property
     def grading(self) -> tuple[JudgeConfig, str]:

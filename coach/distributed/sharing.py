@@ -60,19 +60,6 @@ class Sharing:
     def owners_at_home(self, items: Sequence[Item]) -> list[int]:
         return [self.home(item.state) if self.ranks.size > 1 else 0 for item in items]
 
-    def passes_in_order(self, batch: Sequence[Item], owners: Sequence[int], screens: int) -> list[list[list[Item]]]:
-        """Every rank's micro-batches, where one screen's work needs that of those before it."""
-        by_rank: list[list[list[Item]]] = [[] for _ in range(self.ranks.size)]
-        budget = self.backbone.micro_tokens
-        for item, owner in zip(batch, owners, strict=True):
-            passes = by_rank[owner]
-            joined = [*passes[-1], item] if passes else []
-            if 0 < len(joined) <= screens and (not budget or len(joined) * max(self._lengths(joined)) <= budget):
-                passes[-1] = joined
-            else:
-                passes.append([item])
-        return by_rank
-
     def passes(self, batch: Sequence[Item], screens: int) -> list[list[list[Item]]]:
         """Every rank's micro-batches."""
         owners, tokens = self._owners(batch), self.backbone.micro_tokens

@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 
 from coach.agent.agent import Agent
-from coach.algorithms.objectives import candidate_scores
+from coach.algorithms.objectives import candidate_scores, shrink
 from coach.collection.judging import Review, unreviewed
 from coach.config.needs import QRanking
 from coach.config.schema import Recipe
@@ -80,7 +80,7 @@ class CriticAudit:
         metrics: Metrics = {"audit/device_steps": sum(episode.device_steps for episode in (*scouted, *forked))}
         known = [row for row, values in enumerate(true_values) if values.isfinite().all()]
         groups = [Group(states[row], choices[row].group.candidates[: choices[row].ranked]) for row in known]
-        q = self.agent.scorers["critic"].score(groups)
+        q = self.agent.q(groups)
         rewards = self.prm.score(groups) if self.prm else [[0.0] * len(each) for each in q]
         floor, _ = return_range([*scouted, *forked], self.ranking.gamma)
         rows = [self._compare(choices[row], true_values[row], q[i], rewards[i], floor) for i, row in enumerate(known)]
@@ -153,8 +153,9 @@ class CriticAudit:
         self, choice: _ForkPoint, true_values: Tensor, q: Tensor, rewards: Sequence[float], floor: float
     ) -> Metrics:
         ranking, valid = self.ranking, torch.ones(1, len(q), dtype=torch.bool)
+        trust = self.agent.probes.fit.critic_trust if self.recipe.needs.probes and self.agent.probes else 1
         scores = candidate_scores(
-            q[None], torch.tensor([rewards]), valid, ranking.prm_weight, ranking.invalid_score, floor
+            shrink(q[None], trust), torch.tensor([rewards]), valid, ranking.prm_weight, ranking.invalid_score, floor
         )
         own, true_values = torch.tensor(choice.shares) @ true_values, true_values[: choice.ranked]
         same_scale = not ranking.process_rewards or self.recipe.prm.name == "none"

@@ -97,7 +97,7 @@ def evaluation_actor(agent: Agent, options: EvalConfig) -> Actor:
             if options.best_of == 1:
                 return policy.sample(states, 1, seeds, options.decoding == "greedy")
             groups = list(map(Group, states, policy.sample(states, options.best_of, seeds)))
-            return list(map(_highest, groups, agent.scorers["critic"].score(groups)))
+            return list(map(_highest, groups, agent.q(groups)))
 
     return agent.grounding.executing(MergedCalls(act))  # with SGLang, a pool hands over each screen as it comes
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from coach.config.schema import Recipe
 from coach.sizing.roles import settings
 from coach.sizing.shape import Shape
+from rollout.model.sketching import WIDTH
 
 
 def layer_flops(shape: Shape, prompt: int, replies: Sequence[int], rank: int | None, actor: bool) -> tuple[int, int]:
@@ -36,23 +37,18 @@ def attention_flops(shape: Shape, prompt: int, replies: Sequence[int]) -> int:
 
 
 def screen_flops(recipe: Recipe, shape: Shape, prompt: int, replies: Sequence[int], recomputes: bool) -> Counter[str]:
-    """Of SSMA with a critic and a learned PRM, for one screen whose first reply was executed."""
+    """Of default SSMA with a learned PRM, for one screen."""
 
-    def passes(role: str, own: Sequence[int], reply_only: bool) -> tuple[int, int]:
+    def passes(role: str, reply_only: bool) -> tuple[int, int]:
         """Forward and backward."""
         options = settings(recipe, role)
         rank = options.rank if options.tuning == "lora" else None
-        forward, backward = layer_flops(shape, 1 if reply_only else prompt, own, rank, actor=role == "actor")
-        attention = attention_flops(shape, prompt, own) - reply_only * attention_flops(shape, prompt, [])
+        forward, backward = layer_flops(shape, 1 if reply_only else prompt, replies, rank, actor=role == "actor")
+        attention = attention_flops(shape, prompt, replies) - reply_only * attention_flops(shape, prompt, [])
         return forward + attention, backward + 2 * attention
 
     frozen = layer_flops(shape, prompt, [], None, actor=False)[0] + attention_flops(shape, prompt, [])
-    scorers, actor, penalised = recipe.scorers_reply_only, recipe.actor.reply_only, bool(recipe.actor.kl)
-    needed = frozen * (scorers or actor or penalised)  # one pass serves them all
-    needed += 2 * passes("critic", replies, scorers)[0] + penalised * passes("actor", replies, True)[0]
-    again = 0
-    for role, own, reply_only in (("actor", replies, actor), ("critic", replies[:1], scorers)):
-        (forward, backward), epochs = passes(role, own, reply_only), settings(recipe, role).epochs
-        needed += epochs * (forward + backward)
-        again += epochs * forward * recomputes
-    return Counter(without_recomputation=needed, with_recomputation=needed + again)
+    sketching = passes("actor", True)[0] + shape.hidden * WIDTH * sum(replies)
+    (forward, backward), epochs = passes("actor", recipe.actor.reply_only), recipe.actor.epochs
+    needed = frozen + sketching + passes("prm", recipe.scorers_reply_only)[0] + epochs * (forward + backward)
+    return Counter(without_recomputation=needed, with_recomputation=needed + epochs * forward * recomputes)

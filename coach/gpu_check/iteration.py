@@ -68,8 +68,8 @@ def timed_recipe(overrides: Sequence[str]) -> Recipe:
     recipe = load_recipe("androidworld", [*SETTINGS, *overrides])
     if recipe.model.device == "auto" or recipe.sglang.used or recipe.cluster.zero or count_ranks(recipe) > 1:
         raise InputError("this runs one process on one named device. Remove model.device=auto, sglang.* and cluster.*.")
-    if not (recipe.needs.ranking and recipe.uses_learned_prm and recipe.budget.iterations):
-        raise InputError("the overrides leave no iteration of SSMA with a critic and a learned PRM. Remove them.")
+    if not (recipe.needs.probes and recipe.uses_learned_prm and recipe.budget.iterations):
+        raise InputError("the overrides leave no iteration of default SSMA with a learned PRM. Remove them.")
     return recipe
 
 
@@ -103,9 +103,9 @@ def _iterate(recipe: Recipe, folder: Path, shape: Shape, screen: Size) -> dict[s
     backbone, last = agent.backbone, recipe.budget.iterations
     agent.stopwatch, backbone.stop_tokens = watch, {-1}
     local = build_rewards(recipe, [], LearnedPRM(agent.scorers["prm"]))
-    assert local
+    assert local and agent.probes
     rewards = SharedRewards(local, agent.sharing, watch)
-    algorithm = build_algorithm(recipe, agent, agent.reference(), rewards)
+    algorithm = build_algorithm(recipe, agent, agent.probes.reader.reference, rewards)
     for iteration in range(1, last + 1):
         episodes = _play(agent, recipe, screen, iteration, training_steps(recipe) if iteration == last else 1)
         with watch.phase("update"):

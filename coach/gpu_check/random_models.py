@@ -98,8 +98,8 @@ def random_agent(recipe: Recipe, folder: Path) -> Agent:
 
 
 def write_prm(folder: Path, recipe: Recipe) -> None:
-    """A new critic's adapter and head, which is the form that a learned PRM has."""
-    adapters = {"prm.name": "none", "actor.tuning": "lora", "critic.tuning": "lora"}
+    """A new network critic's adapter and head, which is the form that a learned PRM has."""
+    adapters = {"algorithm.returns": "paper", "prm.name": "none", "actor.tuning": "lora", "critic.tuning": "lora"}
     scorer = random_agent(overridden(recipe, adapters), folder).scorers["critic"]
     scorer.network.save_adapter(folder / "prm", str(folder))
     scorer.save_head(folder / "prm")

@@ -59,7 +59,10 @@ class Models(ExitStack):
             from prm.learned import LearnedPRM
 
             learned = LearnedPRM(self.agent.scorers.get("prm") or load_prm_scorer(self.recipe, self.agent.backbone))
-        if (rewards := build_rewards(self.recipe, open_plugins(self.recipe), learned)) is None:
+        online = self.agent.probes if self.recipe.prm.has_online and self.origin.run else None
+        if self.recipe.prm.has_online and not (online and online.episodes):
+            raise InputError("prm.name: the online PRM is learnt in a run. Add --using RUN, or name another PRM.")
+        if (rewards := build_rewards(self.recipe, open_plugins(self.recipe), learned, online)) is None:
             raise InputError("prm.name: no PRM is named. Add prm.name=my.py:Mine, or --using a run that has one.")
         return rewards
 

@@ -50,12 +50,14 @@ def conflicts(recipe: Recipe) -> Conflicts:
 
 
 def _prm_conflicts(prm: PRMConfig) -> Conflicts:
-    if prm.args and prm.name in ("none", "learned", "mix"):
+    if prm.args and prm.name in ("none", "online", "learned", "mix"):
         yield ("prm", "args"), f'prm.name is "{prm.name}", which takes no args. Remove them, or name a plug-in.'
     if bool(prm.parts) != (prm.name == "mix"):
         yield ("prm",), "a mix needs both prm.name=mix and prm.parts, such as [learned, {name: my.py:Mine, weight: 2}]."
+    if prm.labels and not prm.has_online:
+        yield ("prm", "labels"), "only the online PRM starts from labels. Set prm.name=online, or remove them."
     for part in prm.parts:
-        if part.name in ("none", "mix") or (part.name == "learned" and part.args):
+        if part.name in ("none", "mix") or (part.name in ("online", "learned") and part.args):
             yield ("prm", "parts"), f'a part cannot be "{part.name}"{" with args" * bool(part.args)}. Correct it.'
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from coach.algorithms.registry import ALGORITHMS, CUSTOM, RecipeSchema, algorithm_kind
 from coach.config.fields import KeyPath, Section
 from coach.config.rewards import PRMPartConfig
-from coach.recipe.migrations import REMOVED_KEYS
+from coach.recipe.migrations import NETWORK_KEYS, REMOVED_KEYS
 from coach.recipe.settings import Setting
 from rollout.errors import refusal, suggest
 
@@ -34,7 +34,7 @@ def explain(problem: Any, settings: Mapping[KeyPath, Setting], tree: dict[str, A
     place, name, given = place_of(key, settings), ".".join(key), problem["input"]
     if problem["type"] == "missing":
         return f'{place_of(key[:-1], settings)}: "{name}" is missing. Give it a value.'
-    if name in REMOVED_KEYS:
+    if name in REMOVED_KEYS or (name in NETWORK_KEYS and problem["loc"][1] == "ssma"):
         return f'{place}: "{name}" has been removed, as the changelog explains. Delete it.'
     if problem["type"] == "extra_forbidden":
         return f'{place}: unknown key "{name}". {_likely_key(key, tree)}'

@@ -1,4 +1,4 @@
-"""Fits a recipe to its model: the format, the image size and the length of a reply, where it leaves them open.
+"""Fits a recipe to its model and algorithm: the format, image size, reply length and PRM, where it leaves them open.
 
 What is filled in here does not count among a section's `model_fields_set`, so a run that has begun can keep its own.
 """
@@ -66,6 +66,8 @@ class Fitter:
         return keys
 
     def fit(self, recipe: Recipe, settings: Settings) -> Recipe:
+        if recipe.needs.probes and recipe.needs.prm_scores and "name" not in recipe.prm.model_fields_set:
+            recipe = recipe.model_copy(update={"prm": _assuming(recipe.prm, name="online")})
         if MODEL in settings and FORMAT in settings and is_of_run(settings[MODEL]):
             return recipe  # even its null is a value that it has trained with
         habits, format = self.habits(recipe.model.name), recipe.format

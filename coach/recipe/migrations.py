@@ -9,6 +9,7 @@ from rollout.formats.uitars import PROMPT
 
 ADAPTIVE_N = "algorithm.settled"
 REMOVED_KEYS = ("collection.sampler_processes", ADAPTIVE_N)
+NETWORK_KEYS = ("algorithm.residual", "algorithm.trace", "algorithm.neighbours")  # SSMA's, up to version 4
 EARLIER_VERSIONS = ("1", "2")
 BLOCKED_REWARD = "judge.args.rewards.blocked_complete"
 POINT_PROMPT = PROMPT.replace(  # what ui-tars-1.5 said up to version 3
@@ -33,6 +34,8 @@ def upgrade(settings: Mapping[str, Any]) -> dict[str, Any]:
         upgraded = {"actor.reply_only": shared, "critic.reply_only": shared} | upgraded
     if version in EARLIER_VERSIONS:
         upgraded = {key: value for key, value in upgraded.items() if not key.endswith(REMOVED_KEYS)}
+    if version in (*EARLIER_VERSIONS, "3", "4") and settings.get("algorithm.name", "ssma") == "ssma":
+        upgraded = {key: value for key, value in upgraded.items() if not key.endswith(NETWORK_KEYS)}
     return upgraded
 
 

@@ -13,6 +13,7 @@ from rollout.io.paths import typed_path
 from rollout.model import source
 
 SUFFIXES = (".yaml", ".yml")
+_DATA_PATHS = {("algorithm", "data"), ("data", "train"), ("data", "test"), ("prm", "labels")}
 _DEVICE_PATHS = {("device", "args", name) for name in ("tasks", "checkout", "traces")}
 
 
@@ -29,7 +30,7 @@ def normalise(setting: Setting) -> Setting:
         return replace(normalise(replace(setting, key=("model", "name"))), key=setting.key)
     if setting.key == ("prm", "parts") and isinstance(setting.value, list):
         return replace(setting, value=[_normalise_part(part, setting) for part in setting.value])
-    if setting.key in (("algorithm", "data"), ("data", "train"), ("data", "test")) and setting.value is not None:
+    if setting.key in _DATA_PATHS and setting.value is not None:
         paths = setting.value if isinstance(setting.value, list) else [setting.value]
         return replace(setting, value=[_absolute(path, setting) if isinstance(path, str) else path for path in paths])
     if setting.key[1:] != ("name",) or not isinstance(name := setting.value, str):

@@ -22,7 +22,7 @@ FIXED = (
     "critic.tuning",
     "critic.rank",
     "algorithm.critic",
-    "algorithm.neighbours",
+    "algorithm.returns",
 )
 
 _NAME = re.compile(r"\w{1,64}", re.ASCII)

@@ -33,7 +33,7 @@ class ScreenCosts:
         return self._prompt() + max(read / self.rates.bandwidth, self._replies(replies))
 
     def scoring(self) -> float:
-        """Roles that act on replies alone share a pass, in which such a critic also learns."""
+        """Roles that act on replies alone share a pass."""
         recipe, roles = self.recipe, scoring_roles(self.recipe)
         shared = [role for role in roles if is_reply_only(recipe, self.shape, role)]
         replies = recipe.needs.candidates
@@ -47,8 +47,10 @@ class ScreenCosts:
         replies = 1 if executed or imitates else recipe.needs.candidates
         passes = arithmetic.training_passes(options.tuning == "full", recipe.model.recomputes(self.on_gpu))
         if is_reply_only(recipe, self.shape, role):
-            rides = recipe.actor_may_ride and count_ranks(recipe) == 1 and is_reply_only(recipe, self.shape, "critic")
-            prompts = (options.epochs - (executed or rides)) * self._prompt()
+            rides = (
+                recipe.actor_may_ride and count_ranks(recipe) == 1 and is_reply_only(recipe, self.shape, "reference")
+            )
+            prompts = (options.epochs - rides) * self._prompt()
         else:
             prompts = options.epochs * self._readings(replies) * self._prompt(*passes)
         return prompts + options.epochs * self._replies(replies, *passes)

@@ -2,11 +2,13 @@
 
 import math
 
+from coach.agent.probes import REMEMBERED_STEPS
 from coach.config.schema import Recipe
 from coach.sizing.shape import Shape
 from coach.sizing.weights import FLOAT32, MOMENTS, trained_weights
 from coach.sizing.workload import Workload, most_screens
 from rollout.formats.frames import Size
+from rollout.model.sketching import WIDTH
 
 PNG_BYTES_PER_PIXEL = 0.3  # a tenth of the pixels' own. Photographs take more
 JSON_BYTES_PER_TOKEN = 32  # its id, its log-probability and its text
@@ -20,8 +22,7 @@ def estimate_disk(recipe: Recipe, shape: Shape, work: Workload, screen: Size, wi
     return {
         "checkpoints": _checkpoints(recipe)
         * max(1, len(recipe.continual.order))
-        * sum(trained.values())
-        * (FLOAT32 + MOMENTS),
+        * (sum(trained.values()) * (FLOAT32 + MOMENTS) + _probe_bytes(recipe)),
         "episodes": _episode_bytes(recipe, work, screen),
         "weights for SGLang": VERSIONS_SENT * sent * recipe.sglang.used,
     }
@@ -30,6 +31,11 @@ def estimate_disk(recipe: Recipe, shape: Shape, work: Workload, screen: Size, wi
 def _checkpoints(recipe: Recipe) -> int:
     """The latest, the best by validation, and the one being written."""
     return min(recipe.storage.keep_checkpoints + bool(recipe.eval.episodes) + 1, recipe.budget.iterations + 1)
+
+
+def _probe_bytes(recipe: Recipe) -> int:
+    """Two sketches of each step, in float16."""
+    return min(REMEMBERED_STEPS, most_screens(recipe, recipe.budget.iterations)) * WIDTH * 4 * recipe.uses_probes
 
 
 def _episode_bytes(recipe: Recipe, work: Workload, screen: Size) -> float:

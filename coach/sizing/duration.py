@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from dataclasses import dataclass
 
+from coach.algorithms.config import SSMAConfig
 from coach.config.needs import DemonstratedSteps, LabelledEpisodes
 from coach.config.schema import Recipe
 from coach.sizing.advice import overridden
@@ -32,6 +33,7 @@ class Duration:
     iteration: float
     iterations: int
     evaluation: float  # in the whole run
+    needs_trust: bool  # whether it counts replay or rounds that a run would have to earn
 
     @property
     def total(self) -> float:
@@ -69,7 +71,8 @@ def estimate_duration(
     if hours := recipe.budget.hours:
         iterations = bisect_left(range(iterations), 3600 * hours, key=used)
     evaluation = (start + math.ceil(iterations / every) + final) * test
-    return Duration(rates, steps, reply, parts, models, devices, iteration, iterations, evaluation)
+    earned = recipe.needs.probes and bool(recipe.needs.replay_window or getattr(recipe.algorithm, "most_rounds", 1) > 1)
+    return Duration(rates, steps, reply, parts, models, devices, iteration, iterations, evaluation, earned)
 
 
 def _new_screens(recipe: Recipe, steps: int) -> int:
@@ -82,10 +85,12 @@ def _iteration(costs: ScreenCosts, new: int, playing: int) -> tuple[float, dict[
     """The sampling that devices wait for, and all of the models' work by the table's row."""
     recipe, needs, ranks = costs.recipe, costs.recipe.needs, count_ranks(costs.recipe)
     samplers = len(recipe.sglang.addresses) or recipe.sglang.local_servers * recipe.cluster.machines or ranks
-    # Only SSMA has these keys.
-    replayed = getattr(recipe.algorithm, "replay", 0) * len(costs.episode) * bool(needs.replay_window)
-    later, resamples = new * (getattr(recipe.algorithm, "rounds", 1) - 1), getattr(recipe.algorithm, "resample", False)
+    replayed, later, resamples, reused = 0, 0, False, new * needs.replay_window * needs.old_actions
+    if isinstance(options := recipe.algorithm, SSMAConfig):  # at full trust, and with every screen contested
+        replayed = options.most_replayed(count_episodes(recipe)) * len(costs.episode)
+        later, resamples = new * (options.most_rounds - 1), options.resample
     drawn = replayed + later + new * (resamples or (recipe.on_steps and needs.sglang))
+    replayed += reused
     acting = 0.0
     if not needs.offline and needs.teacher != "demonstrations":
         acting = new * costs.sampling(1 if resamples else needs.candidates, playing / samplers) / samplers

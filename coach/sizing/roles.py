@@ -27,6 +27,6 @@ def scoring_roles(recipe: Recipe) -> list[str]:
     used = {
         "critic": needs.online_rl and "critic" in needs.trains,
         "prm": recipe.uses_learned_prm and needs.prm_scores,
-        "reference": bool(recipe.actor.kl) and (needs.online_rl or recipe.on_steps),
+        "reference": recipe.uses_probes or (bool(recipe.actor.kl) and (needs.online_rl or recipe.on_steps)),
     }
     return [role for role in used if used[role]]

@@ -65,6 +65,7 @@ def write_times(stages: Sequence[Duration]) -> str:
         f"{first.reply}-token replies",
         *[f"{rates.step:g} s a step on each of {rates.devices} device{'s' * (rates.devices > 1)}"]
         * bool(first.devices),
+        *["the replay and rounds of full trust"] * first.needs_trust,
     ]
     iterations = sum(stage.iterations for stage in stages)
     whole = {f"{iterations} iteration{'s' * (iterations != 1)}": sum(s.iterations * s.iteration for s in stages)}

@@ -6,6 +6,7 @@ from coach.config.schema import Recipe
 from coach.distributed.zero import BUCKET
 from coach.sizing.roles import settings
 from coach.sizing.shape import Shape
+from rollout.model.sketching import sketcher_bytes
 
 FLOAT32 = 4
 FOUR_BIT = 0.5 + 1 / 64 + 4 / (64 * 256)  # with a byte to scale each 64 weights, and a float for each 256 of those
@@ -51,6 +52,7 @@ def weight_bytes(recipe: Recipe, shape: Shape, width: int) -> WeightBytes:
         "frozen weights": shape.weights * width - shape.projections * (width - FOUR_BIT) * in_four_bits(recipe, shape),
         **{role: size + trained.get(role, 0) * resident for role, size in frozen.items()},
         "reference copy": trained.get("actor", 0) * width * copies_actor,
+        "sketching": sketcher_bytes(shape.hidden) * recipe.uses_probes,
         "sampler copy": _sampler_bytes(recipe, shape, trained.get("actor", 0), width),
         "optimizer": total * _optimizer_bytes(recipe, width) * stays,
     }

@@ -14,6 +14,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from coach.agent.learner import Learner
+from coach.agent.probes import Probes
 from coach.config.run import BudgetConfig
 from coach.distributed.ranks import ALONE, RankLost, Ranks
 from coach.storage.runs import CHECKPOINT_VERSION, STATE_FILE, list_checkpoints
@@ -22,6 +23,7 @@ from rollout.errors import InputError
 from rollout.io.files import replacing
 from rollout.io.versions import read_versioned, reading
 
+PROBES_FILE = "probes.safetensors"
 _PARTIAL = ".partial"
 
 
@@ -67,7 +69,12 @@ class Progress:
 
 
 def save_checkpoint(
-    folder: Path, progress: Progress, learners: Mapping[str, Learner], keep: int | None, ranks: Ranks = ALONE
+    folder: Path,
+    progress: Progress,
+    learners: Mapping[str, Learner],
+    keep: int | None,
+    ranks: Ranks = ALONE,
+    probes: Probes | None = None,
 ) -> None:
     """The files are the same whatever the ranks and the ZeRO stage, so any other set-up can resume from them.
 
@@ -80,6 +87,8 @@ def save_checkpoint(
         for role, learner in learners.items():
             _write_tensors(learner.weights_dict(), partial / f"{role}.safetensors", ranks)
             _write_tensors(learner.state_dict(), partial / f"{role}.optimizer.safetensors", ranks)
+        if probes:
+            _write_tensors(probes.state_dict(), partial / PROBES_FILE, ranks)
         ranks.once(lambda: _seal(partial, progress))
     except RankLost:
         raise
@@ -148,7 +157,14 @@ def read_progress(checkpoint: Path) -> Progress:
         return TypeAdapter(Progress).validate_python(state | {"row": upgrade_row(state.get("row", {}))})
 
 
-def load_weights(checkpoint: Path, learners: Mapping[str, Learner]) -> None:
+def version_of(checkpoint: Path) -> int:
+    with reading(checkpoint / STATE_FILE):
+        return int(read_versioned(checkpoint / STATE_FILE, CHECKPOINT_VERSION)["version"])
+
+
+def load_weights(checkpoint: Path, learners: Mapping[str, Learner], probes: Probes | None = None) -> None:
+    if probes:
+        probes.load_state_dict(_read_tensors(checkpoint / PROBES_FILE) if version_of(checkpoint) > 1 else {})
     for role, learner in learners.items():
         path = checkpoint / f"{role}.safetensors"
         saved = _read_tensors(path)
@@ -157,11 +173,17 @@ def load_weights(checkpoint: Path, learners: Mapping[str, Learner]) -> None:
         learner.optimizer.write_weights(saved)
 
 
-def resume(checkpoint: Path, learners: Mapping[str, Learner]) -> None:
+def resume(checkpoint: Path, learners: Mapping[str, Learner], probes: Probes | None = None) -> None:
     """Restores weights and optimizers."""
-    load_weights(checkpoint, learners)
+    load_weights(checkpoint, learners, probes)
     for role, learner in learners.items():
         learner.load_state_dict(_read_tensors(checkpoint / f"{role}.optimizer.safetensors"))
+
+
+def weight_names(checkpoint: Path, role: str) -> list[str]:
+    """None if the role was not trained."""
+    path = checkpoint / f"{role}.safetensors"
+    return list(_read_tensors(path)) if path.exists() else []
 
 
 def _read_tensors(path: Path) -> dict[str, torch.Tensor]:

@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from coach.agent.agent import Agent
 from coach.agent.building import build_agent
 from coach.recipe.prompts import kept_prompts
-from coach.storage.checkpoints import load_weights
+from coach.storage.checkpoints import load_weights, weight_names
 from coach.storage.inputs import check_weights
 from coach.storage.origins import Origin, trained_origin
 from coach.storage.runs import iteration_of, require_checkpoint
@@ -27,9 +27,12 @@ log = logging.getLogger(__name__)
 
 def load_trained(origin: Origin) -> Agent:
     assert origin.run and origin.checkpoint
-    agent = build_agent(origin.recipe, origin.run.model(origin.recipe))
+    needs = origin.recipe.needs
+    if needs.probes and (names := weight_names(origin.checkpoint, "critic")):  # from when SSMA's critic was a network
+        needs = replace(needs, trains=("actor", "critic"), neighbours=any("neighbour_head" in name for name in names))
+    agent = build_agent(origin.recipe, origin.run.model(origin.recipe), needs=needs)
     check_weights(origin.run, origin.recipe)  # again, since loading may have fetched a hub model's new commit
-    load_weights(origin.checkpoint, agent.learners)
+    load_weights(origin.checkpoint, agent.learners, agent.probes)
     return agent
 
 

@@ -32,6 +32,7 @@ _RIVAL = "another trainer is using it"
 _ROOM = ("storage.keep_checkpoints", "storage.episodes_gb")
 _CAPS = ("budget.hours", "budget.judge_tokens", "budget.judge_cost")
 _REDEFAULTED = ("algorithm", "critic")  # the sections whose defaults have changed since version 1 of recipes
+_PLAIN = (("prm", "name", "none"), ("algorithm", "replay", 0), ("algorithm", "rounds", 1))
 _FITTED = (("format", "name"), ("model", "max_pixels"), ("collection", "max_tokens"))  # their defaults are the model's
 
 log = logging.getLogger(__name__)
@@ -63,6 +64,7 @@ def continuing(run: Run, recipe: Recipe, announce: bool = False) -> Recipe:
         recipe = rewarded
         if announce:
             log.info("The defaults have changed since this run began. It trains on with %s=1", BLOCKED_REWARD)
+    recipe = _keep_plain(stored, recipe, announce)
     if stored.version > 1 or stored.algorithm.name != recipe.algorithm.name:
         return recipe
     sections: dict[str, Any] = {"version": stored.version}  # so it is known as such a run the next time too
@@ -87,6 +89,19 @@ def _keep_fitted(stored: Recipe, recipe: Recipe, announce: bool) -> Recipe:
             recipe = recipe.model_copy(update={name: section.model_copy(update={key: old})})
             if announce:
                 log.info("The run keeps %s.%s=%.80s, which it began with.", name, key, json.dumps(old, default=str))
+    return recipe
+
+
+def _keep_plain(stored: Recipe, recipe: Recipe, announce: bool) -> Recipe:
+    """SSMA once had no PRM, replay or rounds by default."""
+    for name, key, plain in _PLAIN if recipe.algorithm.name == stored.algorithm.name == "ssma" else ():
+        section = getattr(recipe, name)
+        if key not in section.model_fields_set and getattr(getattr(stored, name), key) == plain != getattr(
+            section, key
+        ):
+            recipe = recipe.model_copy(update={name: section.model_copy(update={key: plain})})
+            if announce:
+                log.info("The run keeps %s.%s=%s, which it began with.", name, key, plain)
     return recipe
 
 

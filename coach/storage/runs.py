@@ -14,7 +14,7 @@ from rollout.store import EpisodeStore
 
 RECIPE_FILE, LOCK_FILE, STATE_FILE = "recipe.yaml", ".lock", "state.json"
 METRICS_FILE = "metrics.jsonl"
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2  # which added the probes
 METRICS_VERSION = 1
 SUMMARY_VERSION = 1
 

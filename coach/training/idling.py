@@ -10,11 +10,12 @@ from coach.storage.checkpoints import Progress
 log = logging.getLogger(__name__)
 
 _PLAIN = {"replay": 0, "rounds": 1}
+LEAST_SECONDS = 600  # less is not worth starting another run for
 
 
 class Idling:
     def __init__(self, recipe: Recipe, progress: Progress) -> None:
-        self.options, self.progress = recipe.algorithm, progress
+        self.options, self.progress, self.episodes = recipe.algorithm, progress, recipe.collection.episodes
         self.screens, self.extra, self.spared = 0, 0.0, 0.0  # the last two are seconds
 
     def observe(self, played: int, drawn: int, on_devices: float, trainer: Mapping[str, float]) -> None:
@@ -30,12 +31,13 @@ class Idling:
         self.extra += sampling * reused / fresh + learning * reused / (reused + played)
         self.spared += on_devices * reused / played
         self.screens += reused
-        if self.extra > self.spared:
+        if self.extra > max(self.spared, LEAST_SECONDS):
             self.progress.told_of_idling = True
-            log.warning("%s", self._describe())
+            log.warning("%s", self._describe(options))
 
-    def _describe(self) -> str:
-        chosen = {key: value for key, plain in _PLAIN.items() if (value := getattr(self.options, key)) != plain}
+    def _describe(self, options: SSMAConfig) -> str:
+        most = {"replay": options.most_replayed(self.episodes), "rounds": options.most_rounds}
+        chosen = {key: value for key, value in most.items() if value != _PLAIN[key]}
         now, fix = (" ".join(f"algorithm.{key}={each[key]}" for key in chosen) for each in (chosen, _PLAIN))
         return (
             f"With {now}, {self.screens} stored screens took about {_seconds(self.extra)} to train on, and the devices "

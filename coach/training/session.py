@@ -18,6 +18,7 @@ from coach.agent.rewards import build_rewards
 from coach.agent.sampling import ServerSampling
 from coach.algorithms.base import Algorithm, build_algorithm
 from coach.algorithms.candidates import Replay
+from coach.algorithms.studying import start_from_labels
 from coach.collection.asking import ask_fleet, pool_vocabulary
 from coach.collection.backlog import Backlog
 from coach.collection.collector import Collector
@@ -29,7 +30,7 @@ from coach.config.needs import DemonstratedSteps, LabelledEpisodes
 from coach.config.schema import Recipe
 from coach.datasets.demonstrations import DemonstrationSet, open_demonstrations
 from coach.datasets.examples import examples, spill
-from coach.datasets.labels import label_words, open_training_labels
+from coach.datasets.labels import first_labels, label_words, open_training_labels
 from coach.distributed.ranks import Ranks
 from coach.distributed.sharing import SharedMeter, SharedRewards
 from coach.evaluation.audit import CriticAudit
@@ -76,7 +77,9 @@ class Session:
         """`on_start` is called when the starting policy is measured, and the agent has its weights again."""
         recipe, agent, needs = self.recipe, self.agent, self.recipe.needs
         penalised = recipe.actor.kl and (needs.online_rl or recipe.on_steps)
-        reference = agent.reference() if penalised or recipe.audit.screens else None  # before a checkpoint is loaded
+        reference = agent.probes.reader.reference if agent.probes else None
+        if not reference and (penalised or recipe.audit.screens):
+            reference = agent.reference()  # before a checkpoint is loaded
         state = RunState(recipe, self.run, agent, self.opened)
         start = Start(state, on_start)
         start.note_what_is_owed()
@@ -86,6 +89,10 @@ class Session:
         replay = Replay(self.run.episodes, needs.replay_window, partial(earns_credit, recipe))
         start.keep_weights()
         state.restore()
+        if state.is_new and agent.probes and recipe.prm.labels:
+            start_from_labels(agent, first_labels(recipe, agent.backbone))
+        if state.first_of_method and not state.spent:
+            log.warning("SSMA has changed since this run began. It goes on by today's method: see the changelog.")
         algorithm = build_algorithm(recipe, agent, reference, self.rewards, replay, state.progress.memory)
         source, evaluator = self.feed(state, algorithm)
         summary = train(source, algorithm, evaluator, start, should_stop)
@@ -151,7 +158,7 @@ def open_session(
             agent = start_agent(partial(pool_vocabulary, pool), pool.templates, [*tasks.train, *tasks.eval])
             tasks.guarded = ranks.once(partial(trained_under_guard, run, pool.templates))
             learned = LearnedPRM(agent.scorers["prm"]) if recipe.uses_learned_prm else None
-            local = build_rewards(recipe, plugins, learned) if recipe.needs.online_rl else None
+            local = build_rewards(recipe, plugins, learned, agent.probes) if recipe.needs.online_rl else None
             rewards = SharedRewards(local, agent.sharing, agent.stopwatch) if local else None
             yield session(agent, partial(_feed_episodes, fleet, tasks, rewards), fleet, rewards)
 

@@ -76,7 +76,7 @@ class Stages:
             if finished := summary["finished"]:
                 # A stage that had finished before a kill has loaded no checkpoint.
                 last = checkpoint_of(session.run.checkpoints, summary["iteration"])
-                self.ranks.each(partial(load_weights, last, session.agent.learners))
+                self.ranks.each(partial(load_weights, last, session.agent.learners, session.agent.probes))
                 test_all()
         return finished
 

@@ -37,7 +37,8 @@ class Start:
         """For a resumed run whose checkpoint 0 has gone. The agent must still have the starting weights."""
         state, folder = self.state, self.state.run.checkpoints
         if state.progress.start_owed and not (state.is_new or state.ranks.once(checkpoint_of(folder, 0).is_dir)):
-            save_checkpoint(folder, Progress(start_owed=True, row=state.row_of(0)), state.learners, None, state.ranks)
+            progress = Progress(start_owed=True, row=state.row_of(0))
+            save_checkpoint(folder, progress, state.learners, None, state.ranks, state.probes)
 
     def first_row(self, evaluator: Evaluator, counters: Metrics) -> Metrics:
         """A start that meets `budget.success` is not trained at all, so then its validation cannot wait."""

@@ -22,6 +22,7 @@ from coach.storage.checkpoints import (
     read_progress,
     resume,
     save_checkpoint,
+    version_of,
 )
 from coach.storage.inputs import accepted_changes
 from coach.storage.metrics import MetricsLog
@@ -38,9 +39,12 @@ class RunState:
     def __init__(self, recipe: Recipe, run: Run, agent: Agent, opened: float) -> None:
         """`opened` is the `time.monotonic` from which this process has worked on the run."""
         self.recipe, self.run, self.learners, self.ranks = recipe, run, agent.learners, agent.ranks
+        self.probes = agent.probes
         self.summary, self.changes, latest = read_summary(run), accepted_changes(run), run.latest()
         self.progress = progress = read_progress(latest) if latest else Progress()
         self.saved = progress.iteration if latest else -1
+        changed = latest and progress.iteration and version_of(latest) < recipe.needs.since
+        self.first_of_method = progress.iteration + 1 if changed else None  # the iteration, if it began with another
         progress.start = progress.start or (self.summary.get("start") if latest else None)
         progress.wall_seconds = max(progress.wall_seconds, progress.seconds)  # earlier releases kept only those
         self._origin = opened - progress.wall_seconds
@@ -79,11 +83,12 @@ class RunState:
     def restore(self) -> None:
         """Gives the agent the latest checkpoint, if there is one."""
         if latest := self.run.latest():
-            resume(latest, self.learners)
+            resume(latest, self.learners, self.probes)
 
     def load(self, iteration: int) -> None:
         """Gives the agent that checkpoint's weights, and leaves the optimizers as they are."""
-        self.ranks.each(lambda: load_weights(checkpoint_of(self.run.checkpoints, iteration), self.learners))
+        checkpoint = checkpoint_of(self.run.checkpoints, iteration)
+        self.ranks.each(lambda: load_weights(checkpoint, self.learners, self.probes))
 
     def tick(self) -> None:
         """Reads the clock. In between, `spent` stays as it is, and the same on every rank."""
@@ -111,6 +116,8 @@ class RunState:
         """Ends an iteration. It is saved if that is due, or if it is the best so far."""
         if self.progress.iteration - 1 in self.changes:
             metrics = {**metrics, "inputs/changed": 1}
+        if self.progress.iteration == self.first_of_method:
+            metrics = {**metrics, "method/changed": 1}
         self.progress.row = _finite({**metrics, **self._time_used()})
         self.progress.note_validation(self.progress.row)
         if (
@@ -134,7 +141,7 @@ class RunState:
     def save(self) -> None:
         if self.saved < self.progress.iteration:
             keep = self.recipe.storage.keep_checkpoints
-            save_checkpoint(self.run.checkpoints, self.progress, self.learners, keep, self.ranks)
+            save_checkpoint(self.run.checkpoints, self.progress, self.learners, keep, self.ranks, self.probes)
             self.saved = self.progress.iteration
 
     def summarise(self, finished: bool, figures: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,20 +1,16 @@
-# phone.yaml with one thing changed at a time. Runs go on past the target, as some changes show only later.
-recipe: ../phone.yaml
-seeds: [401, 402, 403]
+# SSMA on the long tasks, with one part taken away at a time.
+recipe: ../phone-long.yaml
+seeds: [1201, 1202, 1203]
 overrides:
-  budget.iterations: 4
-  eval: {episodes: 55, every: 1, tests: none}
-compare: {target: 0.95}
+  budget: {device_steps: 1100, success: 0.65}
+  eval: {episodes: 72, every: 1, tests: none}
+compare: {subject: ssma}
 arms:
   ssma: {}
-  one-round: {overrides: {algorithm.rounds: 1}}
-  no-replay: {overrides: {algorithm.replay: 0}}
-  all-screens: {overrides: {algorithm.contested_only: false}}
-  scaled: {overrides: {algorithm.scale_advantages: true}}
-  k3-pull: {overrides: {actor.kl_form: k3}}
-  no-pull: {overrides: {actor.kl: 0}}
-  paper:  # with phone.yaml's optimizer, since the paper's learning rates are for a 7B model
+  no-critic: {overrides: {algorithm.critic: false}}
+  no-prm: {overrides: {prm.name: none}}
+  one-candidate:  # the rounds make up the compute, and the clipped loss has PPO's tuned settings
     overrides:
-      algorithm: {candidates: 4, resample: true, returns: paper, gamma: 0.95, prm_weight: 0, contested_only: false,
-                  replay: 0, rounds: 1}
-      actor.kl: 0
+      algorithm: {candidates: 1, baseline: batch, rounds: 4}
+      actor.clip: 0.8
+  no-replay: {overrides: {algorithm: {replay: 0, rounds: 1}}}

@@ -18,13 +18,11 @@ arms:
   no-routing: {seeds: [811], overrides: {algorithm.routing: false}}
   no-entropy-weight: {seeds: [811], overrides: {algorithm.entropy_weight: false}}
   no-surgery: {seeds: [811], overrides: {algorithm.surgery: false}}
-  online-ssma:  # from outcomes alone: the starting model has no PRM, and its critic is untrained
+  online-ssma:  # from outcomes alone
     seeds: [811]
     overrides:
       device.count: 32
-      algorithm: {name: ssma, candidates: 4, prm_weight: 0.2, residual: 1, scale_advantages: true, gamma: 0.95,
-                  mirror_step: 0}
+      algorithm.name: ssma
       collection.episodes: 48
       actor: {lr: 1e-4, batch: 64, epochs: 2, kl: 0.02}
-      critic.lr: 3e-4
       budget.iterations: 4

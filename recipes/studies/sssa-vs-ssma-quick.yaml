@@ -1,11 +1,10 @@
-# The headline study's arms with a PRM, on fewer seeds and episodes, each run stopping at the target.
-recipe: ../phone.yaml
-seeds: [311, 312, 313]
+# The headline study's two best arms, on fewer seeds and episodes, each run stopping at the target.
+recipe: ../phone-long.yaml
+seeds: [1211, 1212, 1213]
 overrides:
-  budget: {iterations: 100, device_steps: 480, success: 0.95}
-  eval: {episodes: 55, every: 1, tests: none}
-compare: {label_steps: 2605}
+  budget: {device_steps: 1100, success: 0.65}
+  eval: {episodes: 36, every: 1, tests: none}
+compare: {latency: 4}
 arms:
   ssma: {}
-  ppo-prm: {recipe: ../phone-ppo.yaml}
-  grpo-prm: {recipe: ../phone-grpo.yaml}
+  ppo: {recipe: ../phone-long-ppo.yaml}

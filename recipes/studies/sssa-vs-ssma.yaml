@@ -1,22 +1,20 @@
-# The headline study. Each arm is its best trial in tuning-long.yaml, and none of these seeds was used there.
-recipe: ../phone.yaml
-seeds: [401, 402, 403, 404, 405]
+# The headline study: cold starts on the long tasks. Each baseline is its best trial in tuning.yaml, on other seeds.
+recipe: ../phone-long.yaml
+seeds: [1201, 1202, 1203, 1204, 1205]
 overrides:
-  budget: {iterations: 100, device_steps: 750}
-  eval: {episodes: 110, every: 1, tests: end}
-compare: {target: 0.95, label_steps: 2605}  # the steps behind the PRM's and the critic's labels
+  budget.device_steps: 1100
+  eval: {episodes: 72, every: 1, tests: end}
+compare: {target: 0.65, latency: 4}
 arms:
   ssma: {}
-  ppo-prm: {recipe: ../phone-ppo.yaml}
-  grpo-prm: {recipe: ../phone-grpo.yaml}
-  ppo:
-    recipe: ../phone-ppo.yaml
-    overrides:
-      prm.name: none
-      collection.episodes: 22
-      algorithm: {trace: 1, scale_advantages: true}
-      actor: {epochs: 12, batch: 128, kl: 0.15}
-      critic.lr: 3e-4
+  ppo: {recipe: ../phone-long-ppo.yaml}
   grpo:
-    recipe: ../phone-grpo.yaml
-    overrides: {prm.name: none, algorithm.scale_advantages: true, actor.lr: 5e-5}
+    overrides:
+      algorithm: {name: grpo, group: 2, prm_weight: 10}
+      prm.name: online
+      actor: {epochs: 8, batch: 64, clip: 0.8, kl: 0.1, kl_form: k2}
+  gigpo:
+    overrides:
+      algorithm: {name: gigpo, group: 2, prm_weight: 10}
+      prm.name: online
+      actor: {epochs: 8, batch: 64, clip: 0.8, kl: 0.1, kl_form: k2}

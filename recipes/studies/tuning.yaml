@@ -1,200 +1,249 @@
-# Four trials for every arm of the other studies. The fewest steps to the target wins, and then the higher success.
-recipe: ../phone.yaml
-seeds: [1, 2]
+# Thirteen trials of each baseline for sssa-vs-ssma.yaml. Those from the fifth on have SSMA's online PRM.
+recipe: ../phone-long.yaml
+seeds: [1101, 1102]
 overrides:
-  budget: {iterations: 100, device_steps: 480, success: 0.95}
-  eval: {episodes: 55, every: 1, tests: none}
-compare: {target: 0.95, subject: ssma-1}
+  budget.success: 0.65
+  eval: {episodes: 36, tests: none}
+compare: {target: 0.65, subject: ppo-1}
 arms:
-  ssma-1:
-    overrides:
-      algorithm: {candidates: 8, rounds: 8, scale_advantages: true}
-      actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.2, kl: 0.15, kl_form: k2}
-  ssma-2:
-    overrides:
-      algorithm: {candidates: 16, rounds: 6, scale_advantages: true}
-      actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.2, kl: 0.3, kl_form: k2}
-  ssma-3:
-    overrides:
-      algorithm: {candidates: 8, rounds: 10, scale_advantages: true}
-      actor: {lr: 2e-4, epochs: 2, batch: 32, clip: 0.2, kl: 0.15, kl_form: k2}
-  ssma-4:
-    overrides:
-      algorithm: {candidates: 8, rounds: 14, scale_advantages: true}
-      actor: {lr: 1.5e-4, epochs: 3, batch: 64, clip: 0.2, kl: 0.2, kl_form: k2}
-  ppo-prm-1:
-    overrides:
-      algorithm: {name: ppo, prm_weight: 3}
-      actor: {lr: 2e-4, epochs: 12, batch: 128, clip: 0.3, kl: 0.1, kl_form: k3}
-      critic: {lr: 1e-3, epochs: 1}
-  ppo-prm-2:
-    overrides:
-      algorithm: {name: ppo, prm_weight: 3}
-      actor: {lr: 1e-4, epochs: 8, batch: 16, clip: 0.3, kl: 0.15, kl_form: k2}
-      critic: {lr: 1e-3, epochs: 1}
-  ppo-prm-3:
-    overrides:
-      algorithm: {name: ppo, prm_weight: 10}
-      actor: {lr: 1e-4, epochs: 8, batch: 32, clip: 0.5, kl: 0.15, kl_form: k2}
-      critic: {lr: 1e-3, epochs: 1}
-  ppo-prm-4:
-    overrides:
-      algorithm: {name: ppo, prm_weight: 3}
-      actor: {lr: 1.5e-4, epochs: 24, batch: 128, clip: 1, kl: 0.3, kl_form: k2}
-      critic: {lr: 1e-3, epochs: 1}
-  grpo-prm-1:
-    overrides:
-      algorithm: {name: grpo, group: 2, prm_weight: 8}
-      collection.episodes: 22
-      actor: {lr: 2e-4, epochs: 12, batch: 128, clip: 0.3, kl: 0.1, kl_form: k3}
-  grpo-prm-2:
-    overrides:
-      algorithm: {name: grpo, group: 2, prm_weight: 8}
-      collection.episodes: 12
-      actor: {lr: 1e-4, epochs: 8, batch: 32, clip: 0.5, kl: 0.15, kl_form: k2}
-  grpo-prm-3:
-    overrides:
-      algorithm: {name: grpo, group: 2, prm_weight: 3}
-      collection.episodes: 22
-      actor: {lr: 1e-4, epochs: 8, batch: 32, clip: 0.5, kl: 0.15, kl_form: k2}
-  grpo-prm-4:
-    overrides:
-      algorithm: {name: grpo, group: 4, prm_weight: 8}
-      collection.episodes: 44
-      actor: {lr: 1e-4, epochs: 6, batch: 32, clip: 0.5, kl: 0.15, kl_form: k2}
   ppo-1:
     overrides:
-      algorithm: {name: ppo, trace: 0.95}
-      collection.episodes: 11
-      actor: {lr: 1e-4, epochs: 4, batch: 32, clip: 0.3, kl: 0.15, kl_form: k2}
-      critic: {lr: 3e-4, epochs: 1}
-      prm.name: none
-      budget: {success: 0.8, device_steps: 700}
-  ppo-2:
-    overrides:
-      algorithm: {name: ppo, trace: 0.95}
-      collection.episodes: 22
-      actor: {lr: 1e-4, epochs: 4, batch: 32, clip: 0.5, kl: 0.15, kl_form: k2}
-      critic: {lr: 1e-3, epochs: 1}
-      prm.name: none
-      budget: {success: 0.8, device_steps: 700}
-  ppo-3:
-    overrides:
-      algorithm: {name: ppo, trace: 0.5}
-      collection.episodes: 22
-      actor: {lr: 1e-4, epochs: 4, batch: 32, clip: 0.3, kl: 0.3, kl_form: k3}
-      critic: {lr: 1e-3, epochs: 1}
-      prm.name: none
-      budget: {success: 0.8, device_steps: 700}
-  ppo-4:
-    overrides:
-      algorithm: {name: ppo, trace: 1}
-      collection.episodes: 22
-      actor: {lr: 1e-4, epochs: 8, batch: 128, clip: 0.3, kl: 0.05, kl_form: k2}
-      critic: {lr: 3e-4, epochs: 1}
-      prm.name: none
-      budget: {success: 0.8, device_steps: 700}
+      algorithm: {name: ppo, trace: 1, gamma: 0.99}
+      actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.5}
+      critic.lr: 3e-4
   grpo-1:
     overrides:
-      algorithm: {name: grpo, group: 2}
-      collection.episodes: 22
-      actor: {lr: 1e-4, epochs: 4, batch: 32, clip: 0.5, kl: 0.15, kl_form: k2}
-      prm.name: none
-      budget: {success: 0.8, device_steps: 700}
+      algorithm: {name: grpo, group: 4}
+      actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.5}
+  gigpo-1:
+    overrides:
+      algorithm: {name: gigpo, group: 4}
+      actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.5}
+  ppo-2:
+    overrides:
+      algorithm: {name: ppo, trace: 1, gamma: 0.99}
+      collection.episodes: 24
+      eval.every: 1
+      actor: {lr: 1e-4, epochs: 4, batch: 128, clip: 0.5, kl: 0.05, kl_form: k2}
+      critic.lr: 3e-4
   grpo-2:
     overrides:
       algorithm: {name: grpo, group: 4}
-      collection.episodes: 44
-      actor: {lr: 1e-4, epochs: 4, batch: 32, clip: 0.5, kl: 0.15, kl_form: k2}
-      prm.name: none
-      budget: {success: 0.8, device_steps: 700}
+      collection.episodes: 24
+      eval.every: 1
+      actor: {lr: 1e-4, epochs: 4, batch: 128, clip: 0.5, kl: 0.05, kl_form: k2}
+  gigpo-2:
+    overrides:
+      algorithm: {name: gigpo, group: 4}
+      collection.episodes: 24
+      eval.every: 1
+      actor: {lr: 1e-4, epochs: 4, batch: 128, clip: 0.5, kl: 0.05, kl_form: k2}
+  ppo-3:
+    overrides:
+      algorithm: {name: ppo, trace: 1, gamma: 0.99, reuse: 2}
+      actor: {lr: 1e-4, epochs: 2, batch: 128, clip: 0.5, kl: 0.05, kl_form: k2}
+      critic.lr: 3e-4
   grpo-3:
     overrides:
-      algorithm: {name: grpo, group: 8}
-      collection.episodes: 88
-      actor: {lr: 1e-4, epochs: 3, batch: 32, clip: 0.5, kl: 0.1, kl_form: k3}
-      prm.name: none
-      budget: {success: 0.8, device_steps: 700}
+      algorithm: {name: grpo, group: 2, reuse: 2}
+      actor: {lr: 1e-4, epochs: 2, batch: 128, clip: 0.5, kl: 0.05, kl_form: k2}
+  gigpo-3:
+    overrides:
+      algorithm: {name: gigpo, group: 2, reuse: 2}
+      actor: {lr: 1e-4, epochs: 2, batch: 128, clip: 0.5, kl: 0.05, kl_form: k2}
+  ppo-4:
+    overrides:
+      algorithm: {name: ppo, trace: 1, gamma: 0.99}
+      collection.episodes: 24
+      eval.every: 1
+      actor: {lr: 5e-5, epochs: 8, batch: 128, clip: 0.8, kl: 0.1, kl_form: k2}
+      critic.lr: 3e-4
   grpo-4:
     overrides:
-      algorithm: {name: grpo, group: 3}
-      collection.episodes: 33
-      actor: {lr: 1e-4, epochs: 8, batch: 128, clip: 0.3, kl: 0.05, kl_form: k2}
-      prm.name: none
-      budget: {success: 0.8, device_steps: 700}
-  ssma-no-prm-1:
+      algorithm: {name: grpo, group: 2}
+      collection.episodes: 24
+      eval.every: 1
+      actor: {lr: 5e-5, epochs: 8, batch: 128, clip: 0.8, kl: 0.1, kl_form: k2}
+  gigpo-4:
     overrides:
-      algorithm: {candidates: 8, rounds: 8, scale_advantages: true}
-      actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.2, kl: 0.15, kl_form: k2}
-      critic: {lr: 1e-4, epochs: 3}
-      prm.name: none
-      budget: {success: 0.8, device_steps: 700}
-  ssma-no-prm-2:
+      algorithm: {name: gigpo, group: 2}
+      collection.episodes: 24
+      eval.every: 1
+      actor: {lr: 5e-5, epochs: 8, batch: 128, clip: 0.8, kl: 0.1, kl_form: k2}
+  ppo-5:
     overrides:
-      algorithm: {candidates: 16, rounds: 6, scale_advantages: true}
-      actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.2, kl: 0.3, kl_form: k2}
-      critic: {lr: 3e-5, epochs: 1}
-      prm.name: none
-      budget: {success: 0.8, device_steps: 700}
-  ssma-no-prm-3:
+      algorithm: {name: ppo, trace: 1, gamma: 0.99, prm_weight: 4}
+      prm.name: online
+      eval.every: 1
+      actor: {lr: 1e-4, epochs: 8, batch: 64, clip: 0.8, kl: 0.1, kl_form: k2}
+      critic.lr: 3e-4
+  ppo-6:
     overrides:
-      algorithm: {candidates: 8, rounds: 10, scale_advantages: true}
-      actor: {lr: 2e-4, epochs: 2, batch: 32, clip: 0.2, kl: 0.15, kl_form: k2}
-      critic: {lr: 1e-4, epochs: 1}
-      prm.name: none
-      budget: {success: 0.8, device_steps: 700}
-  ssma-no-prm-4:
+      algorithm: {name: ppo, trace: 1, gamma: 0.99, prm_weight: 10}
+      prm.name: online
+      eval.every: 1
+      actor: {lr: 1e-4, epochs: 8, batch: 64, clip: 0.8, kl: 0.1, kl_form: k2}
+      critic.lr: 3e-4
+  ppo-7:
     overrides:
-      algorithm: {candidates: 8, rounds: 14, scale_advantages: true}
-      actor: {lr: 1.5e-4, epochs: 3, batch: 64, clip: 0.2, kl: 0.2, kl_form: k2}
-      critic: {lr: 3e-5, epochs: 3}
-      prm.name: none
-      budget: {success: 0.8, device_steps: 700}
-  no-critic-1:
+      algorithm: {name: ppo, trace: 1, gamma: 0.99, prm_weight: 4, reuse: 2}
+      prm.name: online
+      eval.every: 1
+      actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.8, kl: 0.1, kl_form: k2}
+      critic.lr: 3e-4
+  ppo-8:
     overrides:
-      algorithm: {candidates: 8, rounds: 8, critic: false, scale_advantages: true}
-      actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.2, kl: 0.15, kl_form: k2}
-  no-critic-2:
+      algorithm: {name: ppo, trace: 1, gamma: 0.99, prm_weight: 4, reuse: 3}
+      prm.name: online
+      collection.episodes: 6
+      eval.every: 2
+      actor: {lr: 1e-4, epochs: 2, batch: 64, clip: 0.8, kl: 0.1, kl_form: k2}
+      critic.lr: 3e-4
+  ppo-9:
     overrides:
-      algorithm: {candidates: 16, rounds: 6, critic: false, scale_advantages: true}
-      actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.2, kl: 0.3, kl_form: k2}
-  no-critic-3:
+      algorithm: {name: ppo, trace: 1, gamma: 0.99, prm_weight: 2, reuse: 2}
+      prm.name: online
+      eval.every: 1
+      actor: {lr: 1e-4, epochs: 3, batch: 32, clip: 0.8, kl: 0.05, kl_form: k2}
+      critic.lr: 3e-4
+  ppo-10:
     overrides:
-      algorithm: {candidates: 8, rounds: 10, critic: false, scale_advantages: true}
-      actor: {lr: 2e-4, epochs: 2, batch: 32, clip: 0.2, kl: 0.15, kl_form: k2}
-  no-critic-4:
+      algorithm: {name: ppo, trace: 1, gamma: 0.99, prm_weight: 8, reuse: 2}
+      prm.name: online
+      eval.every: 1
+      actor: {lr: 2e-4, epochs: 3, batch: 64, clip: 0.8, kl: 0.2, kl_form: k2}
+      critic.lr: 3e-4
+  ppo-11:
     overrides:
-      algorithm: {candidates: 8, rounds: 14, critic: false, scale_advantages: true}
-      actor: {lr: 1.5e-4, epochs: 3, batch: 64, clip: 0.2, kl: 0.2, kl_form: k2}
-  one-candidate-1:
+      algorithm: {name: ppo, trace: 1, gamma: 0.99, prm_weight: 4, reuse: 2}
+      prm.name: online
+      eval.every: 1
+      actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 2, kl: 0.05, kl_form: k2}
+      critic.lr: 3e-4
+  ppo-12:
     overrides:
-      algorithm: {candidates: 1, rounds: 8, baseline: screen, scale_advantages: true}
-      actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.2, kl: 0.15, kl_form: k2}
-  one-candidate-2:
+      algorithm: {name: ppo, trace: 0.8, gamma: 0.95, prm_weight: 2, reuse: 2}
+      prm.name: online
+      eval.every: 1
+      actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.8, kl: 0.1, kl_form: k2}
+      critic.lr: 3e-4
+  ppo-13:
     overrides:
-      algorithm: {candidates: 1, rounds: 8, baseline: batch, scale_advantages: true}
-      actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.2, kl: 0.15, kl_form: k2}
-  one-candidate-3:
+      algorithm: {name: ppo, trace: 1, gamma: 0.99, prm_weight: 4, reuse: 2}
+      prm.name: online
+      collection.episodes: 4
+      eval.every: 3
+      actor: {lr: 1e-4, epochs: 3, batch: 32, clip: 0.8, kl: 0.1, kl_form: k2}
+      critic.lr: 3e-4
+  grpo-5:
     overrides:
-      algorithm: {candidates: 1, rounds: 8, baseline: batch, scale_advantages: true}
-      actor: {lr: 2e-4, epochs: 2, batch: 32, clip: 0.2, kl: 0.15, kl_form: k2}
-  one-candidate-4:
+      algorithm: {name: grpo, group: 2, prm_weight: 10}
+      prm.name: online
+      eval.every: 1
+      actor: {lr: 1e-4, epochs: 8, batch: 64, clip: 0.8, kl: 0.1, kl_form: k2}
+  grpo-6:
     overrides:
-      algorithm: {candidates: 1, rounds: 8, baseline: batch, scale_advantages: true}
-      actor: {lr: 5e-5, epochs: 4, batch: 64, clip: 0.2, kl: 0.3, kl_form: k2}
-  filtered-1:
-    recipe: ../phone-filtered.yaml
-    seeds: [0]  # the one that made the PRM's labels
-    overrides: {actor: {lr: 1e-4, epochs: 1}, budget.iterations: 1}
-  filtered-2:
-    recipe: ../phone-filtered.yaml
-    seeds: [0]  # the one that made the PRM's labels
-    overrides: {actor: {lr: 3e-4, epochs: 1}, budget.iterations: 1}
-  filtered-3:
-    recipe: ../phone-filtered.yaml
-    seeds: [0]  # the one that made the PRM's labels
-    overrides: {actor: {lr: 1e-3, epochs: 1}, budget.iterations: 1}
-  filtered-4:
-    recipe: ../phone-filtered.yaml
-    seeds: [0]  # the one that made the PRM's labels
-    overrides: {actor: {lr: 3e-4, epochs: 3}, budget.iterations: 1}
+      algorithm: {name: grpo, group: 2, prm_weight: 20, reuse: 1}
+      prm.name: online
+      eval.every: 1
+      actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.8, kl: 0.1, kl_form: k2}
+  grpo-7:
+    overrides:
+      algorithm: {name: grpo, group: 2, prm_weight: 4, reuse: 2}
+      prm.name: online
+      eval.every: 1
+      actor: {lr: 1e-4, epochs: 3, batch: 32, clip: 0.8, kl: 0.05, kl_form: k2}
+  grpo-8:
+    overrides:
+      algorithm: {name: grpo, group: 2, prm_weight: 10, reuse: 3}
+      prm.name: online
+      collection.episodes: 6
+      eval.every: 2
+      actor: {lr: 1e-4, epochs: 2, batch: 64, clip: 0.8, kl: 0.1, kl_form: k2}
+  grpo-9:
+    overrides:
+      algorithm: {name: grpo, group: 2, prm_weight: 10, reuse: 2}
+      prm.name: online
+      eval.every: 1
+      actor: {lr: 2e-4, epochs: 3, batch: 64, clip: 0.8, kl: 0.2, kl_form: k2}
+  grpo-10:
+    overrides:
+      algorithm: {name: grpo, group: 2, prm_weight: 10, reuse: 2}
+      prm.name: online
+      eval.every: 1
+      actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 2, kl: 0.05, kl_form: k2}
+  grpo-11:
+    overrides:
+      algorithm: {name: grpo, group: 3, prm_weight: 10}
+      prm.name: online
+      eval.every: 1
+      actor: {lr: 1e-4, epochs: 6, batch: 64, clip: 0.8, kl: 0.1, kl_form: k2}
+  grpo-12:
+    overrides:
+      algorithm: {name: grpo, group: 2, prm_weight: 10, reuse: 2}
+      prm.name: online
+      collection.episodes: 4
+      eval.every: 3
+      actor: {lr: 1e-4, epochs: 3, batch: 32, clip: 0.8, kl: 0.1, kl_form: k2}
+  grpo-13:
+    overrides:
+      algorithm: {name: grpo, group: 2, prm_weight: 6}
+      prm.name: online
+      eval.every: 1
+      actor: {lr: 5e-5, epochs: 8, batch: 64, clip: 0.5, kl: 0.3, kl_form: k2}
+  gigpo-5:
+    overrides:
+      algorithm: {name: gigpo, group: 2, prm_weight: 10}
+      prm.name: online
+      eval.every: 1
+      actor: {lr: 1e-4, epochs: 8, batch: 64, clip: 0.8, kl: 0.1, kl_form: k2}
+  gigpo-6:
+    overrides:
+      algorithm: {name: gigpo, group: 2, prm_weight: 20}
+      prm.name: online
+      eval.every: 1
+      actor: {lr: 1e-4, epochs: 8, batch: 64, clip: 0.8, kl: 0.1, kl_form: k2}
+  gigpo-7:
+    overrides:
+      algorithm: {name: gigpo, group: 2, prm_weight: 10, reuse: 2}
+      prm.name: online
+      eval.every: 1
+      actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 0.8, kl: 0.1, kl_form: k2}
+  gigpo-8:
+    overrides:
+      algorithm: {name: gigpo, group: 2, prm_weight: 4, reuse: 2}
+      prm.name: online
+      eval.every: 1
+      actor: {lr: 1e-4, epochs: 3, batch: 32, clip: 0.8, kl: 0.05, kl_form: k2}
+  gigpo-9:
+    overrides:
+      algorithm: {name: gigpo, group: 2, prm_weight: 10, reuse: 3}
+      prm.name: online
+      collection.episodes: 6
+      eval.every: 2
+      actor: {lr: 1e-4, epochs: 2, batch: 64, clip: 0.8, kl: 0.1, kl_form: k2}
+  gigpo-10:
+    overrides:
+      algorithm: {name: gigpo, group: 2, prm_weight: 10, reuse: 2}
+      prm.name: online
+      eval.every: 1
+      actor: {lr: 2e-4, epochs: 3, batch: 64, clip: 0.8, kl: 0.2, kl_form: k2}
+  gigpo-11:
+    overrides:
+      algorithm: {name: gigpo, group: 2, prm_weight: 10, reuse: 2}
+      prm.name: online
+      eval.every: 1
+      actor: {lr: 1e-4, epochs: 4, batch: 64, clip: 2, kl: 0.05, kl_form: k2}
+  gigpo-12:
+    overrides:
+      algorithm: {name: gigpo, group: 3, prm_weight: 10}
+      prm.name: online
+      eval.every: 1
+      actor: {lr: 1e-4, epochs: 6, batch: 64, clip: 0.8, kl: 0.1, kl_form: k2}
+  gigpo-13:
+    overrides:
+      algorithm: {name: gigpo, group: 2, prm_weight: 10, reuse: 2}
+      prm.name: online
+      collection.episodes: 4
+      eval.every: 3
+      actor: {lr: 1e-4, epochs: 3, batch: 32, clip: 0.8, kl: 0.1, kl_form: k2}

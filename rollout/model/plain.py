@@ -24,6 +24,13 @@ class PlainModel:
         inputs = self._inputs(prompt, reply[:-1])
         return self._run(self.model, **inputs, use_cache=False, logits_to_keep=len(reply)).logits[0, -len(reply) :]
 
+    def predictions(self, prompt: Prompt, reply: Tokens) -> tuple[Tensor, Tensor]:
+        """The last layer's outputs that those logits come from, and the logits. -> [T, hidden], [T, vocabulary]."""
+        seen = list[Tensor]()
+        with self.model.get_output_embeddings().register_forward_pre_hook(lambda _, given: seen.append(given[0])):
+            logits = self.logits(prompt, reply)
+        return seen[-1][0, -len(reply) :].clone(), logits
+
     def outputs(self, prompt: Prompt, reply: Tokens) -> Tensor:
         """The last layer's, for each token of the reply. -> [T, hidden]."""
         output = self._run(self.model.base_model, **self._inputs(prompt, reply), use_cache=False)

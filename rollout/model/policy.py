@@ -49,12 +49,23 @@ class Policy(nn.Module):
     def forward(self, prompts: Sequence[Prompt], replies: Sequence[Sequence[Tokens]]) -> TokenScores:
         """Scores every reply of every prompt, in order, at the sampling temperature."""
         if self.backbone.own_layers:
-            values = self._score_packed(prompts, replies)
+            values = self._score_chunks(*self._predictors(prompts, replies))
         else:
             values = torch.cat(each_reply(self._score_plainly, prompts, replies, self.network.recomputes))
         mask = reply_mask(replies).to(values.device)
         log_probs, entropy = (values.new_zeros(mask.shape).masked_scatter(mask, column) for column in values.unbind(1))
         return TokenScores(log_probs, entropy.detach(), mask)
+
+    @torch.no_grad()
+    def read(self, prompts: Sequence[Prompt], replies: Sequence[Sequence[Tokens]]) -> list[tuple[Tensor, Tensor]]:
+        """For each reply, the outputs that predict its tokens, and their log-probs and entropy. [T, H], [T, 2]."""
+        if not self.backbone.own_layers:
+            model, pairs = self.network.through_transformers, zip(prompts, replies, strict=True)
+            found = ((model.predictions(prompt, reply), reply) for prompt, own in pairs for reply in own)
+            return [(hidden.float(), self._score_logits(logits, reply)) for (hidden, logits), reply in found]
+        hidden, tokens = self._predictors(prompts, replies)
+        lengths = [len(reply) for own in replies for reply in own]
+        return list(zip(hidden.float().split(lengths), self._score_chunks(hidden, tokens).split(lengths), strict=True))
 
     def frozen_copy(self) -> "Policy":
         return self._over(self.network.frozen_copy())
@@ -77,10 +88,12 @@ class Policy(nn.Module):
         read = {tokens: self.backbone.read_reply(tokens, state) for tokens in dict(replies)}
         return tuple(replace(read[tokens], log_probs=logs, policy_version=self.version) for tokens, logs in replies)
 
-    def _score_packed(self, prompts: Sequence[Prompt], replies: Sequence[Sequence[Tokens]]) -> Tensor:
+    def _predictors(self, prompts: Sequence[Prompt], replies: Sequence[Sequence[Tokens]]) -> tuple[Tensor, Tensor]:
         packed, device = pack(prompts, replies, predict=True), self.network.device
         hidden = self.network(packed.inputs).index_select(0, packed.outputs[packed.mask].to(device))
-        tokens = packed.tokens[packed.mask].to(device)
+        return hidden, packed.tokens[packed.mask].to(device)
+
+    def _score_chunks(self, hidden: Tensor, tokens: Tensor) -> Tensor:
         rows = max(1, LOGITS_PER_CHUNK // self.network.output_layer.out_features)
         if len(tokens) <= rows:
             return self._score_outputs(hidden, tokens)
@@ -92,7 +105,9 @@ class Policy(nn.Module):
         return self._token_scores(self.network.logits(hidden), tokens)
 
     def _score_plainly(self, prompt: Prompt, reply: Tokens) -> Tensor:
-        logits = self.network.through_transformers.logits(prompt, reply)
+        return self._score_logits(self.network.through_transformers.logits(prompt, reply), reply)
+
+    def _score_logits(self, logits: Tensor, reply: Tokens) -> Tensor:
         return self._token_scores(logits.float(), torch.tensor(reply, device=logits.device))
 
     def _token_scores(self, logits: Tensor, tokens: Tensor) -> Tensor:

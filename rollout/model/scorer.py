@@ -1,6 +1,5 @@
 """A network with a scalar head: one number per candidate. The critic and the learned PRM are both scorers."""
 
-import copy
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -59,9 +58,6 @@ class Scorer(nn.Module):
     def embed(self, groups: Sequence[Group]) -> list[Tensor]:
         """What the head reads of each group, on the CPU."""
         return self._in_passes(self._embed, groups)
-
-    def frozen_copy(self) -> "Scorer":
-        return copy.deepcopy(self, {id(self.backbone): self.backbone, id(self.network): self.network.frozen_copy()})
 
     def save_head(self, folder: Path) -> None:
         save_model(self.head, str(folder / HEAD_FILE))

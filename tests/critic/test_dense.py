@@ -131,7 +131,7 @@ def test_gigpo_compares_steps_from_the_same_screen_of_the_same_task(make_agent):
     [
         [DENSE],
         ["algorithm.name=gigppo", "algorithm.group=2"],
-        ["algorithm.neighbours=true", "algorithm.group=2"],
+        ["algorithm.returns=paper"],
     ],
 )
 def test_the_critic_warms_up_alone_and_a_resumed_run_is_the_same(tmp_path, overrides):
@@ -140,7 +140,7 @@ def test_the_critic_warms_up_alone_and_a_resumed_run_is_the_same(tmp_path, overr
         train(folder, *overrides, "critic.warmup=1", f"budget.iterations={iterations}")
     _, first, second = read_metrics(whole)
     assert first["critic/grad_norm"] > 0 and "actor/grad_norm" not in first and second["actor/grad_norm"] > 0
-    assert second.get("critic/with_neighbour") == (None if overrides == [DENSE] else 1)
+    assert second.get("critic/with_neighbour") == (1 if "algorithm.name=gigppo" in overrides else None)
     for role in ("actor", "critic"):
         saved = [(folder / "checkpoints/000002" / f"{role}.safetensors").read_bytes() for folder in (whole, parts)]
         assert saved[0] == saved[1]
@@ -151,7 +151,7 @@ def test_the_critic_warms_up_alone_and_a_resumed_run_is_the_same(tmp_path, overr
     [
         ([DENSE, "prm.name=none"], "come from a PRM"),
         ([DENSE, "algorithm.approved=-1"], "would earn more"),
-        (["algorithm.neighbours=true"], "algorithm.group of 2 or more"),
+        (["algorithm.neighbours=true"], "has been removed"),
     ],
 )
 def test_recipes_that_cannot_work_are_refused(overrides, message):

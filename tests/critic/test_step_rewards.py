@@ -1,5 +1,4 @@
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,13 +10,13 @@ from torch.testing import assert_close
 
 from coach.algorithms import Toolkit
 from coach.algorithms.base import Algorithm, build_algorithm
-from coach.algorithms.candidates import Experience, Replay
+from coach.algorithms.candidates import Replay
 from coach.algorithms.objectives import candidate_scores, leave_one_out, rank_invalid_last
 from coach.recipe.loading import load_recipe
 from coach.storage.metrics import episode_metrics
 from critic.returns import bootstrapped_returns, outcome_returns
 from critic.targets import lambda_returns, realised_returns, return_range, total_returns
-from critic.update import Critic, critic_loss
+from critic.update import Critic
 from rollout import Back, Candidate, Episode, Home, Outcome, Step, Task
 from rollout.devices.phone import Phone
 
@@ -94,12 +93,6 @@ def update(make_agent, monkeypatch):
         seen, agent = {}, make_agent(*overrides, "prm.name=unused.py:prm")
         monkeypatch.setattr(Critic, "fit", lambda *args: seen.update(targets=args[2]) or {})
         monkeypatch.setattr(Algorithm, "update_actor", lambda *args: seen.update(advantages=args[2]) or {})
-
-        def swept(critic, clip, items):  # it takes one episode's steps last to first
-            seen["targets"] = tensor([*(item.targets[0] for item in items[::-1]), *seen.get("targets", ())])
-            return critic_loss(critic, clip, items)
-
-        monkeypatch.setattr("coach.algorithms.sweep.critic_loss", swept)
         if critic := agent.scorers.get("critic"):
 
             def score(groups):
@@ -113,16 +106,13 @@ def update(make_agent, monkeypatch):
     return run
 
 
-SSMA = ["algorithm.candidates=3", "algorithm.rounds=1", "algorithm.gamma=0.5", "algorithm.residual=0"]
+SSMA = ["algorithm.candidates=3", "algorithm.rounds=1", "algorithm.gamma=0.5"]
 
 
-@pytest.mark.parametrize("sweeps", [True, False])
-def test_ssma_bootstraps_from_and_ranks_by_values_below_zero(update, sweeps):
+def test_ssma_ranks_by_values_below_zero(update):
     episodes = [episode(False, -1, -4, rivals=(HOME, INVALID))]
-    targets, advantages = update(
-        [*SSMA, "algorithm.trace=0", f"critic={{reply_only: {sweeps}, epochs: 1}}"], episodes, q=-3.0, home=-1.5
-    )
-    assert targets.tolist() == [-1 + 0.5 * -2.5, -4]
+    targets, advantages = update([*SSMA, "algorithm.returns=paper"], episodes, q=-3.0, home=-1.5)
+    assert targets.tolist() == [-3, -4]
     assert_close(advantages, leave_one_out(tensor([[-3, -1.5, -4.2]] * 2)))
 
 
@@ -134,8 +124,8 @@ def test_the_papers_return_has_step_rewards(update):
 
 
 def test_a_residual_never_lifts_an_invalid_reply_off_the_bottom(update):
-    episodes = [episode(False, reward, rivals=(HOME, INVALID)) for reward in (1, 9)]
-    _, advantages = update([*SSMA, "algorithm.residual=1"], episodes)
+    episodes = [episode(False, reward, rivals=(HOME, INVALID)) for reward in (1, 13)]
+    _, advantages = update(SSMA, episodes)
     assert advantages[0, 0] < -10 < 10 < advantages[1, 0]
     assert advantages[:, 2].equal(advantages.amin(dim=1)) and (advantages[:, 2] < 0).all()
 
@@ -158,13 +148,9 @@ def test_equal_totals_are_a_tie(update):
     assert update(["algorithm.name=grpo"], episodes)[1].abs().max() < 1e-6
 
 
-def test_neighbours_and_plugins_get_the_same_returns():
-    episodes, seen = [episode(True, 2, None, 4)], []
-    recipe = load_recipe("phone", ["algorithm.gamma=0.5"])
-    neighbourhood = SimpleNamespace(find=lambda episodes, shown, returns: seen.append(returns) or ([None] * 3, {}))
-    Experience(episodes, [], recipe.algorithm, None, neighbourhood)
-    toolkit = Toolkit(build_algorithm(recipe, None), 1)
-    assert seen[0][:, 0].tolist() == toolkit.returns(episodes, 0.5).tolist() == [3.25, 2.5, 5]
+def test_plugins_get_the_same_returns():
+    toolkit = Toolkit(build_algorithm(load_recipe("phone"), None), 1)
+    assert toolkit.returns([episode(True, 2, None, 4)], 0.5).tolist() == [3.25, 2.5, 5]
 
 
 def test_a_run_logs_step_rewards_and_audits_with_them(tmp_path, monkeypatch):

@@ -230,7 +230,7 @@ def test_a_prm_that_fails_during_training_is_counted(tmp_path, recipe):
     )
     train(tmp_path / "run", "budget.iterations=1", f"prm.name={tmp_path}/flaky.py:Flaky", recipe=recipe)
     row = read_metrics(tmp_path / "run")[-1]
-    assert row["prm/unscored"] > 0 and row["prm/mean"] > 0.9 and row["critic/skipped_updates"] == 0
+    assert row["prm/unscored"] > 0 and row["prm/mean"] > 0.9 and row["actor/skipped_updates"] == 0
 
 
 def test_the_shipped_prm_prefers_the_right_app(make_agent):

@@ -139,8 +139,7 @@ def update(make_agent, monkeypatch):
     def run(name, episodes, prm, *overrides, replay=None):
         settings = [f"algorithm.name={name}", "algorithm.scale_advantages=false", "critic.warmup=0", *overrides]
         if name == "ssma":
-            settings += ["algorithm.candidates=3", "algorithm.rounds=1", "algorithm.residual=0"]
-            settings += ["critic.reply_only=false"]  # so that its targets go through `fit`
+            settings += ["algorithm.candidates=3", "algorithm.rounds=1"]
         seen, agent = {"targets": torch.zeros(1)}, make_agent(*settings, "prm.name=unused.py:prm")
         monkeypatch.setattr(Critic, "fit", lambda *args: seen.update(targets=args[2]) or {})
         monkeypatch.setattr(Algorithm, "update_actor", lambda *args: seen.update(advantages=args[2]) or {})

@@ -5,7 +5,7 @@ from helpers import read_metrics, train
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coach.algorithms import ssma
+from coach.algorithms import comparing
 from prm.trust import LEAST, objection_ratio, trust
 
 REWARDS = st.lists(st.floats(0, 1) | st.just(math.nan), max_size=50)
@@ -31,8 +31,8 @@ def test_an_objection_costs_trust_only_in_a_success(successes, failures):
     [((), 1, 1), (("prm.flip=0.9",), 0.019, 0.021), (("prm.flip=0.9", "algorithm.prm_trust=false"), 1, 1)],
 )
 def test_only_a_prm_that_outcomes_contradict_loses_weight(tmp_path, monkeypatch, caplog, overrides, least, most):
-    weights, score = [], ssma.candidate_scores
-    monkeypatch.setattr(ssma, "candidate_scores", lambda *args: weights.append(args[3]) or score(*args))
+    weights, score = [], comparing.candidate_scores
+    monkeypatch.setattr(comparing, "candidate_scores", lambda *args: weights.append(args[3]) or score(*args))
     train(tmp_path, "budget.iterations=1", "algorithm.prm_weight=1", *overrides)
     assert read_metrics(tmp_path)[-1]["train/success"] > 0
     assert least <= min(weights) <= max(weights) <= most

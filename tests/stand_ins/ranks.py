@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from helpers import LIGHT, QUICK, phone_state
+from helpers import LIGHT, NETWORK_CRITIC, QUICK, phone_state
 
 from coach.agent.building import build_agent
 from coach.algorithms.actor import update_actor
@@ -32,7 +32,13 @@ SETUPS = {
     "zero3-offload": ["cluster.zero=3", "cluster.offload=all"],
 }
 # Clipping bites, and one screen to a pass gives the ranks unequal numbers of passes.
-UPDATES = ["prm.name=none", "model.micro_batch=1", "critic={tuning: full, grad_clip: 0.5}", "actor.grad_clip=0.5"]
+UPDATES = [
+    NETWORK_CRITIC,
+    "prm.name=none",
+    "model.micro_batch=1",
+    "critic={tuning: full, grad_clip: 0.5}",
+    "actor.grad_clip=0.5",
+]
 SHORT = [*QUICK, "tasks.max_steps=3", "algorithm.candidates=4", "algorithm.replay=2"]
 RUNS = {
     "ssma": [
@@ -41,6 +47,7 @@ RUNS = {
         "audit={screens: 1, rollouts: 1}",
         "split={regimes: instance, train: 2, test: 1}",
         "curriculum.sampler=frontier",
+        "prm={name: mix, parts: [online, learned]}",
     ],
     "planner": [
         *QUICK,

@@ -111,9 +111,9 @@ def test_imitating_labels_teaches_only_approved_actions(tmp_path, monkeypatch):
     [
         (["algorithm.name=ppo", "eval.best_of=4"], "eval.best_of needs a Q-critic"),
         (["algorithm.critic=false", "audit.screens=4"], "audit.screens needs a Q-critic"),
-        (["algorithm.critic=false", "algorithm.residual=1"], "no critic to correct"),
-        (["algorithm.resample=true", "algorithm.residual=1"], "resample drops the executed"),
-        (["algorithm.critic=false", "prm.name=none"], "nothing would score candidates"),
+        (["algorithm.residual=1"], "has been removed"),
+        (["prm.labels=labels"], "only the online PRM"),
+        (["algorithm.critic=false", "algorithm.resample=true", "prm.name=none"], "nothing would score candidates"),
         (["budget.success=0.9", "eval.episodes=0"], "measured by validation"),
         (["algorithm.name=grpo", "algorithm.candidates=4"], "It is for algorithm.name ssma"),
     ],

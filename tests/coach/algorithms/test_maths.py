@@ -7,7 +7,14 @@ from hypothesis import strategies as st
 from torch import tensor
 from torch.testing import assert_close
 
-from coach.algorithms.objectives import candidate_scores, clipped_policy_loss, kl_estimate, leave_one_out, scale_to_unit
+from coach.algorithms.objectives import (
+    candidate_scores,
+    clipped_policy_loss,
+    kl_estimate,
+    leave_one_out,
+    scale_to_unit,
+    score_gain,
+)
 from critic.update import clipped_value_loss
 from rollout.model.drawing import draw
 
@@ -64,3 +71,8 @@ def test_draws_follow_the_distribution():
     uniform = (torch.arange(100, dtype=torch.float64) + 0.5) / 100
     drawn = draw(tensor([0.0, 0.1, 0.0, 0.6, 0.3]).log().expand(100, -1), uniform)
     assert drawn.bincount().tolist() == [0, 10, 0, 60, 30]
+
+
+@pytest.mark.parametrize(("length", "gain"), [(1, 1), (8, 1), (16, 4), (100, 6)])
+def test_scores_outweigh_returns_only_in_long_episodes(length, gain):
+    assert score_gain(length) == gain

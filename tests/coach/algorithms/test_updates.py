@@ -5,7 +5,7 @@ from itertools import product
 
 import pytest
 import torch
-from helpers import gradients, phone_state
+from helpers import NETWORK_CRITIC, gradients, phone_state
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
@@ -137,7 +137,7 @@ def uneven_groups():
 
 @pytest.mark.parametrize("role", ["actor", "critic"])
 def test_micro_batching_keeps_the_gradient(make_agent, role):
-    agent, groups = make_agent(), uneven_groups()
+    agent, groups = make_agent(NETWORK_CRITIC), uneven_groups()
     if role == "actor":
         advantages = torch.randn(8, 3, generator=torch.Generator().manual_seed(0))
         items = items_with(agent.policy, make_agent("actor.rank=2").policy, groups, advantages)

@@ -27,6 +27,7 @@ def write_run(folder, algorithm, seed, steps, final=0.8, critic=True, task="shop
     folder = Path(folder)
     folder.mkdir(parents=True)
     recipe = {"version": 1, "seed": seed, "algorithm": {"name": algorithm}, "budget": {"success": 0.8}}
+    recipe["algorithm"] |= {"residual": 0} if algorithm == "ssma" else {}  # as version 1 stored it
     recipe |= {name: recipe.get(name, {}) | section for name, section in sections.items()}
     compute = 4 if algorithm == "ssma" else 1
     rows = [

@@ -2,7 +2,7 @@ import math
 
 import pytest
 import torch
-from helpers import phone_state, read_metrics, train
+from helpers import NETWORK_CRITIC, phone_state, read_metrics, train
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
@@ -76,10 +76,10 @@ class ForkableQuiz(Quiz):
 class Scripted:
     """Stands in for the policy and the critic. It is in doubt only on the second screen."""
 
-    grounding = Grounding(GrounderConfig(), None, 1)
+    grounding, probes = Grounding(GrounderConfig(), None, 1), None
 
     def __init__(self, q):
-        self.q, self.policy, self.scorers = q, self, {"critic": self}
+        self.values, self.policy = q, self
 
     def for_evaluation(self):
         return self
@@ -88,8 +88,8 @@ class Scripted:
         replies = [[Candidate("home", Home())] * 4, [LOSE, LOSE, DAWDLE, WIN], [WIN] * 4]
         return [tuple(replies[len(state.history)][:n]) for state in states]
 
-    def score(self, groups):
-        return [tensor([self.q.get(candidate.text, 0.0) for candidate in group.candidates]) for group in groups]
+    def q(self, groups):
+        return [tensor([self.values.get(candidate.text, 0.0) for candidate in group.candidates]) for group in groups]
 
 
 def on_quiz(device, work):
@@ -185,9 +185,9 @@ def test_an_audit_trains_nothing_and_costs_no_training_steps(tmp_path):
     plain = train(tmp_path / "plain", *short)
     audited = train(tmp_path / "audited", *short, "audit={screens: 3, rollouts: 1, every: 1}")
     assert audited["device_steps"] == plain["device_steps"]
-    for role in ("actor", "critic"):
+    for role in ("actor", "probes"):
         weights = [load_file(tmp_path / run / f"checkpoints/000002/{role}.safetensors") for run in ("plain", "audited")]
-        torch.testing.assert_close(*weights, rtol=0, atol=0)
+        torch.testing.assert_close(*weights, rtol=0, atol=0, equal_nan=True)
     rows = read_metrics(tmp_path / "audited")
     assert all(row["audit/device_steps"] > 0 for row in rows) and "audit/regret" in rows[0]
     assert rows[-1]["critic/calibration_error"] >= abs(rows[-1]["critic/bias"]) - 1e-6
@@ -196,6 +196,6 @@ def test_an_audit_trains_nothing_and_costs_no_training_steps(tmp_path):
 def test_the_critic_can_be_kept_from_reading_thoughts(make_agent):
     replies = tuple(Candidate(f"{thought} tap x50 y50", Tap(48, 113)) for thought in ("cart", "milk"))
     group = Group(phone_state(), (*replies, Candidate("cart back", Back())))
-    (reading,) = make_agent().scorers["critic"].score([group])
-    (blind,) = make_agent("critic.action_only=true").scorers["critic"].score([group])
+    (reading,) = make_agent(NETWORK_CRITIC).scorers["critic"].score([group])
+    (blind,) = make_agent(NETWORK_CRITIC, "critic.action_only=true").scorers["critic"].score([group])
     assert reading[0] != reading[1] and blind[0] == blind[1] != blind[2]

@@ -14,7 +14,7 @@ from coach.algorithms.config import SSMAConfig
 from coach.algorithms.registry import RecipeSchema
 from coach.checks.preflight import preflight
 from coach.cli import main
-from coach.comparison.records import read_records
+from coach.comparison.records import CHANGED, read_records
 from coach.config.fields import dotted
 from coach.recipe.loading import SHIPPED, load_recipe
 from coach.recipe.stages import stage_recipe
@@ -29,7 +29,6 @@ PAPER = {"phone-paper", "androidworld-paper"}
 RATES_AND_SIZES = {
     "algorithm.candidates",
     "prm.batch",
-    *(f"critic.{key}" for key in ("lr", "lr_warmup", "lr_decay", "batch", "tuning", "rank")),
 }
 ALSO = {"smolvlm": {"prm.name"}}  # it checks a plug-in too
 
@@ -43,23 +42,27 @@ def test_default_recipes_share_the_schemas_settings():
     recipes = {path.stem: load_recipe(path) for path in SHIPPED.glob("*.yaml")}
     ssma = {name for name, recipe in recipes.items() if isinstance(recipe.algorithm, SSMAConfig)}
     assert PRETRAINED_SCORERS | PAPER | {"demo", "androidworld", "miniwob"} <= ssma
+    default = method(RecipeSchema()) | {"prm.name": "online"}
     for name in ssma - PRETRAINED_SCORERS - PAPER:
-        differing = {key for key, value in method(recipes[name]).items() if value != method(RecipeSchema()).get(key)}
+        differing = {key for key, value in method(recipes[name]).items() if value != default.get(key)}
         assert differing == ALSO.get(name, set()), name
 
 
 def test_the_demo_has_the_very_settings_of_androidworld():
     demo, large = load_recipe("demo"), load_recipe("androidworld")
     assert (demo.algorithm, demo.prm, demo.critic) == (large.algorithm, large.prm, large.critic)
-    assert demo.model.fresh_critic and demo.tasks == load_recipe("phone").tasks
+    assert demo.tasks == load_recipe("phone").tasks
 
 
-@pytest.mark.parametrize("choice", [["algorithm.resample=true"], ["algorithm.critic=false", "prm.name=learned"]])
-def test_the_residual_is_on_wherever_it_can_be(choice):
-    assert load_recipe("demo").algorithm.residual_weight == 1
-    assert load_recipe("demo", choice).algorithm.residual_weight == 0
-    with pytest.raises(InputError, match=r"Set algorithm\.residual=0"):
-        load_recipe("demo", [*choice, "algorithm.residual=1"])
+def test_ssma_learns_its_own_prm_unless_another_is_named():
+    assert load_recipe("miniwob").prm.name == "online"
+    assert load_recipe("miniwob", ["prm.name=none"]).prm.name == "none"
+    assert load_recipe("miniwob", ["algorithm.name=ppo"]).prm.name == "none"
+
+
+def test_settings_of_a_critic_that_has_none_get_a_warning(caplog):
+    preflight(load_recipe("demo", ["critic.lr=0.1", "device.count=1"]), Run(Path("runs/unused")))
+    assert "critic.lr does nothing here" in caplog.text
 
 
 def test_a_clip_that_mirror_descent_would_ignore_gets_a_warning(caplog):
@@ -71,7 +74,7 @@ def test_a_clip_that_mirror_descent_would_ignore_gets_a_warning(caplog):
 
 def test_a_fresh_critic_is_that_of_a_model_without_one(tmp_path):
     def weights(model, *overrides):
-        return build_agent(load_recipe("demo", overrides), model).learners["critic"].weights_dict()
+        return build_agent(load_recipe("demo-ppo", overrides), model).learners["critic"].weights_dict()
 
     shipped = ROOT / "rollout" / "model" / "tiny_phone"
     bare = shutil.copytree(shipped, tmp_path / "bare", ignore=shutil.ignore_patterns("critic", "prm"))
@@ -79,13 +82,13 @@ def test_a_fresh_critic_is_that_of_a_model_without_one(tmp_path):
     torch.testing.assert_close(fresh, weights(str(bare), "model.fresh_critic=false"), rtol=0, atol=0)
     assert not torch.equal(fresh["head.weight"], pretrained["head.weight"])
     with pytest.raises(InputError, match="leaves the critic untrained"):
-        api.evaluate("demo", ["eval.best_of=2", "device.count=1"])
+        api.evaluate("demo", ["eval.best_of=2", "device.count=1", "model.fresh_critic=true"])
 
 
 def test_a_critic_that_has_been_trained_since_is_not_thrown_away():
-    staged = load_recipe("demo", ["stages.shop.tasks.train=shop.*", "stages.chat.tasks.train=chat.*"])
+    staged = load_recipe("demo-ppo", ["stages.shop.tasks.train=shop.*", "stages.chat.tasks.train=chat.*"])
     assert [stage_recipe(staged, name, "start").model.fresh_critic for name in staged.stages] == [True, False]
-    assert not load_recipe("demo", ["model.name=runs/demo"]).model.fresh_critic
+    assert not load_recipe("demo-ppo", ["model.name=runs/demo"]).model.fresh_critic
 
 
 @pytest.fixture
@@ -100,20 +103,21 @@ def old_run(tmp_path, monkeypatch):
 
 def test_a_run_of_earlier_defaults_resumes_with_them_every_time(old_run, caplog):
     began = load_recipe(old_run / "recipe.yaml").algorithm
-    assert began.residual_weight == 0 != load_recipe("mine.yaml").algorithm.residual_weight
+    assert began.mirror_step != load_recipe("mine.yaml").algorithm.mirror_step
     assert began.mirror_step == 0 == read_records([old_run])[0][0].settings["algorithm.mirror_step"]
     for iterations in (3, 4):
         caplog.clear()
         with caplog.at_level("INFO", "coach"):
             assert api.train("mine.yaml", {"budget.iterations": iterations}, out=old_run)["iteration"] == iterations
-        assert "It keeps algorithm.residual=0.0 algorithm.mirror_step=0.0 algorithm.replay=1" in caplog.text
+        assert "It keeps algorithm.mirror_step=0.0" in caplog.text
         assert load_recipe(old_run / "recipe.yaml").algorithm == began
-    assert api.read_metrics(old_run)[-1]["candidates/fresh"] > api.read_metrics(old_run)[-2]["candidates/fresh"]
+    assert [row["iteration"] for row in api.read_metrics(old_run) if "method/changed" in row] == [3]
+    assert [row["iteration"] for row in read_records([old_run])[0][0].rows if CHANGED in row] == [3]
 
 
 def test_what_is_asked_of_such_a_run_is_still_refused(old_run, capsys):
-    assert main(["train", "mine.yaml", "algorithm.residual=1", "--out", str(old_run)]) == 2
-    assert "algorithm.residual: 0.0 in the run, 1.0 now" in capsys.readouterr().err
+    assert main(["train", "mine.yaml", "algorithm.mirror_step=1", "--out", str(old_run)]) == 2
+    assert "algorithm.mirror_step: 0.0 in the run, 1.0 now" in capsys.readouterr().err
 
 
 def test_a_study_goes_on_with_its_runs_defaults(old_run):
@@ -123,8 +127,8 @@ def test_a_study_goes_on_with_its_runs_defaults(old_run):
 
 
 def test_a_new_run_does_not_fill_in_a_setting_that_was_left_out(tmp_path):
-    train(tmp_path, "budget.iterations=0", "algorithm.trace=0.1")
-    with pytest.raises(InputError, match=r"algorithm\.trace: 0\.1 in the run"):
+    train(tmp_path, "budget.iterations=0", "algorithm.gamma=0.1")
+    with pytest.raises(InputError, match=r"algorithm\.gamma: 0\.1 in the run"):
         train(tmp_path, "budget.iterations=0")
 
 

@@ -68,7 +68,7 @@ def test_files_as_people_save_them_mean_the_same(tmp_path, text):
         ("", "holds no settings"),
         ("extends: mine.yaml", "circle"),
         ("extends: phon", r'mine.yaml:1: .* Did you mean "phone"'),
-        ("version: 5", "format version 5"),
+        ("version: 6", "format version 6"),
         ("collection.sampler_processes: 2", '"collection.sampler_processes" has been removed'),
         ("seed: !!python/object/apply:os.getpid []", "not a plain value"),
         ("seed: " + "[" * 5000, "limit of 20"),
@@ -91,7 +91,7 @@ def test_mistakes_name_place_cause_and_fix(tmp_path, text, message):
 def test_overrides_win_and_null_restores_the_default(tmp_path):
     recipe = load(tmp_path, CLEAN, "seed=1", "seed=2", "actor.weight_decay=null", "prm=null", "device.args.popups=1e-1")
     assert (recipe.seed, recipe.actor.weight_decay, recipe.actor.lr) == (2, 0.01, 1e-5)
-    assert recipe.prm.name == "none" and recipe.device.args == {"popups": 0.1}
+    assert recipe.prm.name == "online" and recipe.device.args == {"popups": 0.1}
     for text in ("seed", "seed=", "sede=null"):
         with pytest.raises(InputError, match=f'override "{text}"'):
             load(tmp_path, CLEAN, text)
@@ -127,7 +127,7 @@ def test_any_text_loads_or_is_refused_cleanly(tmp_path_factory, text):
         ("seed: 1", [f"model.name={text}"]),
     ):
         with contextlib.suppress(InputError):
-            assert load(folder, file, *overrides).version in (1, 2, 3, 4)
+            assert load(folder, file, *overrides).version in range(1, 6)
 
 
 @pytest.mark.parametrize(

@@ -355,8 +355,7 @@ def test_a_run_trains_on_a_servers_samples(server, tmp_path):
         attach(server),
         "collection.episodes=2",
         "tasks.max_steps=1",
-        "prm.name=none",
-        "algorithm.contested_only=false",
+        "algorithm={contested_only: false, prm_trust: false}",
     )
     lines = read_metrics(tmp_path)[1:]
     assert len(lines) == 2 and all(0 <= line[f] < 1e-4 for line in lines for f in ("sampler/gap", "actor/sampler_gap"))

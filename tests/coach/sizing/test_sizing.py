@@ -12,9 +12,10 @@ from pathlib import Path
 import pytest
 import torch
 import transformers as hf
-from helpers import ROOT, phone_state
+from helpers import NETWORK_CRITIC, ROOT, phone_state
 from torch.utils.flop_counter import FlopCounterMode
 
+from coach.agent.probes import Evidence
 from coach.checks.preflight import _as_launched
 from coach.cli import main
 from coach.distributed.ranks import Ranks
@@ -26,9 +27,10 @@ from coach.sizing.machine import GIB, Machine, find_machine
 from coach.sizing.report import USUAL_SCREEN, describe, describe_needs
 from coach.sizing.shape import read_shape
 from coach.sizing.table import write_times
-from coach.sizing.workload import Workload
+from coach.sizing.workload import Workload, most_screens
 from coach.storage.checkpoints import Progress, save_checkpoint
 from rollout import InputError
+from rollout.model.sketching import WIDTH
 from rollout.model.source import UNTRAINED, find_source
 
 sys.path.append(str(ROOT / "benchmarks"))
@@ -36,7 +38,8 @@ gpu = import_module("gpu")
 
 ROOMY = Machine(on_gpu=True, gpu=80 * GIB, main=1024 * GIB, disk=10_000 * GIB)
 LANGUAGE = 7_615_616_512  # the published size of Qwen2.5-7B
-FULL = ("actor.tuning=full", "critic.tuning=full")
+FULL = (NETWORK_CRITIC, "actor.tuning=full", "critic.tuning=full")
+UNTRUSTED = "algorithm={replay: 0, rounds: 1}"
 EIGHT = "cluster.gpus=[0,1,2,3,4,5,6,7]"
 
 
@@ -64,7 +67,7 @@ def test_the_7b_shape_has_the_published_number_of_weights(shape):
 @pytest.mark.parametrize("name", UNTRAINED)
 def test_the_shape_counts_what_the_agent_really_holds(name, untrained, make_agent):
     shape, state = read_shape(str(untrained[name])), phone_state()
-    agent = make_agent("actor.tuning=full", "model.max_pixels=8192", model=name)
+    agent = make_agent(NETWORK_CRITIC, "actor.tuning=full", "model.max_pixels=8192", model=name)
     trained = {role: sum(w.numel() for w in learner.weights.values()) for role, learner in agent.learners.items()}
     assert trained == {"actor": shape.language, "critic": 16 * shape.adapter + shape.hidden + 1}
     (prompt,) = agent.backbone.prompts([state])
@@ -152,8 +155,10 @@ def test_a_checkpoint_is_as_large_as_estimated(make_agent, tmp_path):
     for learner in agent.learners.values():
         learner.optimizer.backward(lambda own=learner.weights: sum(weight.sum() for weight in own.values()))
         learner.optimizer.step(0.0, 0.0)
-    save_checkpoint(tmp_path, Progress(), agent.learners, keep=1)
     recipe = load_recipe("phone", ["storage.keep_checkpoints=3"])  # with the best, and the one being written
+    steps = most_screens(recipe, recipe.budget.iterations)
+    agent.probes.evidence = Evidence(*map(torch.clone, (*torch.zeros(2, steps, WIDTH).half(), *torch.zeros(3, steps))))
+    save_checkpoint(tmp_path, Progress(), agent.learners, keep=1, probes=agent.probes)
     files = estimate_footprint(recipe, read_shape("tiny-phone"), (96, 224), ROOMY).files
     written = sum(path.stat().st_size for path in tmp_path.rglob("*.safetensors"))
     assert files["checkpoints"] == pytest.approx(5 * written, rel=0.02)
@@ -211,13 +216,13 @@ def test_roles_that_act_on_replies_hold_keys_and_values_in_place_of_activations(
     found = needs(shape, "actor.reply_only=true")
     assert found.memory.update["shared prompts"] == 2 * 2 * found.work.prompt * 57_344  # two screens, and their stack
     assert found.memory.peak < needs(shape).memory.peak - 15 * GIB
-    older = needs(replace(shape, saved={"critic": 16}), "actor.reply_only=true")  # such a critic reads the prompt
+    older = needs(replace(shape, saved={"critic": 16}), NETWORK_CRITIC, "actor.reply_only=true")  # it reads the prompt
     assert older.memory.update["activations"] > 15 * GIB
 
 
 def test_a_gpu_needs_room_to_sample_one_screen_and_features_make_way_in_main_memory(shape):
     assert needs(shape, "model.micro_batch=8").memory.sampling == needs(shape).memory.sampling
-    assert needs(shape).main["vision features"] == 2 * 16 * 30 * 3307 * 3584 * 2
+    assert needs(shape, UNTRUSTED).main["vision features"] == 2 * 16 * 30 * 3307 * 3584 * 2
     assert not needs(shape, machine=replace(ROOMY, main=4 * GIB)).demands["main"].excess
 
 
@@ -273,7 +278,7 @@ def test_every_shipped_recipe_fits_the_hardware_that_it_names(untrained, tmp_pat
         (FULL, ROOMY, r"(?s)It fits with.*actor\.tuning=lora.*regardless, set cluster\.gpu_memory_gb", False),
         (("sglang.gpus=[0]",), ROOMY, r"sglang\.memory_share=", False),
         ((), replace(ROOMY, disk=30 * GIB), None, True),
-        ((), replace(ROOMY, disk=GIB / 2), "--out run", False),
+        ((), replace(ROOMY, disk=GIB / 4), "--out run", False),
         ((), Machine(False, None, 16 * GIB, ROOMY.disk), "main memory(?!.*regardless)", False),
         ((), Machine(False, None, 16 * GIB, ROOMY.disk, swap=2000 * GIB), None, True),
     ],
@@ -317,7 +322,7 @@ def test_a_launchers_ranks_count_in_place_of_the_recipes(monkeypatch):
 
 
 def timed(shape, *overrides, machine=ROOMY, limit=None):
-    return estimate_duration(load_recipe("androidworld", overrides), shape, USUAL_SCREEN, machine, limit)
+    return estimate_duration(load_recipe("androidworld", [UNTRUSTED, *overrides]), shape, USUAL_SCREEN, machine, limit)
 
 
 def test_the_arithmetic_of_a_prompt_and_of_a_decoding_step(shape):
@@ -331,14 +336,19 @@ def test_the_arithmetic_of_a_prompt_and_of_a_decoding_step(shape):
 @pytest.mark.parametrize("pixels", ["null", "1270180"])
 @pytest.mark.parametrize("reply_only", ["false", "true"])
 def test_the_docs_give_the_counted_minutes(shape, pixels, reply_only):
-    found = timed(shape, f"model.max_pixels={pixels}", f"actor.reply_only={reply_only}")
-    assert f"| {found.models / 60:.0f} | {found.iteration / 60:.0f} |" in (ROOT / "docs/cluster.md").read_text()
+    settings = (f"model.max_pixels={pixels}", f"actor.reply_only={reply_only}")
+    least, most = timed(shape, *settings), timed(shape, *settings, "algorithm={replay: null, rounds: null}")
+    assert (
+        f"| {least.models / 60:.0f} | {least.iteration / 60:.0f} | {most.iteration / 60:.0f} |"
+        in (ROOT / "docs/cluster.md").read_text()
+    )
 
 
 def test_it_says_what_the_limit_will_be(shape):
     assert timed(shape).devices == 8 * 60 and "The GPU will be the limit" in write_times([timed(shape)])
     text = write_times([timed(shape, "device.count=1")])
     assert "The devices will be the limit" in text and re.search(r"The whole run +\d+ hours", text)
+    assert "full trust" not in text and "full trust" in write_times([timed(shape, "algorithm.rounds=2")])
     assert all(each in text for each in ("400 TFLOPS", "H100", "20-step episodes", "100-token replies", "6 s a step"))
 
 
@@ -347,7 +357,7 @@ def test_time_follows_the_recipe_and_the_machine(shape):
     assert timed(shape, "collection.mode=lockstep").iteration == usual.models + usual.devices
     assert timed(shape, "algorithm.replay=16").parts["update: actor"] == 2 * usual.parts["update: actor"]
     assert timed(shape, "cluster.gpus=[0,1]").parts["update: actor"] == usual.parts["update: actor"] / 2
-    assert timed(shape, "critic.reply_only=false").models > 1.5 * usual.models
+    assert timed(shape, NETWORK_CRITIC, "critic.reply_only=false").models > 1.5 * usual.models
     assert timed(shape, "budget.device_steps=321").iterations == 2 and timed(shape, limit=8).steps == 8
     assert timed(shape, "budget.hours=2", "eval.episodes=0").iterations == math.ceil(7200 / usual.iteration)
     short = timed(shape, "budget.hours=2")  # it ends before any evaluation, which all comes after

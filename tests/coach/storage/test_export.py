@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import phone_state, train
+from helpers import NETWORK_CRITIC, phone_state, train
 from peft import PeftModel
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
@@ -68,11 +68,11 @@ def test_plain_transformers_gives_the_same_log_probabilities(tmp_path, tmp_path_
 
 @pytest.mark.parametrize("merge", [False, True])
 def test_exported_scorers_score_the_same(tmp_path, make_agent, merge):
-    train(tmp_path / "run", "actor.lr=1e-2")
+    train(tmp_path / "run", NETWORK_CRITIC, "actor.lr=1e-2")
     export_run(tmp_path / "run", tmp_path / "export", merge, scorers=True)
     trained, loaded = (
         load_trained(trained_origin(tmp_path / "run")),
-        make_agent("prm.name=learned", model=tmp_path / "export"),
+        make_agent(NETWORK_CRITIC, "prm.name=learned", model=tmp_path / "export"),
     )
     groups = [Group(phone_state(), (Candidate("back", Back()),))]
     for role in ("critic", "prm"):

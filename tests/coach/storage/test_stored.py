@@ -119,7 +119,12 @@ def test_a_newer_format_is_refused_by_name_and_left_as_it_is(stored, capsys, fil
     Path(file).write_text(text := text.replace("version: 1", "new: 0\nversion: 99"))
     assert main(command.split()) == 2
     said = capsys.readouterr().err
-    known = {"000002.jsonl": "up to 2", "manifest.json": "up to 2", "recipe.yaml": "up to 4"}.get(Path(file).name, 1)
+    known = {
+        "000002.jsonl": "up to 2",
+        "manifest.json": "up to 2",
+        "recipe.yaml": "up to 5",
+        "state.json": "up to 2",
+    }.get(Path(file).name, 1)
     assert file in said and f"has format version 99, and this release reads {known}" in said
     assert Path(file).read_text() == text and Run(Path("ssma")).latest().name == "000002"
 
@@ -144,7 +149,9 @@ def test_a_damaged_episode_is_read_or_refused_with_its_place(stored):
 def test_a_recipe_of_version_2_loses_only_the_keys_that_have_gone():
     stored = yaml.safe_load((STORED / "v2" / "recipe.yaml").read_text())
     assert stored["collection"].pop("sampler_processes") == 2 and stored["algorithm"].pop("settled") is None
-    stored["model"]["four_bit"], stored["budget"]["hours"] = False, None  # later keys
+    for key in ("residual", "trace", "neighbours"):
+        del stored["algorithm"][key]
+    stored["model"]["four_bit"], stored["budget"]["hours"], stored["prm"]["labels"] = False, None, []  # later keys
     stored["actor"]["reply_only"] = stored["critic"]["reply_only"] = stored["model"].pop("reply_only")
     assert yaml.safe_load(dump_recipe(load_recipe(STORED / "v2" / "recipe.yaml"))) == stored
     assert "collection.sampler_processes" not in flatten_recipe(stored | {"collection": {"sampler_processes": 2}})

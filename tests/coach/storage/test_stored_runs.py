@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT
+from helpers import NETWORK_CRITIC, ROOT
 from peft import PeftModel
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
@@ -79,7 +79,7 @@ def test_an_asynchronous_run_plays_only_the_episode_that_was_under_way(moved):
     assert [episode.steps[0].chosen.policy_version for episode in (first, played, last)] == [0, 1, 0]
     assert api.read_metrics("async")[:-1] == before and not store.kept(2)
     assert_last_row("async", {"iteration": 2, "device_steps": 10, "device_resets": 6, "train/staleness": 1})
-    assert_last_row("async", {"critic/q_mean": 0.04418, "critic/loss": 0.005287, "actor/loss": 0.01356})
+    assert_last_row("async", {"method/changed": 1})
 
 
 def test_a_planners_run_opens_with_its_steps_and_where_they_landed(moved, compared):
@@ -102,7 +102,7 @@ def test_a_planners_run_resumes_with_its_grounder(moved):
     assert api.read_metrics("planner")[:-1] == before
     steps = steps_of(Run(Path("planner")).episodes.read(2))
     assert [step.chosen.grounded for step in steps] == [None, Tap(80, 48), Tap(80, 144), Tap(16, 79)]
-    assert_last_row("planner", {"iteration": 2, "device_steps": 6, "critic/loss": 0.006023, "actor/kl": 0.06597})
+    assert_last_row("planner", {"iteration": 2, "device_steps": 6, "method/changed": 1})
 
 
 def test_a_run_with_plug_ins_is_read_without_them(moved, compared):
@@ -147,8 +147,9 @@ def test_unfinished_stages_go_on_from_the_middle_of_one(moved, compared):
     summary = api.train("unfinished/recipe.yaml", out="unfinished")
     assert (summary["finished"], summary["iteration"], summary["device_steps"]) == (True, 4, 15)
     assert (api.read_metrics(cart), api.read_metrics(buy)[:-1]) == before
-    assert_last_row(buy, {"iteration": 2, "device_steps": 7, "critic/loss": 0.007441, "actor/loss": 0.0397})
-    assert_last_row(chat, {"iteration": 1, "device_steps": 4, "critic/q_mean": 0.05672, "actor/loss": 0.06713})
+    assert_last_row(buy, {"iteration": 2, "device_steps": 7, "method/changed": 1})
+    assert_last_row(chat, {"iteration": 1, "device_steps": 4})
+    assert "method/changed" not in api.read_metrics(chat)[-1]
     record = compared("unfinished")
     assert record["learnt"] == 3 and record["measures"]["success"]["matrix"] == [[0, 0, 0]] * 4
 
@@ -156,7 +157,7 @@ def test_unfinished_stages_go_on_from_the_middle_of_one(moved, compared):
 @torch.no_grad()
 def test_an_exported_adapter_loads_as_a_model_with_its_critic(moved, make_agent):
     moved("adapter", "async")
-    agent, step = make_agent(model="adapter"), next(api.read_episodes("async")).steps[0]
+    agent, step = make_agent(NETWORK_CRITIC, model="adapter"), next(api.read_episodes("async")).steps[0]
     scores = agent.policy(agent.backbone.prompts([step.state]), [[step.chosen.tokens]])
     assert scores.log_probs[scores.mask].tolist() == pytest.approx(EXPORTED_LOG_PROBS, abs=1e-4)
     (q,) = agent.scorers["critic"].score([Group(step.state, step.candidates)])

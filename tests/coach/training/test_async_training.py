@@ -122,7 +122,7 @@ def test_training_survives_hangs_crashes_corrupt_screenshots_and_killed_workers(
 def test_an_episode_that_was_solved_at_reset_is_flagged_and_earns_no_credit(tmp_path, monkeypatch, credit):
     monkeypatch.setattr(Phone, "judge", lambda phone: Outcome(1, solved_at_reset=True))
     train(tmp_path, f"tasks.credit_solved={credit}", "algorithm.replay=2")
-    assert [(row["train/solved_at_reset"], "critic/loss" in row) for row in read_metrics(tmp_path)[1:]] == [
+    assert [(row["train/solved_at_reset"], "critic/trust" in row) for row in read_metrics(tmp_path)[1:]] == [
         (4, credit)
     ] * 2
 

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import LIGHT, QUICK, read_metrics
+from helpers import LIGHT, NETWORK_CRITIC, QUICK, read_metrics
 from PIL import Image
 from safetensors.torch import load_file
 from torch.testing import assert_close
@@ -146,7 +146,7 @@ def test_only_replay_reaches_an_earlier_stages_steps(tmp_path, monkeypatch, repl
 @pytest.mark.slow
 def test_ssma_learns_stages_on_the_device(tmp_path, capsys):
     stages = "stages={chat.tasks.train: chat.mute_chat, radio.tasks.train: music.play_radio}"
-    recipe = load_recipe(LIGHT, [*QUICK, stages, "eval={episodes: 2, every: 9}", "budget.iterations=1"])
+    recipe = load_recipe(LIGHT, [*QUICK, NETWORK_CRITIC, stages, "eval={episodes: 2, every: 9}", "budget.iterations=1"])
     summary = train_run(recipe, tmp_path)
     assert (
         list(summary["measures"]) == ["success", "step_accuracy", "later_step_accuracy", "episode_accuracy"]

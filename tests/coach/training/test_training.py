@@ -4,7 +4,7 @@ import signal
 
 import pytest
 import torch
-from helpers import benchmark, read_metrics, start_training, train, wait_for
+from helpers import NETWORK_CRITIC, benchmark, read_metrics, start_training, train, wait_for
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -28,7 +28,9 @@ RESUMABLE = (
 def tensors(run):
     latest = max((run / "checkpoints").glob("0*"))
     return {
-        f"{path.name}/{name}": value for path in latest.glob("*.safetensors") for name, value in load_file(path).items()
+        f"{path.name}/{name}": value.nan_to_num(-1)
+        for path in latest.glob("*.safetensors")
+        for name, value in load_file(path).items()
     }
 
 
@@ -72,8 +74,8 @@ def test_the_run_folder_holds_what_diagnoses_a_collapse(unbroken):
     rows = read_metrics(unbroken)
     assert [row["iteration"] for row in rows] == list(range(7))
     assert [row["iteration"] for row in rows if "eval/success" in row] == [0, 2, 4, 6]
-    wanted = """seconds device_steps candidates actor/loss actor/grad_norm actor/entropy actor/kl actor/clip_fraction
-        critic/grad_norm critic/explained_variance critic/q_spread train/distinct_actions train/distinct_screens
+    wanted = """seconds device_steps candidates actor/loss actor/grad_norm actor/entropy actor/kl
+        critic/trust critic/explained_variance critic/q_spread train/distinct_actions train/distinct_screens
         train/invalid_rate train/episode_length prm/mean prm/unscored"""
     board = EventAccumulator(str(unbroken / "tensorboard")).Reload()
     assert set(wanted.split()) <= set(board.Tags()["scalars"]) & set(rows[-1])
@@ -136,7 +138,12 @@ def test_sft_lowers_its_loss(tmp_path):
 
 def test_the_actor_waits_for_the_critic_to_warm_up_and_the_step_budget_stops_it(tmp_path):
     summary = train(
-        tmp_path, "critic.warmup=1", "budget.iterations=99", "budget.device_steps=40", "storage.episodes_gb=1e-9"
+        tmp_path,
+        NETWORK_CRITIC,
+        "critic.warmup=1",
+        "budget.iterations=99",
+        "budget.device_steps=40",
+        "storage.episodes_gb=1e-9",
     )
     rows = read_metrics(tmp_path)
     assert "critic/loss" in rows[1] and "actor/loss" not in rows[1] and "actor/loss" in rows[2]
@@ -154,7 +161,9 @@ def test_a_changed_recipe_is_refused_and_a_finished_run_is_left_alone(unbroken):
 
 def test_a_new_run_starts_from_a_checkpoint(unbroken, tmp_path):
     train(tmp_path, f"model.name={unbroken}/checkpoints/000006", "budget.iterations=0", "actor.lr=0.5")
-    started, ended = ({k: v for k, v in tensors(run).items() if "optimizer" not in k} for run in (tmp_path, unbroken))
+    started, ended = (
+        {k: v for k, v in tensors(run).items() if k.startswith("actor.safetensors")} for run in (tmp_path, unbroken)
+    )
     torch.testing.assert_close(started, ended, rtol=0, atol=0)
 
 

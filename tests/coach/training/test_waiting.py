@@ -51,7 +51,7 @@ def results(run):
 
 def weights(run, iteration):
     files = (run / "checkpoints" / f"{iteration:06d}").glob("*.safetensors")
-    return {path.name: load_file(path) for path in files}
+    return {(path.name, key): value.nan_to_num(-1) for path in files for key, value in load_file(path).items()}
 
 
 def start_replies(run):
@@ -168,12 +168,12 @@ def test_hours_that_cannot_be_kept_are_refused(recipe, hours):
         load_recipe(recipe, [f"budget.hours={hours}", *["algorithm.data=labels"] * (recipe == "phone-prm")])
 
 
-def test_no_recipe_for_real_devices_has_replay_or_rounds():
+def test_recipes_for_real_devices_leave_replay_and_rounds_to_trust():
     real = [recipe for recipe in map(load_recipe, SHIPPED.glob("*.yaml")) if recipe.device.name != "phone"]
     assert {"androidworld", "androidlab", "adb", "mobilegym", "miniwob"} <= {recipe.device.name for recipe in real}
     for recipe in real:
         for each in (recipe, *(stage_recipe(recipe, name, recipe.model.name) for name in stage_order(recipe))):
-            assert (getattr(each.algorithm, "replay", 0), getattr(each.algorithm, "rounds", 1)) == (0, 1)
+            assert not {"replay", "rounds"} & set(each.algorithm.model_dump(exclude_defaults=True))
 
 
 @pytest.mark.parametrize(
@@ -187,8 +187,12 @@ def test_no_recipe_for_real_devices_has_replay_or_rounds():
         ("rounds: 1", 0, 0, None),
     ],
 )
-def test_stored_screens_that_cost_more_than_new_ones_are_named_once(caplog, settings, fresh, on_devices, said):
-    idling = Idling(load_recipe("demo", [f"algorithm={{candidates: 4, {settings}}}"]), Progress())
+def test_stored_screens_that_cost_too_much_are_named_once(caplog, monkeypatch, settings, fresh, on_devices, said):
+    monkeypatch.setattr("coach.training.idling.LEAST_SECONDS", 0)
+    idling = Idling(
+        load_recipe("demo", ["algorithm={replay: 0, rounds: 1}", f"algorithm={{candidates: 4, {settings}}}"]),
+        Progress(),
+    )
     for _ in range(2):
         idling.observe(10, 4 * fresh, on_devices, {"sampling": 10, "scoring": 15, "update": 25})
     assert [said in message for message in caplog.messages] == [True] * bool(said)
@@ -197,6 +201,7 @@ def test_stored_screens_that_cost_more_than_new_ones_are_named_once(caplog, sett
 @pytest.mark.slow
 def test_a_run_says_that_once_over_its_resumes(tmp_path, caplog, monkeypatch):
     monkeypatch.setattr("coach.training.episodes.DEVICE_PHASES", ())  # devices that take no time
+    monkeypatch.setattr("coach.training.idling.LEAST_SECONDS", 0)
     for iterations in (1, 2):
         train(tmp_path, *SMALL, "eval.episodes=0", "algorithm.rounds=2", f"budget.iterations={iterations}")
     assert caplog.text.count("stored screens took") == 1

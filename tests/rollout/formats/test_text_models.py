@@ -89,7 +89,7 @@ def test_a_text_model_trains_on_the_phone_and_its_export_starts_another_run(tiny
     export_run(tmp_path / "sft", tmp_path / "export")
     train(tmp_path / "rl", f"model.name={tmp_path}/export", *settings)
     assert read_metrics(tmp_path / "sft")[-1]["actor/grad_norm"] > 0
-    assert read_metrics(tmp_path / "rl")[-1]["critic/grad_norm"] > 0
+    assert read_metrics(tmp_path / "rl")[-1]["actor/screens"] > 0
     assert read_shape(str(tmp_path / "export")).image_tokens((1080, 2400), None) == 0
 
 

@@ -9,7 +9,7 @@ import torch
 import transformers as hf
 from helpers import assert_close, phone_state, read_metrics, train
 from safetensors.torch import load_file
-from test_model import REPLIES, STATES, groups, packed_log_probs, separate_pass
+from test_model import REPLIES, STATES, packed_log_probs, separate_pass
 
 from coach.storage.exporting import export_run
 from rollout import Back, Candidate, InputError
@@ -110,17 +110,18 @@ def test_any_text_model_gives_transformers_numbers(make_agent, untrained, tmp_pa
     ("model", "four_bit"), [*((name, False) for name in UNTRAINED[4:]), ("untrained-qwen3.5", True)]
 )
 def test_each_family_trains_resumes_and_exports(make_agent, tmp_path, monkeypatch, model, four_bit):
-    # Random tokens spell no action, and then no candidate would be better than another.
+    # Random tokens spell no action and solve no task, and then no candidate would be better than another.
+    monkeypatch.setattr("coach.algorithms.judging.centre", torch.ones_like)
     monkeypatch.setattr(Backbone, "read_reply", lambda _, tokens, state: Candidate(str(tokens), Back(), tokens))
     if four_bit:
         pytest.importorskip("bitsandbytes")
     settings = (f"model.name={model}", f"model.four_bit={four_bit}", "prm.name=none", "tasks.max_steps=2")
-    settings += ("actor={tuning: lora, lr: 1e-3}", "critic.tuning=lora", "collection={max_tokens: 3, episodes: 2}")
+    settings += ("actor={tuning: lora, lr: 1e-3}", "collection={max_tokens: 3, episodes: 2}")
     settings += ("algorithm={candidates: 2, rounds: 1}", "device.count=2")
     train(tmp_path / "whole", *settings)
     for iterations in (1, 2):
         train(tmp_path / "parts", *settings, f"budget.iterations={iterations}")
-    assert all(row["actor/grad_norm"] > 0 < row["critic/grad_norm"] for row in read_metrics(tmp_path / "parts")[1:])
+    assert all(row["actor/grad_norm"] > 0 and "critic/trust" in row for row in read_metrics(tmp_path / "parts")[1:])
     weights = [load_file(tmp_path / run / "checkpoints/000002/actor.safetensors") for run in ("whole", "parts")]
     assert_close(*weights, atol=0, rtol=0)
 
@@ -132,5 +133,3 @@ def test_each_family_trains_resumes_and_exports(make_agent, tmp_path, monkeypatc
     start = packed_log_probs(make_agent(f"model.four_bit={four_bit}", model=tmp_path / "parts/model"))
     assert_close(adapter, merged, atol=1e-3, rtol=0)
     assert (adapter - start).abs().max() > 0.01
-    values = (agent.scorers["critic"].score(groups()) for agent in exports)
-    assert_close(*values, atol=1e-4, rtol=0)

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from helpers import LIGHT, ROOT, assert_close
+from helpers import LIGHT, NETWORK_CRITIC, ROOT, assert_close
 from test_model import REPLIES, STATES, backward, packed_log_probs, separate_pass
 
 from coach.recipe.loading import load_recipe
@@ -11,7 +11,7 @@ from rollout.model.quantising import dequantised, scales
 
 pytest.importorskip("bitsandbytes")
 
-FOUR_BIT = ("model.four_bit=true", "actor.tuning=lora", "critic.tuning=lora")
+FOUR_BIT = ("model.four_bit=true", "actor.tuning=lora", NETWORK_CRITIC)
 
 
 @pytest.mark.parametrize("model", ["untrained-qwen3.5", pytest.param("untrained-glm-4v", marks=pytest.mark.slow)])

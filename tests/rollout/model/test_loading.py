@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 import torch
+from helpers import NETWORK_CRITIC
 from safetensors.torch import load_file, save_file
 
 from rollout import InputError
@@ -56,10 +57,10 @@ def without(word):
 def test_weights_load_whole_or_are_refused(model, make_agent, damage, message):
     damage(model)
     with pytest.raises(InputError, match=message):
-        make_agent(model=str(model))
+        make_agent(NETWORK_CRITIC, model=str(model))
 
 
 def test_an_adapter_with_older_qwen_names_keeps_its_weights(model, make_agent):
-    wanted = make_agent(model=str(model)).learners["critic"].weights_dict()
+    wanted = make_agent(NETWORK_CRITIC, model=str(model)).learners["critic"].weights_dict()
     change_tensors(model / ADAPTER, lambda tensors: {k.replace(".language_model", ""): v for k, v in tensors.items()})
-    torch.testing.assert_close(make_agent(model=str(model)).learners["critic"].weights_dict(), wanted)
+    torch.testing.assert_close(make_agent(NETWORK_CRITIC, model=str(model)).learners["critic"].weights_dict(), wanted)

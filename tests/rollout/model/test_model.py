@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 import torch
-from helpers import assert_close, gradients, phone_state
+from helpers import NETWORK_CRITIC, assert_close, gradients, phone_state
 
 from rollout import Back, Candidate, Screen
 from rollout.formats import Message
@@ -77,8 +77,8 @@ def groups():
 @pytest.mark.usefixtures("best_device")
 def test_packed_scoring_equals_separate_passes_in_values_and_gradients(make_agent, model, tuning, checkpointing):
     tunings = (f"actor.tuning={tuning}", f"critic.tuning={tuning}", "critic.reply_only=false")
-    agent = make_agent(*tunings, f"model.gradient_checkpointing={checkpointing}", model=model)
-    plain = make_agent(*tunings, model=model)
+    agent = make_agent(NETWORK_CRITIC, *tunings, f"model.gradient_checkpointing={checkpointing}", model=model)
+    plain = make_agent(NETWORK_CRITIC, *tunings, model=model)
     agent.backbone.format = plain.backbone.format = Album()
     assert agent.backbone.own_layers == (model not in ("untrained-glm-4v", "untrained-gemma3"))
     pairs = [(state, reply) for state, replies in zip(STATES, REPLIES, strict=True) for reply in replies]
@@ -99,7 +99,7 @@ def test_packed_scoring_equals_separate_passes_in_values_and_gradients(make_agen
 
 @pytest.mark.parametrize("model", MODELS)
 def test_changing_one_reply_never_changes_another(make_agent, model):
-    agent = make_agent(model=model)
+    agent = make_agent(NETWORK_CRITIC, model=model)
     prompts, critic = agent.backbone.prompts(STATES), agent.scorers["critic"]
 
     def scores(replies):
@@ -163,7 +163,7 @@ def test_bfloat16_keeps_trained_weights_in_float32(make_agent, tuning, model):
 
 
 def test_roles_share_frozen_weights_and_run_the_vision_tower_once_per_screenshot(make_agent):
-    agent, calls = make_agent(), []
+    agent, calls = make_agent(NETWORK_CRITIC), []
     agent.backbone.model.model.visual.register_forward_hook(lambda *_: calls.append(1))
     agent.policy.sample(STATES, 4, [0, 1])
     agent.scorers["critic"].score(groups())

@@ -2,7 +2,7 @@ import json
 
 import pytest
 import torch
-from helpers import LIGHT, assert_close, gradients, train
+from helpers import LIGHT, NETWORK_CRITIC, assert_close, gradients, train
 from safetensors.torch import load_file
 from test_model import REPLIES, STATES, Album, backward, groups, packed_log_probs
 
@@ -40,7 +40,7 @@ def through_peft(network, state, reply):
 )
 @pytest.mark.usefixtures("best_device")
 def test_values_gradients_and_samples_are_pefts_own(make_agent, model, checkpointing):
-    agent = make_agent(REPLY_ONLY, f"model.gradient_checkpointing={checkpointing}", model=model)
+    agent = make_agent(NETWORK_CRITIC, REPLY_ONLY, f"model.gradient_checkpointing={checkpointing}", model=model)
     agent.backbone.format = Album()
     network, learner = agent.policy.network, agent.learners["actor"]
     drawn = agent.policy.sampling_copy().sample(STATES, 2, [0, 1])  # first, so that training reads what it cached
@@ -61,7 +61,7 @@ def test_values_gradients_and_samples_are_pefts_own(make_agent, model, checkpoin
 
 
 def test_every_role_shares_one_pass_over_a_prompt(make_agent, monkeypatch):
-    agent, passes, run = make_agent(REPLY_ONLY), [], prefixes.run_decoder
+    agent, passes, run = make_agent(NETWORK_CRITIC, REPLY_ONLY), [], prefixes.run_decoder
     monkeypatch.setattr(prefixes, "run_decoder", lambda *given: passes.append(1) or run(*given))
     monkeypatch.setattr("rollout.model.network.run_decoder", None)
     agent.policy.sample(STATES, 2, [0, 1]), agent.scorers["critic"].score(groups()), packed_log_probs(agent)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from helpers import LIGHT, assert_close, phone_state
+from helpers import LIGHT, NETWORK_CRITIC, assert_close, phone_state
 from peft import LoraConfig, get_peft_model
 from torch import nn
 from torch.nn.attention.flex_attention import create_mask, flex_attention
@@ -130,7 +130,7 @@ def watch_passes(network):
 
 
 def test_a_token_budget_splits_sampling_and_scoring_and_changes_no_result(make_agent):
-    agent = make_agent("collection.max_tokens=4")
+    agent = make_agent(NETWORK_CRITIC, "collection.max_tokens=4")
     policy, critic, backbone = agent.policy, agent.scorers["critic"], agent.backbone
     sampled, values = policy.sample(STATES, 3, [0, 1, 2]), critic.score(GROUPS)
     backbone.micro_tokens = 2 * (max(map(backbone.prompt_length, STATES)) + 3 * 4)
@@ -183,7 +183,7 @@ def test_a_frozen_copy_takes_the_models_dtype_and_gives_the_same_numbers(make_ag
 
 
 def test_a_scorer_follows_weights_that_are_replaced_by_bfloat16_ones(make_agent):
-    agent = make_agent("model.dtype=bfloat16")
+    agent = make_agent(NETWORK_CRITIC, "model.dtype=bfloat16")
     critic, weights = agent.scorers["critic"], agent.learners["critic"].weights.values()
     before = critic(GROUPS[:1])
     for weight in weights:

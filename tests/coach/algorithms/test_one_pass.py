@@ -5,29 +5,23 @@ from dataclasses import replace
 import pytest
 import torch
 from helpers import LIGHT, phone_state
-from hypothesis import given
-from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from coach.agent.rewards import build_rewards
-from coach.algorithms import ssma
+from coach.algorithms import comparing, ssma
 from coach.algorithms.actor import prepare_actor
 from coach.algorithms.base import build_algorithm
-from coach.algorithms.candidates import Screens
 from coach.algorithms.frozen import FrozenRoles, reply_log_probs
-from coach.algorithms.sweep import Sweep, backwards, with_executed
 from coach.distributed.sharing import SharedRewards
 from coach.recipe.loading import load_recipe
-from critic.targets import lambda_returns
-from critic.update import executed
 from prm.learned import LearnedPRM
 from rollout import Back, Episode, Outcome, Step, Task
 from rollout.model import network, prefixes
 from rollout.model.scorer import Scorer
 from rollout.types import steps_of
 
-ADAPTERS = ("actor.tuning=lora", "critic.tuning=lora", "collection.max_tokens=3", "model.micro_batch=2")
-ONCE = ("algorithm={candidates: 3, rounds: 1, replay: 0}", "actor={epochs: 1, batch: 2, kl: 0.1}", "critic.warmup=0")
+ADAPTERS = ("actor.tuning=lora", "collection.max_tokens=3", "model.micro_batch=2")
+ONCE = ("algorithm={candidates: 3, rounds: 1, replay: 0}", "actor={epochs: 1, batch: 2, kl: 0.1}")
 
 
 def play(agent, n=3):
@@ -44,46 +38,16 @@ def with_prm(make_agent, *settings):
     agent, recipe = make_agent(*settings), load_recipe(LIGHT, [*settings, "prm.name=learned"])
     prm = LearnedPRM(Scorer(agent.backbone, "prm", "lora", reply_only=True).requires_grad_(False))
     rewards = SharedRewards(build_rewards(recipe, [], prm), agent.sharing, agent.stopwatch)
-    return build_algorithm(recipe, agent, agent.reference(), rewards)
-
-
-@given(st.lists(st.integers(1, 6), min_size=1, max_size=6), st.integers(0, 99))
-def test_every_step_comes_once_and_after_the_later_ones_of_its_episode(lengths, seed):
-    order = backwards(lengths, seed)
-    for episode, length in enumerate(lengths):
-        start = sum(lengths[:episode])
-        assert [row for own, row in order if own == episode] == list(range(start, start + length))[::-1]
-
-
-@pytest.mark.parametrize("budget", ["null", "60"])
-def test_a_sweep_gives_the_values_and_the_update_of_scoring_first_and_then_fitting(make_agent, budget):
-    settings = (*ADAPTERS, "critic={epochs: 1, batch: 6, lr: 0.01}", f"model.micro_tokens={budget}")
-    swept, plain = make_agent(*settings), make_agent(*settings)
-    episodes, visited = play(swept), []
-    screens = Screens(episodes, steps_of(episodes), (0, 2))
-    metrics, q = Sweep(swept, swept.critic(0.5), screens, 0.9, 0.5, visited.extend).run(seed=0)
-    wanted = torch.stack(plain.critic(0.5).score(with_executed(screens)))
-    targets = lambda_returns(episodes, wanted[:, 1:].mean(dim=1).clamp(0, 2), 0.9, 0.5)
-    assert_close(q, wanted, atol=1e-5, rtol=0)
-    assert metrics == pytest.approx(
-        plain.critic(0.5).fit(executed(episodes, screens.groups), targets, q[:, 0], 0), 1e-3
-    )
-    assert sorted(visited) == list(range(6)) and metrics["critic/grad_norm"] > 0
-
-
-def test_no_score_has_seen_an_update_of_the_same_sweep(make_agent):
-    agent = make_agent(*ADAPTERS, "critic={epochs: 1, batch: 1, lr: 0.01}")
-    screens, critic = Screens(episodes := play(agent), steps_of(episodes), (0, 2)), agent.critic(0.5)
-    before = torch.stack(critic.score(with_executed(screens)))
-    assert_close(Sweep(agent, critic, screens, 0.9, 0.5, list).run(seed=0)[1], before, atol=1e-5, rtol=0)
-    assert (torch.stack(critic.score(with_executed(screens))) - before).abs().max() > 0.01
+    reader = agent.probes.reader
+    reader.use_scale(reader.measure_scale(steps_of(play(agent))))  # which a run does once
+    return build_algorithm(recipe, agent, reader.reference, rewards)
 
 
 @pytest.mark.parametrize(("mode", "reply_only"), [("lockstep", False), ("async", False), ("async", True)])
 def test_an_update_reads_each_prompt_once_frozen_and_once_for_an_ordinary_actor(
     make_agent, monkeypatch, mode, reply_only
 ):
-    settings = ("critic={epochs: 1, batch: 4}", "model.vision_cache_mb=0", f"collection.mode={mode}")
+    settings = ("model.vision_cache_mb=0", f"collection.mode={mode}")
     algorithm = with_prm(make_agent, *settings, f"actor.reply_only={reply_only}")
     episodes, reads = play(algorithm.agent), []
     run = prefixes.run_decoder
@@ -92,17 +56,15 @@ def test_an_update_reads_each_prompt_once_frozen_and_once_for_an_ordinary_actor(
         monkeypatch.setattr(module, "run_decoder", counted)
     metrics = algorithm.update(episodes, 1).metrics
     assert (reads.count(prefixes), reads.count(network)) == (6, 0 if reply_only else 6)
-    assert metrics["actor/kl"] > 0 and metrics["prm/unscored"] == 0 < metrics["critic/grad_norm"]
+    assert metrics["actor/kl"] > 0 and metrics["prm/unscored"] == 0 < metrics["critic/q_mean"]
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [("model.micro_batch=6", "algorithm.residual=1"), ("model.micro_batch=2", "algorithm.residual=0")],
-    ids=["all screens at once", "no residual to centre"],
-)
-def test_an_actor_that_rides_with_the_critic_gets_the_update_of_one_that_waits(make_agent, monkeypatch, settings):
-    settings += ("actor={reply_only: true, batch: 6}", "critic={epochs: 1, batch: 6}", "algorithm.prm_trust=false")
+@pytest.mark.parametrize("screens", [6, 2])
+def test_an_actor_that_rides_with_the_probes_gets_the_update_of_one_that_waits(make_agent, monkeypatch, screens):
+    settings = ("actor={reply_only: true, batch: 6}", f"model.micro_batch={screens}", "algorithm.prm_trust=false")
     riding, waiting = with_prm(make_agent, *settings), with_prm(make_agent, *settings)
+    for each in (riding, waiting):  # a rider learns from the last fit, so hold both to one
+        monkeypatch.setattr(each.probes, "learn", lambda new: ({}, torch.zeros(len(new.returns))))
     assert ssma.can_ride(riding)
     found = riding.update(episodes := play(riding.agent), 1)
     monkeypatch.setattr(ssma, "can_ride", lambda _: False)
@@ -115,9 +77,9 @@ def test_an_actor_that_rides_with_the_critic_gets_the_update_of_one_that_waits(m
 
 
 def test_a_riding_actor_keeps_its_own_batches_and_takes_the_trust_of_the_last_iteration(make_agent, monkeypatch):
-    algorithm = with_prm(make_agent, "actor={reply_only: true, batch: 3}", "critic={epochs: 2, batch: 6}")
-    weights, score = [], ssma.candidate_scores
-    monkeypatch.setattr(ssma, "candidate_scores", lambda *given: weights.append(given[3]) or score(*given))
+    algorithm = with_prm(make_agent, "actor={reply_only: true, batch: 3}")
+    weights, score = [], comparing.candidate_scores
+    monkeypatch.setattr(comparing, "candidate_scores", lambda *given: weights.append(given[3]) or score(*given))
     algorithm.memory["trust"] = 0.125
     metrics = algorithm.update(play(algorithm.agent), 1).metrics
     assert weights == [0.125 * algorithm.config.prm_weight] * 3 and algorithm.agent.learners["actor"].updates == 2
