@@ -1,22 +1,18 @@
-"""Draws the README's picture: one screen with its scored candidates, and the learning curve of recipes/phone.yaml.
-
-An untrained run will do for the screen: python -m coach.train phone budget.iterations=0 eval.episodes=0
-"""
+"""Draws the README's picture: one screen with its scored candidates, and the curves of the study sssa-vs-ssma."""
 
 import argparse
-import json
 from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 import torch
-from report import RESULTS
 
 from coach.agent.rewards import build_rewards
-from coach.algorithms.objectives import candidate_scores, leave_one_out
+from coach.algorithms.objectives import candidate_scores, leave_one_out, shrink
+from coach.comparison.records import read_records
 from coach.storage.exporting import load_trained
 from coach.storage.origins import trained_origin
-from prm.learned import LearnedPRM
 from rollout import Screen, State, Tap, Task
 from rollout.devices.phone import Phone
 from rollout.types import Group
@@ -37,10 +33,11 @@ def draw_screen(axes: Any, run: Path, task: Task, button: str) -> None:
         state = State(seen.instruction, Screen.of(phone.step(move.action).screenshot), history)
     group = Group(state, agent.policy.sample([state], recipe.algorithm.candidates, [0])[0])
     q = torch.stack(agent.q([group]))
-    rewards = torch.tensor(build_rewards(recipe, [], LearnedPRM(agent.scorers["prm"])).score([group]))
+    rewards = torch.tensor(build_rewards(recipe, [], None, agent.probes).score([group]))
     valid = torch.tensor([[candidate.action is not None for candidate in group.candidates]])
     options = recipe.algorithm
-    advantages = leave_one_out(candidate_scores(q, rewards, valid, options.prm_weight, options.invalid_score))
+    trusted = shrink(q, agent.probes.fit.critic_trust)
+    advantages = leave_one_out(candidate_scores(trusted, rewards, valid, options.prm_weight, options.invalid_score))
 
     large = Phone(*(ZOOM * side for side in state.screen.size))
     large.restore(phone.snapshot())
@@ -65,13 +62,13 @@ def draw_screen(axes: Any, run: Path, task: Task, button: str) -> None:
             axes.annotate(label, (0, 0), **place)
 
 
-def draw_curve(axes: Any) -> None:
-    for seed, run in json.loads((RESULTS / "learning-phone.json").read_text())["seeds"].items():
-        steps, success = zip(*run["validation"], strict=True)
-        axes.plot(steps, [100 * value for value in success], marker="o", markersize=4, label=f"seed {seed}")
-    axes.set(
-        xlabel="device steps", ylabel="success on held-out instances, %", ylim=(0, 100), title="recipes/phone.yaml"
-    )
+def draw_curve(axes: Any, study: Path) -> None:
+    for arm in ("ssma", "ppo", "grpo", "gigpo"):
+        curves = [run.curve() for run in read_records([study / arm])[0]]
+        steps, success = np.mean([[curve.x, curve.y] for curve in curves], axis=0)
+        axes.plot(steps, 100 * success, marker="o", markersize=4, label=arm)
+    title = f"Long tasks, mean of {len(curves)} seeds"
+    axes.set(xlabel="device steps", ylabel="success on held-out instances, %", ylim=(0, 100), title=title)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     axes.legend(frameon=False, loc="lower right")
@@ -79,11 +76,12 @@ def draw_curve(axes: Any) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", type=Path, help="a short run of recipes/phone.yaml, whose candidates still differ")
-    run = parser.parse_args().run
+    parser.add_argument("run", type=Path, help="a short run of recipes/demo.yaml, whose candidates still differ")
+    parser.add_argument("study", type=Path, help="the folder of the study")
+    arguments = parser.parse_args()
     figure = plt.figure(figsize=(10, 3.7))
-    draw_screen(figure.add_axes((0.04, 0.03, 0.16, 0.87)), run, Task("shop.rate_product", 0), "rate")
-    draw_curve(figure.add_axes((0.5, 0.14, 0.48, 0.76)))
+    draw_screen(figure.add_axes((0.04, 0.03, 0.16, 0.87)), arguments.run, Task("shop.add_to_cart", 0), "add")
+    draw_curve(figure.add_axes((0.5, 0.14, 0.48, 0.76)), arguments.study)
     figure.savefig(Path(__file__).parents[1] / "docs" / "demo.png", dpi=130)
 
 

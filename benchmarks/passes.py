@@ -114,7 +114,7 @@ def count(overrides: list[str]) -> dict[str, Any]:
     with Count(length, flops["update"]):
         metrics = algorithm.update(episodes, 1).metrics
     tally = rewards.end_iteration()
-    assert tally.sent == sum(len(step.candidates) for step in steps) and not tally.unscored, tally
+    assert tally.sent == 2 * sum(len(step.candidates) for step in steps) and not tally.unscored, tally
     assert metrics["actor/grad_norm"] > 0 and {"critic/trust", "actor/kl"} <= set(metrics), metrics
 
     one, share = flops.pop("one"), attention_share(length, Size())

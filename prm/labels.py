@@ -58,7 +58,8 @@ def read_labels(folder: str | Path, split: str | None = None) -> Iterator[Labell
 class LabelSet:
     def __init__(self, folder: Path) -> None:
         if not (folder / MANIFEST).is_file():
-            raise InputError(f"{folder}: is not a label set. Make one with: python -m coach.label SOURCE --out DIR")
+            cause = "is not a label set" if folder.exists() else "does not exist, so it is not a label set"
+            raise InputError(f"{folder}: {cause}. Make one with: python -m coach.label SOURCE --out DIR")
         self.folder, self.manifest = folder, read_versioned(folder / MANIFEST, LABELS_VERSION)
         if not all(isinstance(self.manifest.get(key), kind) for key, kind in _KINDS.items()):
             raise InputError(f"{folder}: is not a label set, since its {MANIFEST} is not ours. Name another folder.")

@@ -18,7 +18,7 @@ class PRMConfig(PluginConfig):
     name: str = Field(
         "none",
         description="`online`, `learned` (it comes with the model), `llm`, `mix`, a plug-in or `none`. "
-        "Default: `online` for SSMA.",
+        "SSMA takes `online` if none is named.",
     )
     labels: Paths = Field([], max_length=100, description="Folders that `coach.label` wrote, to start `online` from.")
     parts: list[PRMPartConfig] = Field(

@@ -35,6 +35,8 @@ def open_training_labels(wanted: LabelledEpisodes, key: str = "algorithm.data") 
         if not labels.manifest["finished"]:
             raise InputError(f"{key}: {labels.folder} is not whole. Run its coach.label command again.")
     total, good = (sum(labels.count("train", what) for labels in sets) for what in ("labels", "good"))
+    if not total:
+        raise InputError(f"{key}: none of these labels is in the train split. Label again with --split train.")
     if not 0 < good < total:
         raise InputError(f"{key}: {good} of {total} training labels are good. Add labels of the missing kind.")
     if wanted.validation and not sum(labels.count("validation") for labels in sets):

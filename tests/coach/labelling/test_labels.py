@@ -202,7 +202,8 @@ def test_what_the_prm_fails_on_never_raises_its_accuracy(labels, tmp_path, capsy
         ("check_prm RUN", "is not a label set"),
         ("check_prm LABELS", "no PRM is named"),
         ("train phone-prm --out NEW", "names no labels"),
-        ("train phone-prm algorithm.data=nowhere --out NEW", "is not a label set"),
+        ("train phone-prm algorithm.data=nowhere --out NEW", "does not exist"),
+        ("train demo prm.labels=nowhere --out NEW", "does not exist"),
     ],
 )
 def test_mistakes_on_the_command_line_are_explained(collected, labels, tmp_path, capsys, command, message):
