@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from coach.agent.reading import Reader
-from critic.diagnostics import calibration_metrics, explained_variance
+from critic.diagnostics import calibration_metrics
 from critic.ridge import earned_trust, fit_ridge
+from critic.update import fit_metrics
 from rollout.model.sketching import WIDTH
 from rollout.types import Candidate, Group, Metrics
 
@@ -108,11 +109,8 @@ class Probes:
         rows, metrics = slice(len(ran) - len(new.returns), None), Metrics()
         q, has = self.fit.mean_return + ran[rows], new.returns.isfinite()
         if has.any():
-            metrics = calibration_metrics(q, new.returns) | {
-                "critic/q_mean": float(q[has].mean()),
-                "critic/explained_variance": explained_variance(q[has], new.returns[has]),
-                "critic/trust": self.fit.critic_trust,
-            }
+            metrics = calibration_metrics(q, new.returns) | fit_metrics(q[has], new.returns[has])
+            metrics["critic/trust"] = self.fit.critic_trust
         if self.is_prm:
             metrics |= {"prm/online_trust": self.fit.prm_trust, "prm/wasted_steps": int((new.labels == 0).sum())}
         return metrics, self.fit.expectation(ran[rows], screen[rows])

@@ -94,11 +94,11 @@ def _keep_fitted(stored: Recipe, recipe: Recipe, announce: bool) -> Recipe:
 
 def _keep_plain(stored: Recipe, recipe: Recipe, announce: bool) -> Recipe:
     """SSMA once had no PRM, replay or rounds by default."""
-    for name, key, plain in _PLAIN if recipe.algorithm.name == stored.algorithm.name == "ssma" else ():
-        section = getattr(recipe, name)
-        if key not in section.model_fields_set and getattr(getattr(stored, name), key) == plain != getattr(
-            section, key
-        ):
+    if not recipe.algorithm.name == stored.algorithm.name == "ssma":
+        return recipe
+    for name, key, plain in _PLAIN:
+        section, began = getattr(recipe, name), getattr(getattr(stored, name), key)
+        if key not in section.model_fields_set and began == plain != getattr(section, key):
             recipe = recipe.model_copy(update={name: section.model_copy(update={key: plain})})
             if announce:
                 log.info("The run keeps %s.%s=%s, which it began with.", name, key, plain)

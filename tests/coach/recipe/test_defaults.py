@@ -109,7 +109,7 @@ def test_a_run_of_earlier_defaults_resumes_with_them_every_time(old_run, caplog)
         caplog.clear()
         with caplog.at_level("INFO", "coach"):
             assert api.train("mine.yaml", {"budget.iterations": iterations}, out=old_run)["iteration"] == iterations
-        assert "It keeps algorithm.mirror_step=0.0" in caplog.text
+        assert "It keeps algorithm.mirror_step=0.0 algorithm.replay=1" in caplog.text
         assert load_recipe(old_run / "recipe.yaml").algorithm == began
     assert [row["iteration"] for row in api.read_metrics(old_run) if "method/changed" in row] == [3]
     assert [row["iteration"] for row in read_records([old_run])[0][0].rows if CHANGED in row] == [3]
