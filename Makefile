@@ -49,5 +49,5 @@ long-start: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install $(PIP_FLAGS) --editable ".[data,deepspeed,dev,four-bit,miniwob]"
+	$(BIN)/python -m pip install $(PIP_FLAGS) --editable ".[data,deepspeed,dev,four-bit,gymnasium,miniwob,wandb]"
 	touch $@

@@ -6,15 +6,16 @@ import os
 import signal
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from coach.checks.precheck import precheck
 from coach.distributed.machine import is_rank
 from coach.distributed.stopping import stop_requests
-from coach.recipe.loading import load_recipe
+from coach.recipe.fitting import refuse_unknown_model
+from coach.recipe.loading import load_recipe, recipe_of_model
 from coach.recipe.unused import refuse_unused
 from coach.storage import runs
-from coach.storage.origins import device_of, find_origin, trained_origin
+from coach.storage.origins import Origin, device_of, find_origin, trained_origin
 from coach.storage.resuming import keeping
 from coach.storage.runs import Run
 from rollout.devices.base import MAX_INSTRUCTION
@@ -23,7 +24,10 @@ from rollout.io.paths import typed_path
 from rollout.llm.meter import metering
 from rollout.types import Episode
 
-__all__ = ["evaluate", "export", "play", "read_episodes", "read_metrics", "train"]
+if TYPE_CHECKING:
+    from coach.agent.acting import LoadedPolicy
+
+__all__ = ["evaluate", "export", "load_policy", "play", "read_episodes", "read_metrics", "train"]
 
 Overrides = Mapping[str, Any] | Sequence[str]  # {"actor.lr": 1e-5}, or as on the command line
 
@@ -92,14 +96,24 @@ def play(
     if not 0 <= seed < 2**63:
         raise InputError(f"--seed {seed}: is no seed. Give a whole number from 0.")
     origin = find_origin(target, [*(device_of(str(to)) if to else ()), *_typed(overrides)])
-    if Run(typed_path(out)).recipe_file.exists():
-        raise InputError(f"--out {out}: is a training run, which this episode is no part of. Choose another folder.")
     refuse_unused(origin.trained_with, origin.recipe, "play")
     precheck(origin.recipe, tasks=False)
     from coach.commands.play import play_once
 
     with metering(*origin.recipe.budget.judge_caps):
         return play_once(origin, instruction, task, seed, Run(typed_path(out)))
+
+
+def load_policy(target: str | Path, overrides: Overrides = ()) -> "LoadedPolicy":
+    """The policy of a run, a checkpoint, an export or a recipe. It acts as it does in evaluation."""
+    folder = typed_path(target)
+    is_model = any(folder.glob("*config.json"))
+    origin = Origin(recipe_of_model(folder, _typed(overrides))) if is_model else find_origin(target, _typed(overrides))
+    refuse_unused(origin.trained_with, origin.recipe, "load_policy")
+    refuse_unknown_model(origin.recipe, training=False)
+    from coach.commands.play import load_for_acting
+
+    return load_for_acting(origin)
 
 
 def export(run: str | Path, folder: str | Path, *, merge: bool = False, scorers: bool = False) -> None:

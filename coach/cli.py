@@ -17,7 +17,7 @@ from typing import NoReturn
 
 from coach import api
 from coach.checks.precheck import precheck
-from coach.commands import check_gpu, check_prm, compare, label, study, view
+from coach.commands import check_gpu, check_prm, compare, label, record, study, view
 from coach.commands.adapt import adapting_recipe
 from coach.config.schema import Recipe
 from coach.distributed.machine import check_machine, is_rank, run_ranks
@@ -233,6 +233,7 @@ def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
         ("study", study, "train several recipes on several seeds, and compare them"),
         ("compare", compare, "compare runs by success per device step"),
         ("view", view, "browse a run's episodes and their scored candidates"),
+        ("record", record, "demonstrate tasks in a browser page, or take over from a policy"),
         ("label", label, "make a label set from runs, demonstrations or your own file"),
         ("check_prm", check_prm, "score a PRM against a label set"),
         ("check_gpu", check_gpu, "compare our fast paths with transformers on your GPU, and time an iteration"),

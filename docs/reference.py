@@ -12,7 +12,7 @@ from pydantic.fields import FieldInfo
 from coach.algorithms.registry import ALGORITHMS, RecipeSchema
 from coach.cli import build_parsers
 from coach.config.fields import Section, under
-from coach.config.schema import RESUMABLE
+from coach.config.schema import LEARNING_RATES, RESUMABLE
 from coach.grounding.routing import BUILT_IN as GROUNDERS
 from rollout import devices, formats
 from rollout.devices.android.handset import HandsetOptions
@@ -64,7 +64,8 @@ def row(key: str, field: FieldInfo) -> str:
         for name, sign in BOUNDS.items()
         if getattr(rule, name, None) is not None
     ]
-    return f"| `{key}`{'*' * under(key, RESUMABLE)} | {default} | {', '.join(bounds)} | {field.description} |"
+    star = "*" * under(key, (*RESUMABLE, *LEARNING_RATES))
+    return f"| `{key}`{star} | {default} | {', '.join(bounds)} | {field.description} |"
 
 
 def table(name: str, section: type[Section], without: tuple[str, ...] = ()) -> Iterator[str]:

@@ -14,12 +14,14 @@ from rollout.errors import InputError
 from rollout.io.files import replacing, write_text
 from rollout.io.paths import typed_path
 from rollout.io.versions import read_versioned, reading
+from rollout.seeds import chance
 from rollout.types import Candidate, Screen, State, Step, next_state
 
 LABELS_VERSION = 2  # version 1 lacks elements
 MANIFEST, INDEX, SCREENS = "manifest.json", "labels.jsonl", "screens"
 SPLITS = ("train", "validation", "test")
 _KINDS = {"origin": dict, "counts": dict, "sources": dict, "read": int, "lines": int, "bytes": int, "finished": bool}
+HELD_OUT = 0.1  # of tasks, for validation and for the test
 GOOD = 0.5  # a label or a reward from here up approves the action
 
 
@@ -122,24 +124,59 @@ class LabelWriter:
     def add(self, episodes: Sequence[LabelledEpisode], left_out: int = 0, finished: bool = False) -> None:
         """Episodes with no label count as read, and are not stored."""
         manifest, kept = self.manifest, [e for e in episodes if any(step.labels for step in e.steps)]
-        (self.folder / SCREENS).mkdir(exist_ok=True)
-        for screen in {step.state.screen for episode in kept for step in episode.steps}:
-            if not (path := _screen_file(self.folder, screen.digest)).exists():
-                with replacing(path) as partial:
-                    partial.write_bytes(screen.png())
+        _store_screens(self.folder, kept)
         with (self.folder / INDEX).open("ab") as file:
             file.truncate(manifest["bytes"])
-            manifest["bytes"] += file.write("".join(json.dumps(_to_json(e)) + "\n" for e in kept).encode())
-        counts, sources = Counter(manifest["counts"]), Counter(manifest["sources"])
-        counts["left_out"] += left_out
-        for episode in kept:
-            labels = list(all_labels([episode]))
-            own = {"episodes": 1, "labels": len(labels), "good": sum(label.value >= GOOD for label in labels)}
-            counts.update({f"{episode.split}/{name}": number for name, number in own.items()})
-            sources.update(label.source for label in labels)
+            manifest["bytes"] += file.write(_lines(kept).encode())
+        counts = manifest["counts"] | {"left_out": manifest["counts"].get("left_out", 0) + left_out}
         manifest |= {"read": manifest["read"] + len(episodes), "lines": manifest["lines"] + len(kept)}
-        manifest |= {"counts": dict(counts), "sources": dict(sources), "finished": finished}
+        manifest |= _counted(kept, counts, manifest["sources"]) | {"finished": finished}
         write_text(self.folder / MANIFEST, json.dumps(manifest, indent=2) + "\n")
+
+
+def rewrite_labels(folder: Path, origin: Mapping[str, Any], episodes: Sequence[LabelledEpisode]) -> None:
+    """Replaces a set by the same episodes with other labels, and any more. A kill in between leaves it whole."""
+    _store_screens(folder, episodes)
+    write_text(folder / INDEX, lines := _lines(episodes))
+    manifest = {"version": LABELS_VERSION, "origin": origin, **_counted(episodes, {}, {}), "read": len(episodes)}
+    manifest |= {"lines": len(episodes), "bytes": len(lines), "finished": True}
+    write_text(folder / MANIFEST, json.dumps(manifest, indent=2) + "\n")
+
+
+def _store_screens(folder: Path, episodes: Iterable[LabelledEpisode]) -> None:
+    (folder / SCREENS).mkdir(exist_ok=True)
+    for screen in {step.state.screen for episode in episodes for step in episode.steps}:
+        if not (path := _screen_file(folder, screen.digest)).exists():
+            with replacing(path) as partial:
+                partial.write_bytes(screen.png())
+
+
+def _lines(episodes: Iterable[LabelledEpisode]) -> str:
+    return "".join(json.dumps(_to_json(episode)) + "\n" for episode in episodes)
+
+
+def _counted(
+    episodes: Iterable[LabelledEpisode], counts: Mapping[str, int], sources: Mapping[str, int]
+) -> dict[str, Any]:
+    """A manifest's counts and sources, with these episodes added."""
+    by_split, by_source = Counter(counts), Counter(sources)
+    for episode in episodes:
+        labels = list(all_labels([episode]))
+        own = {"episodes": bool(labels), "labels": len(labels), "good": sum(label.value >= GOOD for label in labels)}
+        by_split.update({f"{episode.split}/{name}": int(number) for name, number in own.items()})
+        by_source.update(label.source for label in labels)
+    return {"counts": dict(by_split), "sources": dict(by_source)}
+
+
+def choose_split(episode: LabelledEpisode, split_by: str) -> str:
+    """By a hash, so a task has the same split in every label set."""
+    if not episode.steps:
+        return SPLITS[0]
+    if split_by == "template" and not episode.template:
+        raise InputError(f'--split-by template: {episode.name} has none. Add a "template" column, or split by task.')
+    key = {"task": episode.task, "instruction": episode.steps[0].state.instruction, "template": episode.template}
+    draw = chance("split", key[split_by])
+    return "test" if draw < HELD_OUT else "validation" if draw < 2 * HELD_OUT else "train"
 
 
 def all_labels(episodes: Iterable[LabelledEpisode]) -> Iterator[Label]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 MAX_ELEMENTS = 10_000  # on one screen
 MAX_CHARACTERS = 2_000_000  # of their text together
@@ -57,3 +57,11 @@ def elements_from_json(records: Any) -> tuple[Element, ...]:
     if sum(map(len, texts)) > MAX_CHARACTERS:
         raise ValueError(f"the elements' text is past the limit of {MAX_CHARACTERS:,} characters")
     return elements
+
+
+def read_elements_given(given: Iterable[Element | dict[str, Any]] | None) -> tuple[Element, ...] | None:
+    """From a user's program, as Elements or as dicts of their fields. Raises ValueError."""
+    try:
+        return None if given is None else elements_from_json([vars(e) if isinstance(e, Element) else e for e in given])
+    except (TypeError, ValidationError) as error:
+        raise ValueError("the elements are malformed. Give each a role, and a box of four whole numbers") from error

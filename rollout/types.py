@@ -18,6 +18,7 @@ from rollout.io.png import encode_png
 Metrics = dict[str, float]
 
 GUARDED = 2**32  # added to a training seed where a template has `held_tests`. A benchmark's own seeds are below it
+BY_A_PERSON = -1  # the `policy_version` of a recorded step that no model chose
 ONE_INSTANCE = "one_instance"  # the split of a benchmark's templates that have no goal but their test's
 
 _MAX_PLAIN_PIXELS = 2**16

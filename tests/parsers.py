@@ -25,7 +25,8 @@ from rollout.devices.android.androidlab.tasks import read_lab_tasks
 from rollout.devices.android.dumps import NoDump, read_dump
 from rollout.devices.android.nodes import read_nodes
 from rollout.devices.android.quoting import fill_command
-from rollout.devices.android.taskfile import fill, read_tasks
+from rollout.devices.android.taskfile import read_tasks
+from rollout.devices.taskfile import fill
 from rollout.elements import Element, elements_from_json, elements_to_json
 from rollout.formats import load_format
 from rollout.llm.replies import read_completion, read_verdict

@@ -16,6 +16,7 @@ from coach.studies import resources, studyfile
 from prm.plugins import BUILT_IN as PRMS
 from rollout import devices, formats
 from rollout.devices.android import handset, taskfile
+from rollout.devices.browser import taskfile as web
 from rollout.llm.options import EndpointOptions
 from rollout.model import source
 from rollout.plugins import find_plugin
@@ -25,7 +26,7 @@ from rollout.worker.wire import METHODS
 
 MODULES = (
     *("coach.api", "coach.algorithms", "prm", "rollout"),
-    *("rollout.data", "rollout.devices", "rollout.devices.phone", "rollout.formats"),
+    *("rollout.data", "rollout.devices", "rollout.devices.browser", "rollout.devices.phone", "rollout.formats"),
 )
 PROMISED = Path(__file__).with_name("surface.txt")
 BUILT_BY_US = ("Toolkit",)  # users get one, and never construct it
@@ -91,6 +92,8 @@ def settings():
     yield from keys("recipe llm args.", EndpointOptions)
     for prefix, model in (("", taskfile.TaskFile), ("tasks.", taskfile.TaskEntry), ("tasks.check.", taskfile.Check)):
         yield from keys(f"task file {prefix}", model)
+    for prefix, model in (("", web.TaskFile), ("tasks.", web.TaskEntry), ("tasks.check.", web.Check)):
+        yield from keys(f"browser task file {prefix}", model)
     yield from (f"study {key}" for key in studyfile.STUDY_KEYS)
     yield from (f"study {section}.{kind}" for section in ("resources", "per_run") for kind in resources.KINDS)
     yield from keys("study compare.", ComparisonOptions)

@@ -25,6 +25,7 @@ from coach.studies.studyfile import find_study
 from prm.tables import read_table
 from rollout.data import read_demonstrations
 from rollout.devices.android.taskfile import read_tasks
+from rollout.devices.browser import taskfile as web_taskfile
 from rollout.worker.__main__ import build_parser
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("docs")]
@@ -116,7 +117,7 @@ class Reader(ExitStack):
     def yaml(self, text):
         (path := self.folder / "block.yaml").write_text(text)
         if "instruction:" in text:
-            assert read_tasks(path).tasks
+            assert (web_taskfile.read_tasks if "sites:" in text else read_tasks)(path).tasks
         elif "arms:" in text:
             assert plan_study(path, [], self.folder / "planned").trials
         else:
@@ -226,8 +227,13 @@ def check_as_written(words, folder):
             assert plan_study(find_study(given.study), given.overrides, Path("planned"), given.arms).trials
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if BLOCK.search(page.read_text()) and page.stem != "own-app"],
+    ids=lambda page: page.stem,
+)
 def test_a_page_works_as_written(page, installed, demo, chat, tmp_path):
+    """test_record.py follows own-app.md, which needs a person."""
     for name in ("demo", *{"commands": ["androidworld"]}.get(page.stem, ())):  # what other pages have made
         shutil.copytree(demo, tmp_path / "runs" / name)
     (tmp_path / "shards").mkdir()

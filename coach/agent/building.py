@@ -10,6 +10,7 @@ from coach.agent.learner import Learner
 from coach.agent.probes import Probes
 from coach.agent.reading import Reader
 from coach.agent.sampling import LocalSampling
+from coach.agent.serving import served_agent
 from coach.config.needs import Needs
 from coach.config.schema import Recipe
 from coach.distributed.ranks import ALONE, Ranks
@@ -48,6 +49,8 @@ def build_agent(
     recipe: Recipe, model: str, policy_only: bool = False, ranks: Ranks | None = None, needs: Needs | None = None
 ) -> Agent:
     """Without `ranks`, the recipe's `cluster` is ignored. `needs` are the roles to build, if not the recipe's."""
+    if recipe.served:
+        return served_agent(recipe)
     needs = needs or recipe.needs
     trains, micro_batch = () if policy_only else needs.trains, recipe.model.micro_batch
     policy = build_policy(recipe, model, recipe.actor.tuning if "actor" in trains else "frozen")

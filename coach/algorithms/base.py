@@ -1,7 +1,9 @@
 """What every algorithm is given, and what it gives back."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from random import Random
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -15,6 +17,7 @@ from coach.algorithms.registry import algorithm_kind, locate_algorithm
 from coach.algorithms.scores import StepScores
 from coach.algorithms.studying import Study
 from coach.config.schema import AlgorithmConfig, Recipe
+from coach.datasets.examples import Example
 from critic.update import Critic
 from prm.scoring import RewardSource
 from rollout.model.policy import Policy
@@ -25,6 +28,8 @@ from rollout.types import Candidate, Episode, Group, Metrics, steps_of
 
 Config = TypeVar("Config", bound=AlgorithmConfig)
 T = TypeVar("T")
+
+IMITATED = 0.5  # demonstrated steps for each new one
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,7 @@ class Algorithm(Generic[Config]):
     rewards: RewardSource | None = None
     replay: Replay | None = None
     memory: dict[str, Any] = field(default_factory=dict)  # checkpoints keep it
+    shown: Sequence[Example] = ()  # demonstrated steps to imitate beside online RL
 
     @classmethod
     def check(cls, config: Config) -> None:
@@ -57,6 +63,21 @@ class Algorithm(Generic[Config]):
     def update(self, batch: Any, iteration: int) -> Update:
         """Learns from the iteration's episodes, none of which is faulted, or from the offline data that it needs."""
         return Update({})
+
+    def imitate(self, episodes: Sequence[Episode], iteration: int) -> Metrics:
+        """It follows the update, whose candidates must be the policy's latest. Steps that are known add no gradient."""
+        if not self.shown or self.warms_up(iteration):
+            return {}
+        seed, count = derive_seed(self.seed(iteration), "imitate"), math.ceil(IMITATED * len(steps_of(episodes)))
+        steps = Random(seed).sample(self.shown, min(count, len(self.shown)))
+        metrics = self.agent.learners["actor"].fit(steps, self.sft_loss, seed)
+        return {
+            f"imitation/{name}": metrics[key] for name in ("loss", "grad_norm") if (key := f"actor/{name}") in metrics
+        }
+
+    def sft_loss(self, examples: Sequence[Example]) -> tuple[Tensor, Metrics]:
+        prompts = self.agent.backbone.prompts([step.state for step in examples])
+        return -self.agent.policy(prompts, [[step.chosen.tokens] for step in examples]).log_probs.sum(), {}
 
     @property
     def prm(self) -> RewardSource | None:

@@ -89,12 +89,20 @@ class Experience:
 class Replay:
     """Holds the last `window` iterations. The store is its only state, so it needs no checkpoint."""
 
-    def __init__(self, store: EpisodeStore, window: int, usable: Callable[[Episode], bool]) -> None:
-        self.store, self.window, self.usable = store, window, usable
+    def __init__(
+        self,
+        store: EpisodeStore,
+        window: int,
+        usable: Callable[[Episode], bool],
+        rewarded: Callable[[Episode], Episode] = lambda stored: stored,
+    ) -> None:
+        self.store, self.window, self.usable, self.rewarded = store, window, usable, rewarded
         self._loaded: dict[int, Sequence[Episode]] = {}
 
     def recent(self, before: int) -> list[Episode]:
         """The usable episodes of the iterations before this one."""
         batches = range(max(1, before - self.window), before)
         self._loaded = {batch: self._loaded.get(batch) or self.store.read(batch) for batch in batches}
-        return [episode for episodes in self._loaded.values() for episode in episodes if self.usable(episode)]
+        return [
+            self.rewarded(episode) for episodes in self._loaded.values() for episode in episodes if self.usable(episode)
+        ]

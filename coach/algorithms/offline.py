@@ -52,10 +52,6 @@ class OfflineGRPO(Algorithm[OfflineGRPOConfig]):
     def grpo_loss(self, items: Sequence[StepItem]) -> tuple[Tensor, Metrics]:
         return actor_loss(self.agent.policy, self.recipe.actor, items)
 
-    def sft_loss(self, examples: Sequence[Example]) -> tuple[Tensor, Metrics]:
-        prompts = self.agent.backbone.prompts([step.state for step in examples])
-        return -self.agent.policy(prompts, [[step.chosen.tokens] for step in examples]).log_probs.sum(), {}
-
 
 class OfflineSFT(OfflineGRPO):
     def update(self, examples: Sequence[Example], iteration: int) -> Update:

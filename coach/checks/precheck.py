@@ -1,11 +1,10 @@
 """The mistakes that show without torch, a model or a real device, and so at once. `preflight` finds the rest."""
 
-from pathlib import Path
-
 from coach.algorithms.registry import locate_algorithm
 from coach.config.addresses import is_worker
 from coach.config.schema import Recipe
 from coach.recipe.fitting import refuse_unknown_model
+from coach.recipe.models import refuse_training_served
 from coach.recipe.normalising import SUFFIXES
 from coach.recipe.unused import refuse_unread_data
 from coach.storage.inputs import check_inputs
@@ -45,10 +44,7 @@ def _check_device(recipe: Recipe, tasks: bool) -> None:
         templates = devices.load_device(name, args).templates()
         if tasks:
             TaskSet(recipe.tasks, templates)
-    elif name == "adb" and isinstance(args.get("tasks"), str):
-        from rollout.devices.android.taskfile import read_tasks
-
-        read_tasks(Path(args["tasks"]))
+    devices.task_revisions(name, args)
 
 
 def _check_training(recipe: Recipe, run: Run, problems: Problems) -> None:
@@ -58,7 +54,9 @@ def _check_training(recipe: Recipe, run: Run, problems: Problems) -> None:
     if not run.exists():
         with problems.noted():
             refuse_unread_data(recipe)
-    if not (model := run.model(recipe)).endswith(SUFFIXES):
+    with problems.noted():
+        refuse_training_served(recipe)
+    if not (recipe.served or (model := run.model(recipe)).endswith(SUFFIXES)):
         with problems.noted():
             find_source(model)
     with problems.noted():

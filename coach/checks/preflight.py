@@ -12,6 +12,7 @@ from typing import TypeVar, cast
 
 from coach.agent.building import missing_prm
 from coach.agent.rewards import load_plugins, try_plugins
+from coach.agent.serving import try_served
 from coach.algorithms.base import algorithm_class
 from coach.collection.devices import (
     TRY_THE_PHONE,
@@ -23,12 +24,13 @@ from coach.collection.devices import (
 from coach.collection.judging import try_judge, try_user
 from coach.config.needs import LabelledEpisodes
 from coach.config.schema import Recipe
-from coach.datasets.demonstrations import Files, open_demonstrator
+from coach.datasets.demonstrations import Files, open_demonstrator, to_imitate
 from coach.datasets.labels import open_first_labels, open_training_labels
 from coach.distributed.joining import check_cluster
 from coach.distributed.ranks import ALONE, Ranks
 from coach.grounding.routing import try_grounders
 from coach.recipe.loading import load_recipe, start_chain
+from coach.recipe.models import refuse_training_served
 from coach.recipe.normalising import SUFFIXES
 from coach.recipe.stages import stage_order, stage_recipe
 from coach.sglang.checking import check_sglang
@@ -36,6 +38,7 @@ from coach.sizing.refusal import check_fit
 from coach.sizing.report import describe_needs
 from coach.storage.resuming import check_run
 from coach.storage.runs import Run, find_checkpoint
+from coach.storage.tracking import check_wandb
 from coach.tasks.curriculum import levels
 from coach.tasks.holding import hold_out
 from coach.tasks.taskset import TaskSet, describe_overlap
@@ -82,9 +85,12 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ra
     with problems.noted():
         choose_device(recipe.model.device)
     with problems.noted():
-        model = _check_model(recipe, run, stage, strict, ranks)
+        refuse_training_served(recipe)
+        model = None if recipe.served else _check_model(recipe, run, stage, strict, ranks)
     with problems.noted():
         check_cluster(recipe)
+    with problems.noted():
+        check_wandb(recipe)
     if recipe.model.four_bit:
         with problems.noted():
             check_bitsandbytes()
@@ -97,8 +103,13 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ra
         elif recipe.on_steps:
             state, *_ = _in_each_stage(recipe, _check_steps)
         else:
+            with problems.noted():
+                _in_each_stage(recipe, _check_imitation)
             state, step_limit = _check_play(recipe, elements, strict, problems, ranks)
-    if base := model or (not problems and _base_of_start(recipe)):
+    if recipe.served and not problems:
+        with problems.noted():
+            try_served(recipe, state or trial_state())
+    if base := model or (not problems and not recipe.served and _base_of_start(recipe)):
         with problems.noted():
             check_sight(base, load_format(recipe.format.name, recipe.format.args).messages(state or trial_state()))
     with problems.noted():
@@ -108,7 +119,7 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ra
     problems += of_prms
     if recipe.needs.online_rl:
         try_plugins(plugins, state, problems)
-    if strict and not model and not problems:
+    if strict and not (model or problems or recipe.served):
         log.warning("There is no estimate of memory and disk, since %s", _origin_of_start(recipe.model.name))
     screen = state.screen.size if state else None
     with problems.noted():
@@ -185,19 +196,28 @@ def _check_steps(recipe: Recipe) -> State | None:
         with open_demonstrator(recipe) as device:
             _check_tasks(recipe, device.templates())
         return None
-    if format_needs_elements(recipe):
-        raise InputError(
-            f"format.name: {recipe.format.name} reads elements, which data.train's files lack. Use another."
-        )
     if shared := set(recipe.data.train) & set(recipe.data.test):
         raise InputError(f"data.test: {min(shared)} is in data.train too. Remove data.test, to hold out a share.")
     source = Files(recipe.data, 1, recipe.version)
     tested = source.describe()
+    _check_elements(recipe, source)
     if recipe.eval.episodes and recipe.data.has_test:
         next(source.test())
     first = next(source.train()).steps[0]
     log.info(tested)
     return State(first.instruction, first.screen)
+
+
+def _check_imitation(recipe: Recipe) -> None:
+    if recipe.data.train:
+        next((source := to_imitate(recipe)).train())
+        _check_elements(recipe, source)
+
+
+def _check_elements(recipe: Recipe, source: Files) -> None:
+    if format_needs_elements(recipe) and (name := source.lacking_elements()):
+        fix = "Use another, or record with this format"
+        raise InputError(f"format.name: {recipe.format.name} reads elements, which the steps of {name} lack. {fix}.")
 
 
 def check_evaluation(recipe: Recipe) -> None:
@@ -206,7 +226,7 @@ def check_evaluation(recipe: Recipe) -> None:
     with problems.noted():
         choose_device(recipe.model.device)
     with problems.noted():
-        if name not in UNTRAINED and not find_checkpoint(Path(name)):
+        if not (recipe.served or name in UNTRAINED or find_checkpoint(Path(name))):
             check_complete(name)
     if problems and not recipe.on_steps:  # otherwise the devices are about to be opened anyway
         with problems.noted(), open_pool(recipe.device, copies=1):

@@ -13,6 +13,7 @@ from coach.distributed.ranks import ALONE, Ranks
 from prm.scoring import PRMPart
 from rollout.devices import ANDROID, load_device
 from rollout.devices.base import Device
+from rollout.devices.gym import browsergym
 from rollout.elements import needs_elements
 from rollout.errors import InputError
 from rollout.formats import load_format
@@ -101,8 +102,9 @@ def how_to_start_workers(section: DeviceConfig, failed: Mapping[str, Exception |
 
 
 def _builders(section: DeviceConfig) -> dict[str, Callable[[], Device]]:
-    # The two benchmarks change global state, so they always get a process of their own.
-    local = IsolatedDevice if section.isolate or section.name in ("androidworld", "androidlab") else load_device
+    # These benchmarks change global state, so they always get a process of their own.
+    alone = section.name in ("androidworld", "androidlab") or browsergym.PREFIX in str(section.args.get("id"))
+    local = IsolatedDevice if section.isolate or alone else load_device
     if not section.addresses:
         label = section.name.rpartition(":")[2]
         count = 1 if section.name in ANDROID else section.count or DEFAULT_COUNT

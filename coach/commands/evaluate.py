@@ -12,6 +12,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from coach.agent.agent import Agent
+from coach.agent.serving import try_served
 from coach.checks.preflight import check_evaluation, try_devices
 from coach.collection.asking import ask_fleet, pool_vocabulary
 from coach.collection.devices import format_needs_elements, open_pool
@@ -80,7 +81,7 @@ class Target:
     def weights(self) -> object:
         if self.checkpoint:
             return self.checkpoint.resolve(), (self.checkpoint / STATE_FILE).stat().st_mtime_ns, self.trained_yet
-        return describe_model(self.scratch.model(self.recipe))
+        return self.recipe.model.base_url or describe_model(self.scratch.model(self.recipe))
 
 
 def evaluate_origin(origin: Origin, part: Part) -> Report:
@@ -94,7 +95,7 @@ def evaluate_origin(origin: Origin, part: Part) -> Report:
             name = f"{part}-{target.journal(part).folder.name[-6:]}"
             target.stored = StoredEvaluation.of(run, recipe, iteration, name).anew()
         agent, report = _on_steps(target, part) if recipe.on_steps else evaluate_on_devices(target, part)
-        weights = describe_model((run or target.scratch).model(recipe))
+        weights = describe_model((run or target.scratch).weights(recipe))
     report["inputs"] = inputs = contents(recipe) | report.get("inputs", {})
     warnings = [checkpoint and self_grading_warning(dotted(recipe.model_dump()))]
     if run and (changed := changed_inputs(run, inputs)):
@@ -127,7 +128,7 @@ def open_target(origin: Origin) -> Iterator[Target]:
         stored = load_recipe(run.recipe_file)
         same = (stored.split, stored.tasks.train) == (recipe.split, recipe.tasks.train) and run.split_file.exists()
         target = Target(recipe, scratch, (run if same else scratch).split_file, load_trained(origin), origin.checkpoint)
-        target.trained_on = () if same or stored.data.train else trained_templates(run)
+        target.trained_on = () if same or (stored.on_steps and stored.data.train) else trained_templates(run)
         target.run = run
         yield target
 
@@ -157,6 +158,8 @@ def evaluate_on_devices(target: Target, part: Part) -> tuple[Agent, Report]:
         try_judge(*recipe.grading, tasks.templates(tasks.eval))
         try_grounders(recipe.grounder, first)
         try_user(recipe.user)
+        if recipe.served:
+            try_served(recipe, first)
         agent = target.agent(partial(pool_vocabulary, pool))
         journal = target.journal(part, target.weights(), task_inputs(pool.templates))
         report = evaluate_policy(

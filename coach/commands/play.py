@@ -8,8 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from filelock import FileLock
-
+from coach.agent.acting import LoadedPolicy
 from coach.collection.asking import pool_vocabulary
 from coach.collection.devices import format_needs_elements, open_pool
 from coach.collection.judging import open_judge, open_user, try_judge
@@ -18,7 +17,8 @@ from coach.config.schema import Recipe
 from coach.distributed.stopping import stop_requests
 from coach.evaluation.policy import evaluation_actor
 from coach.storage.origins import Origin
-from coach.storage.runs import LOCK_FILE, Run
+from coach.storage.played import add_episode, open_for_episodes
+from coach.storage.runs import Run
 from coach.tasks.selecting import select_templates
 from rollout.devices.base import FREE_PLAY
 from rollout.errors import DeviceFault, InputError, suggest
@@ -33,10 +33,7 @@ log = logging.getLogger(__name__)
 def play_once(origin: Origin, instruction: str, task: str | None, seed: int, out: Run) -> Episode:
     """A fault is not tried again: on someone's own phone, half of the task may be done."""
     recipe, (grader, key) = origin.recipe, origin.recipe.grading
-    try:
-        out.episodes.folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"--out {out.folder}: cannot be created: {error.strerror}. Choose another.") from error
+    open_for_episodes(out)
     try_judge(grader, key, ())
     review, user = (
         open_judge(grader, key),
@@ -54,9 +51,19 @@ def play_once(origin: Origin, instruction: str, task: str | None, seed: int, out
         (episode,) = review([replace(episode, outcome=episode.outcome or Outcome(0))])
     elif not template.checked:
         episode = replace(episode, outcome=None)
-    with FileLock(out.folder / LOCK_FILE):
-        out.episodes.write(max(out.episodes.begun(), default=0) + 1, [episode])
+    add_episode(out, episode)
     return episode
+
+
+def load_for_acting(origin: Origin) -> LoadedPolicy:
+    recipe = origin.recipe
+    return LoadedPolicy(load_actor(origin), format_needs_elements(recipe), recipe.seed)
+
+
+def load_actor(origin: Origin) -> Actor:
+    """With no device at hand. The weights are in memory once it returns."""
+    with open_target(origin) as target:
+        return evaluation_actor(target.agent(tuple), origin.recipe.eval)
 
 
 def _starting_template(recipe: Recipe, templates: Sequence[Template], wanted: str | None) -> Template:

@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     from coach.viewer.catalog import Catalog
 
-    catalog = Catalog.of(arguments.run)
+    catalog = Catalog.of(arguments.run, waits=not arguments.html)
     if arguments.html:
         from coach.viewer.standalone import write_page
 
@@ -42,8 +42,6 @@ def _check(arguments: argparse.Namespace) -> None:
     port, limit = arguments.port, arguments.limit
     if port is not None and arguments.html:
         raise InputError("--port: --html writes a file and serves nothing. Give only one of them.")
-    if port is not None and not 0 <= port <= 65535:
-        raise InputError(f"--port {port}: is not a port. Give a number up to 65535, or leave it out for a free one.")
     if limit is not None and not arguments.html:
         raise InputError("--limit: the server shows every episode. Add --html FILE, or leave --limit out.")
     if limit is not None and limit < 1:

@@ -14,7 +14,15 @@ from coach.comparison.contest import Contest, fairness_warnings
 from coach.comparison.curves import Curve, average
 from coach.comparison.differences import input_differences, revision_warnings, revisions, setting_differences
 from coach.comparison.estimates import Cost, Figure
-from coach.comparison.notes import arm_trained_on, by_arms, change_notes, overlap_note, splits_note
+from coach.comparison.notes import (
+    arm_trained_on,
+    by_arms,
+    cause_notes,
+    change_notes,
+    imitation_note,
+    overlap_note,
+    splits_note,
+)
 from coach.comparison.projection import Effort, break_even
 from coach.comparison.records import FAULTS, SUCCESS, Record, Row, best_case, read_records, with_validations
 from coach.comparison.reports import SuccessRate
@@ -68,6 +76,7 @@ def compare(paths: Sequence[Path], options: ComparisonOptions, command: str) -> 
     comparable = rivals and any(effort.device_steps for effort in efforts[lineup.subject])
     span, versions = _common_span(arms), revisions(arms)
     warnings += [*repeats, *fairness_warnings(lineup, target), *revision_warnings(versions), *_caveats(arms, options)]
+    warnings += cause_notes(arms)
 
     def describe(arm: Arm) -> Json:
         with_labels = {"charge": charge(arm), "steps_to_target": charged.cost(arm), "ratio": charged.ratio(arm)}
@@ -96,6 +105,7 @@ def compare(paths: Sequence[Path], options: ComparisonOptions, command: str) -> 
         "notes": [
             *by_arms({arm.name: overlap_note(arm) for arm in arms}),
             *by_arms({arm.name: splits_note(arm) for arm in arms}),
+            *by_arms({arm.name: imitation_note(arm) for arm in arms}),
             *change_notes(arms),
         ],
         "with_labels": {"label_steps": options.label_steps, **charged.outcome("efficiency_ratio")}

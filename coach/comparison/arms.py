@@ -82,15 +82,24 @@ def group_arms(records: Sequence[Record]) -> tuple[list[Arm], list[str]]:
 
 
 def line_up(arms: Sequence[Arm], subject: str | None) -> Lineup:
-    by_name = {arm.name: arm for arm in arms}
-    if subject is not None and subject not in by_name:
-        raise InputError(f'--subject: there is no arm "{subject}". {suggest(subject, by_name)}')
     default = min(arms, key=lambda arm: (arm.algorithm != DEFAULT, arm.name != DEFAULT, arm.algorithm in BASELINES))
-    chosen = default if subject is None else by_name[subject]
+    chosen = default if subject is None else _named(arms, subject)
     rest = [arm for arm in arms if arm is not chosen]
     return Lineup(
         chosen, [a for a in rest if a.algorithm in BASELINES], [a for a in rest if a.algorithm not in BASELINES]
     )
+
+
+def _named(arms: Sequence[Arm], subject: str) -> Arm:
+    """By its name or, where only one arm has that, by its algorithm."""
+    by_name = {arm.name: arm for arm in arms}
+    found = [arm for arm in arms if arm.name.lower() == subject.lower()]
+    found = [by_name[subject]] if subject in by_name else found or [a for a in arms if a.algorithm == subject.lower()]
+    if len(found) > 1:
+        raise InputError(f"--subject: several arms are {subject}. Name one: {', '.join(arm.name for arm in found)}.")
+    if not found:
+        raise InputError(f'--subject: there is no arm "{subject}". {suggest(subject, by_name)}')
+    return found[0]
 
 
 def _groups(records: Sequence[Record]) -> list[list[Record]]:
@@ -138,7 +147,9 @@ def _names(groups: Sequence[Sequence[Record]]) -> list[str]:
         # "runs" is where every run goes by default, so it names none.
         parent, stem = (next(iter(s[index])) if len(s[index]) == 1 else "" for s in (parents, stems))
         parent = "" if parent == "runs" else parent
-        unambiguous = parent and uses[parent] == 1
+        # A folder's own name comes first, unless it is only a seed, or another arm's too.
+        shared = sum(stem in own for own in stems) > 1
+        unambiguous = parent and uses[parent] == 1 and (not stem or shared)
         names.append(_printable(parent if unambiguous else stem or parent or str(group[0].settings["algorithm.name"])))
     for name in dict.fromkeys(names):
         if len(same := [index for index, each in enumerate(names) if each == name]) > 1:

@@ -6,6 +6,8 @@ from statistics import fmean
 from coach.comparison.arms import Arm
 from coach.comparison.contest import some
 from coach.comparison.reports import Test, TrainedOn
+from coach.comparison.settings import algorithm_of
+from coach.evaluation.diagnosis import Diagnosis
 
 
 def trained_on(tests: Sequence[Test | None]) -> TrainedOn | None:
@@ -62,6 +64,25 @@ def by_arms(notes: Mapping[str, str]) -> list[str]:
     for arm, note in notes.items():
         arms.setdefault(note, []).append(arm)
     return [note if len(own) == len(notes) else f"{', '.join(own)}: {note}" for note, own in arms.items() if note]
+
+
+def cause_notes(arms: Sequence[Arm]) -> list[str]:
+    """Why runs were not learning at their end. The figures are those of the first such seed."""
+    notes = []
+    for arm in arms:
+        seeds, advice = dict[str, list[str]](), dict[str, str]()
+        for run in arm.runs:
+            rows = (row for row in run.rows if "iteration" in row)
+            for cause, text in Diagnosis(run.settings, algorithm_of(run.settings).needs, rows).causes.items():
+                seeds.setdefault(cause, []).append(str(run.seed))
+                advice.setdefault(cause, text)
+        notes += [f"{arm.name}, seed{'s' * (len(own) > 1)} {some(own)}: {advice[key]}" for key, own in seeds.items()]
+    return notes
+
+
+def imitation_note(arm: Arm) -> str:
+    imitates = arm.settings["data.train"] and algorithm_of(arm.settings).needs.online_rl
+    return "Training also imitates demonstrations, whose device steps are not counted." if imitates else ""
 
 
 def change_notes(arms: Sequence[Arm]) -> list[str]:

@@ -9,7 +9,9 @@ from coach.config.fields import AnyCase, Count, Names, PluginConfig, Seconds, Se
 
 class DeviceConfig(PluginConfig):
     name: str = Field(
-        "phone", description="`phone`, `miniwob`, `adb`, `androidworld`, `androidlab`, `mobilegym`, or a plug-in."
+        "phone",
+        description="`phone`, `browser`, `adb`, `gymnasium`, `miniwob`, `androidworld`, `androidlab`, `mobilegym`, "
+        "or a plug-in.",
     )
     addresses: Names = Field([], max_length=4096, description="One per device: a worker's URL, or an adb serial.")
     count: int | None = Field(

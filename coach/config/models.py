@@ -11,6 +11,8 @@ from rollout.formats.steps import TOUCHES
 
 class ModelConfig(Section):
     name: str = Field("tiny-phone", description="A built-in or Hugging Face name, a folder, a run or a recipe.")
+    base_url: str | None = Field(None, description="An OpenAI-compatible endpoint that serves the model of that name.")
+    args: dict[str, Any] = Field({}, description="That endpoint's options, such as `api_key_env` and `concurrency`.")
     fresh_critic: bool = Field(False, description="Start from an untrained critic, even if the model comes with one.")
     device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = Field(
         "auto", description="`cpu`, `cuda`, or `auto`: CUDA if there is one."

@@ -14,8 +14,9 @@ class BudgetConfig(Section):
         None, gt=0, description="Or this many hours, over all resumes and with evaluation. The final test comes after."
     )
     success: float | None = Field(None, gt=0, le=1, description="Or after the validation that reaches this success.")
+    stalled: int = Field(8, ge=0, description="Or after this many iterations in a row with no gradient. 0 is never.")
     judge_tokens: int | None = Field(
-        None, ge=0, description="LLM judges send no request once they have used this many."
+        None, ge=0, description="Judges and served models send no request once they have used this many."
     )
     judge_cost: float | None = Field(None, ge=0, description="Or once their tokens have cost this much.")
 
@@ -48,6 +49,11 @@ class AuditConfig(Section):
 class StorageConfig(Section):
     checkpoint_every: Count = Field(1, description="Iterations between checkpoints.")
     keep_checkpoints: Count = Field(2, description="The latest to keep, beside the best by validation.")
+    wandb: str | None = Field(
+        None,
+        pattern=r"^([^/\\#?%:]+/)?[^/\\#?%:]+$",
+        description="A Weights & Biases `PROJECT` or `TEAM/PROJECT` to send metrics to.",
+    )
     episodes_gb: float = Field(
         20, ge=0, description="Older training episodes are deleted to stay within it. `collect` stops instead."
     )

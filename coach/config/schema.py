@@ -72,6 +72,11 @@ class Recipe(Section):
         return self.algorithm.needs
 
     @property
+    def served(self) -> bool:
+        """Whether the policy is behind an endpoint, and has no weights here."""
+        return self.model.base_url is not None
+
+    @property
     def on_steps(self) -> bool:
         return isinstance(self.needs.offline, DemonstratedSteps)
 
@@ -105,6 +110,9 @@ class Recipe(Section):
 
 SERVED = ("prm", "judge", "grader", "grounder", "user")  # sections that may name a chat server
 
+# These may differ too, but the change is recorded, and runs that differ in them are no one arm.
+LEARNING_RATES = tuple(f"{role}.{key}" for role in ("actor", "critic") for key in ("lr", "lr_warmup", "lr_decay"))
+
 # What may differ when a run resumes.
 RESUMABLE = (
     "version",
@@ -119,9 +127,10 @@ RESUMABLE = (
     *(f"prm.{key}" for key in ("timeout", "concurrency", "batch", "max_unscored")),
     *(
         f"{section}.args.{key}"
-        for section in SERVED
+        for section in (*SERVED, "model")
         for key in ("base_url", "api_key_env", "concurrency", "timeout", "retries", "max_tokens", "cache")
     ),
+    "model.base_url",
     "model.device",
     "model.gradient_checkpointing",
     "model.micro_batch",

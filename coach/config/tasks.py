@@ -15,6 +15,7 @@ class TasksConfig(Section):
     eval: Names | None = Field(None, min_length=1, description="The same for evaluation. Default: `tasks.train`.")
     max_steps: Count | None = Field(None, description="Steps per episode. Default: each template's own.")
     train_steps: Count | None = Field(None, description="Cuts training episodes, but leaves room to solve them.")
+    partial_credit: bool = Field(False, description="A device's score between 0 and 1 is a reward too.")
     credit_solved: bool = Field(False, description="Train on episodes whose check already passed at the reset.")
 
 
@@ -53,7 +54,11 @@ class CurriculumConfig(Section):
 
 
 class DataConfig(Section):
-    train: Paths = Field([], max_length=1000, description="Files of demonstrations. Default: the device demonstrates.")
+    train: Paths = Field(
+        [],
+        max_length=1000,
+        description="Files of demonstrations, or runs whose successes to imitate. Online RL takes them too.",
+    )
     test: Paths = Field([], max_length=1000, description="Files to test on. Default: a share of `data.train`.")
     test_share: float = Field(0.1, ge=0, lt=1, description="That share. 0 trains on every episode, with no test.")
     images: str | None = Field(None, description="The folder of the screenshots. Default: each file's own.")

@@ -15,6 +15,7 @@ from coach.collection.devices import format_needs_elements
 from coach.config.schema import RECIPE_VERSION, Recipe
 from coach.config.tasks import DataConfig
 from coach.datasets.holding import describe_held, held_by_chance, hold_out_episodes
+from coach.datasets.runs import files_of, holds_episodes, read_successes
 from coach.distributed.ranks import Ranks
 from coach.tasks.drawing import open_tasks
 from coach.tasks.taskset import TaskSet
@@ -48,6 +49,7 @@ class _Outline:
     """An episode without its steps."""
 
     goal: str
+    has_elements: bool
     apps: frozenset[str]
 
 
@@ -88,6 +90,13 @@ class Files:
         seen = sum(goal in self._trained for goal in goals["test"])
         return f"data.test has {len(goals['test']):,} demonstrations, {seen:,} of them with a goal that is trained on."
 
+    def lacking_elements(self) -> str | None:
+        """A file or run with an episode that has none."""
+        for name in (*self.data.train, *self.data.test):
+            if not all(each.has_elements for each in _outlines((name,), self.data.images, (_stamp(name),))):
+                return name
+        return None
+
     @cached_property
     def _held(self) -> set[int]:
         draw = held_by_chance if self.version == 1 else hold_out_episodes
@@ -110,8 +119,9 @@ class Files:
         raise InputError(f"data.apps: data.{key} has no episode of {', '.join(self.data.apps)}. {fix}")
 
     def _read(self, key: str, numbers: Container[int]) -> Iterator[Demonstration]:
-        read = read_demonstration_files(getattr(self.data, key), self.data.images)
-        wanted = (each for _, each in read if self._is_wanted(_outline(each)))
+        wanted = (
+            each for each in _read_all(getattr(self.data, key), self.data.images) if self._is_wanted(_outline(each))
+        )
         return (each for number, each in enumerate(wanted) if number in numbers)
 
     def _is_wanted(self, outline: _Outline) -> bool:
@@ -128,16 +138,36 @@ class Files:
 
 @lru_cache(maxsize=256)  # each stage opens its files several times
 def _outlines(files: tuple[str, ...], images: str | None, stamps: object) -> list[_Outline]:
-    return [_outline(each) for _, each in read_demonstration_files(files, images, pixels=False)]
+    return list(map(_outline, _read_all(files, images, pixels=False)))
 
 
-def _stamp(file: str) -> object:
+def _read_all(names: Sequence[str], images: str | None, pixels: bool = True) -> Iterator[Demonstration]:
+    """Files, and then runs."""
+    for folder in (path for path in map(Path, names) if path.is_dir() and not holds_episodes(path)):
+        raise InputError(f"{folder}: has kept no episodes. Name a file, or a folder that train, play or record wrote.")
+    files = [name for name in names if not os.path.isdir(name)]
+    yield from (each for _, each in read_demonstration_files(files, images, pixels))
+    yield from (each for name in names if os.path.isdir(name) for each in read_successes(Path(name)))
+
+
+def _stamp(file: str | Path) -> object:
+    if os.path.isdir(file):
+        return tuple(map(_stamp, files_of(Path(file))))
     return os.path.isfile(file) and ((status := os.stat(file)).st_size, status.st_ctime_ns)
 
 
 def _outline(each: Demonstration) -> _Outline:
     goal = " ".join(each.steps[0].instruction.casefold().split()) or each.name
-    return _Outline(goal, frozenset(map(str.lower, filter(None, (each.category, app_of(each))))))
+    return _Outline(
+        goal,
+        any(step.elements for step in each.steps),
+        frozenset(map(str.lower, filter(None, (each.category, app_of(each))))),
+    )
+
+
+def to_imitate(recipe: Recipe) -> Files:
+    """Beside online RL, whose tests are on the device, so none is held out."""
+    return Files(recipe.data.model_copy(update={"test_share": 0}), 0)
 
 
 class Demonstrator:

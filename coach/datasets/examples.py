@@ -6,8 +6,9 @@ from pathlib import Path
 
 from coach.datasets.reformatting import write_candidate
 from rollout.actions import Action
-from rollout.data import Demonstration
+from rollout.data import Demonstration, Shown
 from rollout.elements import Box
+from rollout.formats.pretrained import PretrainedFormat
 from rollout.model.backbone import Backbone
 from rollout.types import Candidate, Screen, State, next_state
 
@@ -29,11 +30,18 @@ def examples(demonstration: Demonstration, backbone: Backbone) -> list[Example]:
     steps: list[Example] = []
     for shown in demonstration.steps:
         state = next_state(steps, shown.instruction, shown.screen, shown.elements)
-        steps.append(
-            Example(state, shown.action, shown.box, write_candidate(shown.action, shown.thought, state, backbone))
-        )
+        steps.append(Example(state, shown.action, shown.box, _in_own_words(shown, state, backbone)))
         backbone.check_spelling(steps[-1].chosen, state)
-    return [step for step in steps if step.state.instruction]
+    return [step for step, shown in zip(steps, demonstration.steps, strict=True) if shown.instruction and shown.taught]
+
+
+def _in_own_words(shown: Shown, state: State, backbone: Backbone) -> Candidate:
+    """An agent that thinks keeps a teacher's thought, if the two share a format."""
+    if shown.reply and isinstance(backbone.format, PretrainedFormat):
+        read = backbone.read_reply(backbone.reply_tokens(Candidate(backbone.format.closing + shown.reply, None)), state)
+        if read.action == shown.action:
+            return read
+    return write_candidate(shown.action, shown.thought, state, backbone)
 
 
 def spill(demonstrations: Iterable[Demonstration], folder: Path) -> list[Demonstration]:

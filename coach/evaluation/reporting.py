@@ -136,7 +136,7 @@ def _gains(before: Mapping[str, Report], end: Report, key: str) -> list[list[str
 
 def _notes(report: Report) -> Iterator[str]:
     if usage := report.get("judge_usage"):
-        yield f"  judges: {describe_usage(usage)}"
+        yield f"  LLMs: {describe_usage(usage)}"
     yield from (f"Warning: {warning}" for warning in report.get("warnings", ()))
 
 

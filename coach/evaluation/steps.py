@@ -67,7 +67,7 @@ def evaluate_steps(
         "split": "test",
         "decoding": "greedy",
         **accuracy(rewards),
-        "left_out": sum(len(each.steps) for each in demonstrations) - len(steps),
+        "left_out": sum(step.taught for each in demonstrations for step in each.steps) - len(steps),
         "apps": by(partial(_app_name, {})),
         "regimes": by(regime),
     }

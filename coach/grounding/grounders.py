@@ -8,9 +8,9 @@ from pydantic import Field, validate_call
 from rollout.actions import Action, Intent
 from rollout.elements import needs_elements
 from rollout.errors import InputError
-from rollout.formats import Format, Message, load_format
-from rollout.formats.pretrained import PretrainedFormat, fill
-from rollout.llm.endpoint import Endpoint, image_part
+from rollout.formats import Format, load_format
+from rollout.formats.pretrained import fill
+from rollout.llm.endpoint import Endpoint
 from rollout.llm.options import read_options
 from rollout.model.backbone import Backbone
 from rollout.model.drawing import Drawing
@@ -18,6 +18,7 @@ from rollout.model.loading import check_model, load_backbone
 from rollout.model.network import Network
 from rollout.model.packing import Prompt
 from rollout.model.sampling import sample_screens
+from rollout.model.served import chat_messages
 from rollout.pool.merging import MergedCalls
 from rollout.types import Screen, State
 
@@ -81,21 +82,9 @@ class EndpointGrounder:
         self._endpoint, self.concurrency = Endpoint(self.options), self.options.concurrency
 
     def ground(self, screen: Screen, intent: Intent) -> Action | None:
-        step = str(intent).replace("<|", "< |")  # no server may read a planner's words as a control token
-        text = self._endpoint.say(list(map(self._message, self.format.messages(State(step, screen)))))
+        text = self._endpoint.say(chat_messages(self.format, State(str(intent), screen), self.options.max_pixels))
         try:
             action = self.format.parse(text, *screen.size, self.options.max_pixels)
         except ValueError:
             return None
         return None if isinstance(action, Intent) else action
-
-    def _message(self, message: Message) -> dict[str, Any]:
-        def part(each: str | Screen) -> dict[str, Any]:
-            if isinstance(each, str):
-                return {"type": "text", "text": each}
-            if isinstance(self.format, PretrainedFormat) and self.format.in_pixels:  # the server must not resize it
-                seen = self.format.frame(*each.size, self.options.max_pixels).seen
-                return image_part(each.image().resize((int(seen[0]), int(seen[1]))))
-            return image_part(each.image(), self.options.max_pixels)
-
-        return {"role": message.role, "content": list(map(part, message.parts))}

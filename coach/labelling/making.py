@@ -12,12 +12,10 @@ from coach.labelling.resuming import LOCK_FILE, LabellingProgress, Method, chang
 from coach.labelling.sources import LabelSource
 from coach.storage.folders import sole_writer
 from coach.storage.inputs import ACCEPT
-from prm.labels import SPLITS, LabelledEpisode, LabelSet, LabelWriter
+from prm.labels import SPLITS, LabelSet, LabelWriter, choose_split
 from rollout.errors import InputError, JudgeError
-from rollout.seeds import chance
 
 AT_ONCE = 8  # episodes
-HELD_OUT = 0.1  # of tasks, for validation and for the test
 
 
 def make_labels(source: LabelSource, folder: Path, method: Method, accept: bool = False) -> LabelSet:
@@ -65,17 +63,6 @@ def _label_rest(writer: LabelWriter, progress: LabellingProgress, episodes: Iter
             writer.manifest["content"] = list(progress.digests.values())
             writer.add(labelled, left_out)
             bar.update(len(some))
-
-
-def choose_split(episode: LabelledEpisode, split_by: str) -> str:
-    """By a hash, so a task has the same split in every label set."""
-    if not episode.steps:
-        return SPLITS[0]
-    if split_by == "template" and not episode.template:
-        raise InputError(f'--split-by template: {episode.name} has none. Add a "template" column, or split by task.')
-    key = {"task": episode.task, "instruction": episode.steps[0].state.instruction, "template": episode.template}
-    draw = chance("split", key[split_by])
-    return "test" if draw < HELD_OUT else "validation" if draw < 2 * HELD_OUT else "train"
 
 
 def describe_labels(labels: LabelSet) -> str:

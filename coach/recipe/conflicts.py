@@ -10,9 +10,10 @@ from coach.config.fields import Conflicts
 from coach.config.needs import LabelledEpisodes
 from coach.config.rewards import PRMConfig
 from coach.config.schema import Recipe
-from coach.recipe.models import four_bit_conflicts
+from coach.recipe.models import four_bit_conflicts, served_conflicts
 from coach.recipe.stages import stage_conflicts
 from rollout.devices import ANDROID
+from rollout.devices import BUILT_IN as DEVICES
 from rollout.errors import suggest
 from rollout.formats import BUILT_IN, PLANNERS
 from rollout.formats.steps import VERBS
@@ -25,7 +26,7 @@ _ADDRESS = re.compile(r"([\w.-]+|\[[0-9a-fA-F:]+\]):([0-9]{1,5})")
 
 def conflicts(recipe: Recipe) -> Conflicts:
     yield from recipe.algorithm.conflicts(recipe)
-    if not recipe.collection.lockstep and not recipe.needs.online_rl:
+    if not (recipe.collection.lockstep or recipe.needs.online_rl or recipe.served):
         yield ("collection", "mode"), f"{recipe.algorithm.name} runs only in lockstep. Set collection.mode=lockstep."
     for key, wanted in ((("audit", "screens"), recipe.audit.screens), (("eval", "best_of"), recipe.eval.best_of > 1)):
         if wanted and not recipe.needs.ranking:
@@ -42,6 +43,7 @@ def conflicts(recipe: Recipe) -> Conflicts:
     yield from _prm_conflicts(recipe.prm)
     yield from _cluster_conflicts(recipe.cluster)
     yield from four_bit_conflicts(recipe)
+    yield from served_conflicts(recipe)
     for check in (_sglang_conflicts, _split_conflicts, _data_conflicts, stage_conflicts, _grounder_conflicts):
         yield from check(recipe)
     for name, judge in (("judge", recipe.judge), ("grader", recipe.grader), ("user", recipe.user)):
@@ -66,7 +68,7 @@ def _address_problems(device: DeviceConfig) -> Iterator[str]:
     for address in (address for address in device.addresses if "@" not in address):  # a password must not be quoted
         if is_worker(address) and not is_url(address):
             yield f"{address} is no worker's address. Write it like http://127.0.0.1:7100."
-        elif not is_worker(address) and device.name in ("phone", "miniwob", "androidworld", "mobilegym"):
+        elif not is_worker(address) and device.name in DEVICES.keys() - {"adb", "androidlab"}:
             yield f"{address} is no URL, and {device.name} takes no adb serial. Write it like http://127.0.0.1:7100."
     if device.name in ANDROID and not device.addresses and (device.count or 1) > 1:
         yield f"{device.count} devices need {device.count} addresses. List them in device.addresses."
@@ -130,11 +132,10 @@ def _data_conflicts(recipe: Recipe) -> Conflicts:
     files = [key for key in ("train", "test", "images", "apps") if getattr(data, key)]
     files += ["test_share"] * (not data.test_share)
     if not recipe.on_steps:
-        if files:
-            yield (
-                ("data", files[0]),
-                f"{options.name} reads no data. Remove it, or use cgl, offline-sft or offline-grpo.",
-            )
+        imitates = recipe.needs.online_rl and data.train
+        if unread := [key for key in files if not imitates or key == "test"]:
+            cause = "is tested on the device" if imitates else "reads no data"
+            yield ("data", unread[0]), f"{options.name} {cause}. Remove it, or use cgl, offline-sft or offline-grpo."
         return
     if files and not data.train and not recipe.stages:
         yield ("data", files[0]), f"data.{files[0]} goes with files to train on. Set data.train, or remove it."

@@ -17,6 +17,8 @@ def refuse_credentials(key: KeyPath, value: Any, place: str) -> None:
     def refuse(path: KeyPath, each: Any) -> None:
         if path[0] == "sglang" and path[1:2] in (("args",), ("command",)):
             fix = "Remove it. A server inherits the environment, and the run makes its own admin key"
+        elif path == ("model", "base_url"):
+            fix = "Leave it out of the address. Export it, and name the variable in model.args.api_key_env"
         elif _is_argument(path):
             reference = f"${{{variable_for(path)}}}"
             fix = f"Export it as an environment variable, and write '{reference}' in its place, with the single quotes"

@@ -22,6 +22,7 @@ from rollout.formats import AGENTS
 from rollout.model.source import find_source
 
 MODEL, FORMAT, LENGTH = ("model", "name"), ("format", "name"), ("collection", "max_tokens")
+SERVED_TOKENS = 4096
 _TIED = (*AGENTS, "compact")  # to some models. Any can be asked in the other formats
 _GROUNDERS, _GROUNDING = ("local", "endpoint"), "ui-tars-1.5"  # those that take a format, and their default
 
@@ -86,7 +87,9 @@ class Fitter:
         if "four_bit" not in model.model_fields_set and self._in_four_bits(model.name):
             model = _assuming(model, four_bit=True)
         fitted = {"format": format, "collection": collection, "model": model, "grounder": _pointing(recipe.grounder)}
-        return recipe.model_copy(update=fitted)
+        return (
+            _served(recipe.model_copy(update=fitted), settings) if recipe.served else recipe.model_copy(update=fitted)
+        )
 
     def habits(self, model: str) -> Habits | None:
         if model not in self._known:
@@ -118,6 +121,16 @@ def _assuming(section: S, **values: Any) -> S:
     return section.model_construct(set(section.model_fields_set), **(dict(section) | values))
 
 
+def _served(recipe: Recipe, settings: Settings) -> Recipe:
+    """Each reply is paid for, and may follow any amount of thinking. In `async`, an episode is stored as it ends."""
+    collection, algorithm = _assuming(recipe.collection, mode="async", staleness=0), recipe.algorithm
+    if LENGTH not in settings:
+        collection = _assuming(collection, max_tokens=SERVED_TOKENS)
+    if algorithm.name == "collect" and "candidates" not in algorithm.model_fields_set:
+        algorithm = _assuming(algorithm, candidates=1)
+    return recipe.model_copy(update={"collection": collection, "algorithm": algorithm})
+
+
 def refuse_unknown_model(recipe: Recipe, training: bool) -> None:
     """Only demonstrations can teach `compact`. Without them, no reply of a pretrained model would be valid."""
     name, needs = recipe.model.name, recipe.needs
@@ -127,7 +140,8 @@ def refuse_unknown_model(recipe: Recipe, training: bool) -> None:
         return
     is_broken = os.path.isabs(name) and not any(Path(name).glob("*config.json"))  # loading says so
     if not (_recipe_of(name) or is_broken or recognise(name)):
-        find_source(name)  # if its files cannot be read, that is the cause
+        if not recipe.served:
+            find_source(name)  # if its files cannot be read, that is the cause
         raise SettingError(
             "format.name",
             f"nothing tells which format {name} was trained on. Set it to one of {', '.join(AGENTS)}, or to a "

@@ -18,9 +18,9 @@ from coach.recipe.explaining import explain, known_keys, place_of
 from coach.recipe.fitting import Fitter
 from coach.recipe.migrations import ADAPTIVE_N, upgrade, with_earlier_prompt
 from coach.recipe.normalising import SUFFIXES, locate_files, locate_prompt, normalise
-from coach.recipe.settings import Setting, read_file, read_override
+from coach.recipe.settings import Setting, layer_of, read_file, read_override
 from coach.recipe.stages import stage_tree
-from rollout.devices import ANDROID
+from rollout import devices
 from rollout.errors import InputError, suggest
 from rollout.formats import BUILT_IN
 from rollout.io.documents import dump_yaml
@@ -44,11 +44,16 @@ def load_recipe(recipe: str | Path, overrides: Overrides = ()) -> Recipe:
     return _load(find_recipe(str(recipe), Path()), overrides)
 
 
+def recipe_of_model(folder: Path, overrides: Overrides = ()) -> Recipe:
+    """Every default, as it is for this model."""
+    return _load(folder, [layer_of({"model.name": os.path.abspath(folder)}, str(folder)), *overrides])
+
+
 def _load(path: Path, overrides: Overrides = (), starts: tuple[Path, ...] = ()) -> Recipe:
     """`starts` are the recipes that this one trains the starting model of."""
     if path in starts or len(starts) >= MAX_EXTENDS:
         raise InputError(f"{path}: recipes name each other in a circle. Name a model.")
-    fitter, layers = Fitter(partial(_load, starts=(*starts, path))), _layers(path, ())
+    fitter, layers = Fitter(partial(_load, starts=(*starts, path))), [] if path.is_dir() else _layers(path, ())
     layers += [layer for layer in overrides if not isinstance(layer, str)]
     typed = [text for text in overrides if isinstance(text, str)]
     layers.append(list({s.key: s for text in typed for s in read_override(text)}.values()))
@@ -77,7 +82,7 @@ def _tree(settings: Mapping[KeyPath, Setting], fitter: Fitter) -> dict[str, Any]
     for setting in settings.values():
         if setting.key[:2] == ("format", "args") and str(fitter.format_in(settings)) in BUILT_IN:
             setting = locate_prompt(setting)
-        _insert(tree, locate_files(setting) if _name("device", settings) in (*ANDROID, "mobilegym") else setting)
+        _insert(tree, locate_files(setting) if str(_name("device", settings)) in devices.BUILT_IN else setting)
     return tree
 
 

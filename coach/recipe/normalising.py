@@ -51,6 +51,8 @@ def locate_files(setting: Setting) -> Setting:
     """The built-in devices' paths are relative to the recipe that holds them, like every other."""
     if setting.key in _DEVICE_PATHS and isinstance(setting.value, str):
         return replace(setting, value=_absolute(setting.value, setting))
+    if setting.key == ("device", "args", "actions"):
+        return replace(normalise(replace(setting, key=("device", "name"))), key=setting.key)
     return setting
 
 

@@ -11,9 +11,20 @@ _ONCE = "eval.attempts: a demonstrated step is tested once. Remove it."
 _TRAINING = (
     *("actor", "algorithm", "audit", "cluster", "continual", "critic", "curriculum", "prm", "sglang"),
     *("budget.iterations", "budget.device_steps", "budget.hours", "budget.success", "eval.every", "eval.tests"),
-    *("tasks.train_steps", "storage.checkpoint_every", "storage.keep_checkpoints", "collection.episodes"),
+    *(
+        "tasks.train_steps",
+        "tasks.partial_credit",
+        "budget.stalled",
+        "storage.wandb",
+        "storage.checkpoint_every",
+        "storage.keep_checkpoints",
+        "collection.episodes",
+    ),
 )
-_UNUSED = {"evaluate": _TRAINING, "transfer": _TRAINING, "play": (*_TRAINING, "eval.episodes", "eval.attempts")}
+_ONE_EPISODE = (*_TRAINING, "eval.episodes", "eval.attempts")
+_UNUSED = dict.fromkeys(("evaluate", "transfer"), _TRAINING) | dict.fromkeys(
+    ("play", "record", "load_policy"), _ONE_EPISODE
+)
 
 
 def refuse_unused(trained_with: Recipe | None, recipe: Recipe, command: str, whole_split: bool = False) -> None:

@@ -42,6 +42,7 @@ class Progress:
     phase_seconds: dict[str, float] = field(default_factory=dict)
     faults: dict[str, int] = field(default_factory=dict)  # by device, in evaluation too
     faults_in_a_row: int = 0
+    stalled: int = 0  # iterations in a row with no gradient
     best_iteration: int | None = None
     best_success: float | None = None
     start: dict[str, Any] | None = None  # the starting policy's test results, by decoding
@@ -57,7 +58,12 @@ class Progress:
         out_of_steps = budget.device_steps is not None and self.device_steps >= budget.device_steps
         on_target = budget.success is not None and (self.best_success or 0) >= budget.success
         out_of_time = budget.share_of_time(self.wall_seconds) >= 1
-        return self.iteration >= budget.iterations or out_of_steps or out_of_time or on_target
+        return (
+            self.iteration >= budget.iterations or out_of_steps or out_of_time or on_target or self.has_stalled(budget)
+        )
+
+    def has_stalled(self, budget: BudgetConfig) -> bool:
+        return 0 < budget.stalled <= self.stalled
 
     def note_validation(self, row: Mapping[str, float]) -> None:
         """Of two equally good iterations the earlier is the best, whichever was validated first."""

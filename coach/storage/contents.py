@@ -13,7 +13,9 @@ from typing import Any
 
 from coach.config.fields import dotted, under
 from coach.config.schema import RESUMABLE, Recipe
+from coach.datasets.runs import files_of, holds_episodes
 from prm.labels import INDEX
+from rollout.devices import WITH_TASK_FILE
 from rollout.devices.revisions import code_in
 from rollout.io.digests import files_digest
 from rollout.io.paths import typed_path
@@ -21,6 +23,7 @@ from rollout.model.source import weights_digest
 
 OUR_PACKAGES = ("coach", "critic", "prm", "rollout")
 _DATA = ("algorithm.data", "data.train", "data.test", "data.images")
+_DEVICE_CODE = ("device.args.actions",)
 _WHOLE_BYTES = 2**28  # a larger file is sampled
 
 
@@ -41,9 +44,11 @@ def named_files(recipe: Recipe) -> dict[str, Path]:
             continue
         path = typed_path(value)
         if ".args." in own:
-            is_tasks = own == "device.args.tasks" and recipe.device.name == "adb"  # each task has a revision
+            is_tasks = own == "device.args.tasks" and recipe.device.name in WITH_TASK_FILE  # each task has a revision
             if (os.path.isfile(path) and not is_tasks) or os.path.isfile(path / "config.json"):
                 files[key] = path
+            elif own in _DEVICE_CODE and (source := source_file(value.rpartition(":")[0])):
+                files[key] = source
         elif under(own, _DATA):
             files[key] = path
         elif own.endswith(".name") and (source := source_file(value.rpartition(":")[0])):
@@ -104,6 +109,8 @@ def _script_code(name: str, seen: set[str]) -> Iterator[str]:
 def _data_digest(path: Path) -> str:
     if (path / "config.json").is_file():
         return weights_digest(path)
+    if holds_episodes(path):
+        return files_digest([(path, file) for file in files_of(path)], _WHOLE_BYTES)
     if (path / INDEX).is_file():  # a label set, whose index names each screenshot by its pixels
         path = path / INDEX
     if not path.is_dir():

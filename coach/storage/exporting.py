@@ -61,6 +61,10 @@ def export_run(run: Path, folder: Path, merge: bool = False, scorers: bool = Fal
     with new_folder(folder) as partial:
         trained_in, checkpoint = require_checkpoint(run)
         origin = trained_origin(checkpoint, ["model.device=cpu"])
+        if origin.recipe.served:
+            raise InputError(
+                f"{run}: a served model played it, so it has no weights. To learn from it, use data.train."
+            )
         args = origin.recipe.format.args | kept_prompts(trained_in.folder)  # their files may have changed or gone
         recipe = origin.recipe.model_copy(update={"format": origin.recipe.format.model_copy(update={"args": args})})
         agent = load_trained(replace(origin, recipe=recipe))

@@ -17,6 +17,7 @@ from coach.recipe.stages import stage_order, stage_recipe
 from coach.storage.contents import contents, named_files
 from coach.storage.provenance import describe_model, read_provenance, record_provenance, stopped_by, write_provenance
 from coach.storage.runs import Run
+from rollout.devices import task_revisions
 from rollout.errors import DeviceFault, InputError, JudgeError
 from rollout.model.source import base_digest, find_source, weights_digest
 from rollout.types import Template
@@ -63,7 +64,7 @@ def record_inputs(recipe: Recipe, run: Run, accept: bool, templates: Iterable[Te
     if known := run.latest() and next((e["inputs"] for e in reversed(read_provenance(run)) if "inputs" in e), None):
         # A file that an argument names, and that was not there at the start, is the plug-in's output.
         now = known | {name: digest for name, digest in now.items() if name in known or ".args." not in name}
-    record_provenance(run, run.model(recipe), now)
+    record_provenance(run, run.weights(recipe), now)
 
 
 def note_stop(recipe: Recipe, run: Run, error: Exception) -> None:
@@ -83,13 +84,10 @@ def note_stop(recipe: Recipe, run: Run, error: Exception) -> None:
 
 
 def inputs_of(recipe: Recipe, run: Run) -> dict[str, str]:
-    found, tasks = _weights(recipe, run) | contents(recipe), recipe.device.args.get("tasks")
-    if recipe.device.name == "adb" and isinstance(tasks, str) and not any(map(is_worker, recipe.device.addresses)):
-        from rollout.devices.android.adb import task_revisions
-        from rollout.devices.android.taskfile import read_tasks
-
+    found = _weights(recipe, run) | contents(recipe)
+    if not any(map(is_worker, recipe.device.addresses)):
         with suppress(InputError):  # opening the device reports it
-            own = task_revisions(read_tasks(Path(tasks)), Path(tasks))
+            own = task_revisions(recipe.device.name, recipe.device.args)
             found |= {f"task {name}": revision for name, revision in own.items()}
     return found
 
@@ -126,7 +124,7 @@ def _parts(recipe: Recipe, run: Run) -> Iterator[tuple[Recipe, Run]]:
 
 def _weights(recipe: Recipe, run: Run) -> dict[str, str]:
     """Only of those outside the run. Its own copy cannot change, and may differ from seed to seed."""
-    if (model := run.model(recipe)).endswith(SUFFIXES):
+    if recipe.served or (model := run.model(recipe)).endswith(SUFFIXES):
         return {}
     source, own = find_source(model), run.own_model.resolve()
     if Path(source.base).is_relative_to(own) or not (base := base_digest(source.base)):

@@ -13,9 +13,7 @@ from torch.utils.tensorboard import SummaryWriter
 from coach.storage.runs import METRICS_FILE, METRICS_VERSION, read_metrics
 from prm.monitor import LONGEST
 from rollout.io.files import write_text
-from rollout.types import Episode
-
-INVALID_WARNING = 0.2
+from rollout.types import Episode, steps_of
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +59,15 @@ def _line(row: Mapping[str, float]) -> str:
     return json.dumps({"version": METRICS_VERSION, **row}) + "\n"
 
 
-def episode_metrics(episodes: Sequence[Episode], policy_version: int = 0, planned: int = 0) -> dict[str, float]:
+def invalid_replies(episodes: Sequence[Episode]) -> list[str]:
+    """A few, to show."""
+    texts = (candidate.text for step in steps_of(episodes) for candidate in step.candidates if not candidate.action)
+    return list(dict.fromkeys(texts))[:3]
+
+
+def episode_metrics(
+    episodes: Sequence[Episode], policy_version: int = 0, planned: int = 0, max_tokens: float = math.inf
+) -> dict[str, float]:
     """`episodes` has every try at `planned` tasks, which by default have one try each."""
     judged = [episode for episode in episodes if episode.outcome]
     metrics: dict[str, float] = {"train/episodes": len(judged), "train/faults": len(episodes) - len(judged)}
@@ -73,13 +79,12 @@ def episode_metrics(episodes: Sequence[Episode], policy_version: int = 0, planne
         return metrics
     steps = [step for episode in judged for step in episode.steps]
     candidates = [candidate for step in steps for candidate in step.candidates]
-    invalid = [candidate.text for candidate in candidates if candidate.action is None]
-    if len(invalid) >= INVALID_WARNING * len(candidates):
-        examples = ", ".join(f"{text!r:.60}" for text in list(dict.fromkeys(invalid))[:3])
-        advice = "Check format.name and collection.max_tokens, or lower actor.lr"
-        log.warning(
-            "%.0f%% of replies do not parse, such as %s. %s.", 100 * len(invalid) / len(candidates), examples, advice
-        )
+    invalid = [candidate for candidate in candidates if candidate.action is None]
+    if cut_off := sum(len(candidate.tokens) >= max_tokens for candidate in invalid):
+        metrics["train/cut_off_rate"] = cut_off / len(candidates)
+    scores = [episode.outcome.score for episode in judged if episode.outcome and not episode.outcome.verdict]
+    if any(0 < score < 1 for score in scores):
+        metrics["train/score"] = fmean(scores)
     if any(step.reward for step in steps):
         metrics["train/step_rewards"] = math.fsum(step.reward for step in steps) / len(judged)
     wins, planned = sum(episode.success for episode in judged), planned or len(episodes)

@@ -49,7 +49,9 @@ def find_origin(name: str | Path, overrides: Overrides = ()) -> Origin:
 def trained_origin(path: Path, overrides: Overrides = ()) -> Origin:
     run, checkpoint = require_checkpoint(path)
     recipe = load_recipe(run.recipe_file, overrides)
-    if recipe.model.name != load_recipe(run.recipe_file).model.name:
+    if (stored := load_recipe(run.recipe_file)).served != recipe.served:
+        raise InputError("model.base_url: a run plays with its own weights. To use a server, name a recipe.")
+    if recipe.model.name != stored.model.name:
         raise InputError("model.name: a run's weights fit only its own model. To try another, name a recipe.")
     check_weights(run, recipe)
     return Origin(recipe, run, checkpoint)

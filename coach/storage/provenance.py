@@ -21,7 +21,7 @@ _ROOT = Path(__file__).resolve().parents[2]
 _LIBRARIES = ("torch", "transformers", "peft")
 
 
-def record_provenance(run: Run, model: str, inputs: Mapping[str, str] | None = None) -> None:
+def record_provenance(run: Run, model: str | None, inputs: Mapping[str, str] | None = None) -> None:
     """Adds an entry, unless nothing changed since the last. A hub model has a commit only once it is downloaded."""
     entry = describe_code() | {"model": describe_model(model), "inputs": dict(inputs or {})}
     entries = read_provenance(run)
@@ -58,7 +58,9 @@ def describe_code() -> dict[str, Any]:
     }
 
 
-def describe_model(model: str) -> dict[str, Any]:
+def describe_model(model: str | None) -> dict[str, Any]:
+    if model is None:  # it is served
+        return {"revision": None, "parts": {}, "critic": False}
     source = find_source(model)
     base = Path(source.base)
     revision = weights_digest(base) if base.is_dir() else getattr(hub_snapshot(source.base), "name", None)

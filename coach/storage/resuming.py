@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from coach.config.fields import dotted, under
-from coach.config.schema import RESUMABLE, Recipe
+from coach.config.schema import LEARNING_RATES, RESUMABLE, Recipe
 from coach.recipe.fitting import refuse_unknown_model
 from coach.recipe.loading import Overrides, dump_recipe, load_recipe
 from coach.recipe.migrations import BLOCKED_REWARD, keep_rewards, with_earlier_prompt
@@ -38,11 +38,11 @@ _FITTED = (("format", "name"), ("model", "max_pixels"), ("collection", "max_toke
 log = logging.getLogger(__name__)
 
 
-def check_run(run: Run, recipe: Recipe) -> None:
-    """Refuses a folder that holds anything but an earlier part of this same run."""
+def check_run(run: Run, recipe: Recipe, new_rates: bool = True) -> None:
+    """Refuses a folder that holds anything but an earlier part of this same run, with any `new_rates`."""
     if run.exists():
         _check_resumable(run)
-        return _check_same(run, continuing(run, recipe))
+        return _check_same(run, continuing(run, recipe), new_rates and _trains_on(run, recipe))
     if run.recipe_file.is_file() and (run.folder / METRICS_FILE).is_file():
         _check_resumable(run)
     nearest = nearest_existing(run.folder)
@@ -136,6 +136,7 @@ def claim_run(run: Run, recipe: Recipe, accept: bool = False) -> Iterator[None]:
         check_run(run, recipe)
         settle_inputs(recipe, run, accept)
         _set_aside(run)
+        _record_rates(run, recipe)
         write_text(run.recipe_file, dump_recipe(recipe))
         record_place(run.folder)
         keep_prompts(recipe, run.folder)
@@ -178,7 +179,25 @@ def _set_aside(run: Run) -> None:
     log.warning("The run goes back to iteration %d. What came after it is now in %s.", saved, aside.folder)
 
 
-def _check_same(run: Run, recipe: Recipe) -> None:
+def _trains_on(run: Run, recipe: Recipe) -> bool:
+    """Whoever gives a finished run another rate, and no more budget, has meant a new run."""
+    return not (read_summary(run).get("finished") and load_recipe(run.recipe_file).budget == recipe.budget)
+
+
+def _record_rates(run: Run, recipe: Recipe) -> None:
+    if not ((latest := run.latest()) and (entries := read_provenance(run))):
+        return
+    before, now = (dotted(each.model_dump()) for each in (load_recipe(run.recipe_file), recipe))
+    changed = [
+        f"{key} ({_shown(before[key])} to {_shown(now[key])})" for key in LEARNING_RATES if before[key] != now[key]
+    ]
+    if changed:
+        entry = entries[-1] | {"iteration": int(latest.name), "changed": changed}
+        write_provenance(run, [*entries, entry], stopped_by(run))
+        log.warning("%s: after iteration %d, these change: %s", run.folder, int(latest.name), ", ".join(changed))
+
+
+def _check_same(run: Run, recipe: Recipe, new_rates: bool) -> None:
     before, now = leaves(load_recipe(run.recipe_file).model_dump()), leaves(recipe.model_dump())
     by_content = named_files(recipe).keys() | {"device.args.tasks", "device.args.checkout"}
     by_content |= set() if run.own_model.is_dir() else {"model.name"}
@@ -186,11 +205,13 @@ def _check_same(run: Run, recipe: Recipe) -> None:
         f"  {key}: {_shown(before.get(key))} in the run, {_shown(now.get(key))} now"
         for key in before | now
         if before.get(key) != now.get(key)
-        and not under(key, RESUMABLE)
+        and not under(key, (*RESUMABLE, *LEARNING_RATES * new_rates))
         and not _moved(before.get(key), now.get(key), key in by_content)
     ]
     if changes:
         fix = f"Undo the change, or give {run.recipe_file} as the recipe, to resume it. Or choose another --out."
+        if not new_rates and any(line.split()[0].rstrip(":") in LEARNING_RATES for line in changes):
+            fix += " To train it on at another rate, give coach.train a larger budget."
         if latest := run.latest():
             fix += f" To start the new run from these weights, add model.name={latest}"
         raise InputError("\n".join([f"--out {run.folder}: holds a run with other settings.", *changes, fix]))

@@ -68,6 +68,10 @@ class Run:
     def model(self, recipe: Recipe) -> str:
         return str(self.own_model.resolve()) if self.own_model.is_dir() else recipe.model.name
 
+    def weights(self, recipe: Recipe) -> str | None:
+        """As `model`, or None where a server holds them."""
+        return None if recipe.served else self.model(recipe)
+
     def latest(self) -> Path | None:
         return max(list_checkpoints(self.checkpoints), default=None)
 

@@ -34,6 +34,8 @@ from rollout.types import Screen, State
 
 def place_model(recipe: Recipe, name: str, vocabulary: Callable[[], Sequence[str]], folder: Path) -> None:
     """Fills `folder`, unless `name` loads as it is. An upgrade may change a built-in, and a run may be pruned."""
+    if recipe.served:
+        return
     if name in UNTRAINED:
         format = load_format(recipe.format.name, recipe.format.args)
         phrases = isinstance(format, PretrainedFormat)

@@ -57,7 +57,7 @@ def plan_study(path: Path, typed: Sequence[str], out: Path, only: str | None = N
     for index, trial in enumerate(trials):
         try:
             trials[index] = replace(trial, recipe=continuing(trial.run, trial.recipe))
-            check_run(trial.run, trial.recipe)
+            check_run(trial.run, trial.recipe, new_rates=False)
             check_inputs(trial.recipe, trial.run)
             trial.check_files()
             trial.finished()

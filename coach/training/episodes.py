@@ -13,12 +13,12 @@ from coach.collection.collector import Collector
 from coach.collection.fleet import Tries
 from coach.config.fields import dotted
 from coach.config.rewards import self_grading_warning
-from coach.config.schema import Recipe
 from coach.distributed.sharing import SharedMeter
 from coach.storage.archive import Archive
-from coach.storage.metrics import episode_metrics
+from coach.storage.metrics import episode_metrics, invalid_replies
 from coach.tasks.curriculum import share_spent
 from coach.timing import DEVICE_PHASES, phase_seconds, shares
+from coach.training.credit import earns_credit, with_partial_credit
 from coach.training.idling import Idling
 from coach.training.loop import BatchSource
 from coach.training.state import RunState
@@ -28,7 +28,16 @@ from rollout.types import Episode, Metrics
 
 MAX_FAULTS_IN_A_ROW = 32
 _COUNTERS = ("device_resets", "device_seconds", "candidates")
-_NOT_SUMMARISED = ("faults_in_a_row", "hacking", "memory", "row", "start_owed", "told_of_idling", "wall_seconds")
+_NOT_SUMMARISED = (
+    "faults_in_a_row",
+    "hacking",
+    "memory",
+    "row",
+    "stalled",
+    "start_owed",
+    "told_of_idling",
+    "wall_seconds",
+)
 
 
 class EpisodeSource(BatchSource):
@@ -66,11 +75,13 @@ class EpisodeSource(BatchSource):
         self.ranks.once(partial(self.archive.store, iteration, episodes))
         self._played = played
         self._credited = {line: each for line, each in enumerate(episodes) if earns_credit(self.recipe, each)}
-        return list(self._credited.values())
+        return [with_partial_credit(self.recipe, episode) for episode in self._credited.values()]
 
     def account(self, update: Update) -> Metrics:
         progress, credited = self.progress, list(self._credited.values())
-        metrics = episode_metrics(list(chain(*self._played)), self.agent.policy.version, len(self._played))
+        episodes, limit = list(chain(*self._played)), self.recipe.collection.max_tokens
+        metrics = episode_metrics(episodes, self.agent.policy.version, len(self._played), limit)
+        self.state.invalid = invalid_replies(credited)
         unsolved = [tries[-1] for tries in self._played if not tries[-1].outcome]
         metrics |= self.monitor.end_iteration(credited, progress.iteration) if self.monitor else {}
         verdicts = self.monitor.verdicts if self.monitor else []
@@ -155,7 +166,3 @@ class EpisodeSource(BatchSource):
 
     def _note_usage(self) -> None:
         self.progress.faults, self.progress.judge_usage = self._faults(), self.meter.read()
-
-
-def earns_credit(recipe: Recipe, episode: Episode) -> bool:
-    return episode.outcome is not None and (recipe.tasks.credit_solved or not episode.outcome.solved_at_reset)

@@ -95,6 +95,8 @@ def _iterate(source: BatchSource, algorithm: Algorithm, should_stop: Callable[[]
     with algorithm.agent.stopwatch.phase("update"):
         no_rewards = algorithm.config.needs.online_rl and not batch  # as when every episode faulted
         update = Update({}) if no_rewards else algorithm.update(batch, progress.iteration + 1)
+        if algorithm.config.needs.online_rl and batch:
+            update.metrics.update(algorithm.imitate(batch, progress.iteration + 1))
     progress.iteration += 1
     source.state.tick()
     metrics = source.account(update) | update.metrics

@@ -43,7 +43,10 @@ class StepSource(BatchSource):
 
 def trainable_steps(demonstrations: Sequence[Demonstration], backbone: Backbone, format: str) -> list[Example]:
     every = [step for each in demonstrations for step in examples(each, backbone)]
-    steps, shown = [step for step in every if step.chosen.action], sum(len(each.steps) for each in demonstrations)
+    steps, shown = (
+        [step for step in every if step.chosen.action],
+        sum(step.taught for each in demonstrations for step in each.steps),
+    )
     cause = f"have no instruction, or an action that format.name {format} cannot say"
     if not steps:
         raise InputError(f"data.train: all {shown} steps {cause}. Use another format, or other files.")

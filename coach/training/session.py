@@ -28,8 +28,8 @@ from coach.collection.journal import Journal
 from coach.collection.judging import open_judge, open_user
 from coach.config.needs import DemonstratedSteps, LabelledEpisodes
 from coach.config.schema import Recipe
-from coach.datasets.demonstrations import DemonstrationSet, open_demonstrations
-from coach.datasets.examples import examples, spill
+from coach.datasets.demonstrations import DemonstrationSet, open_demonstrations, to_imitate
+from coach.datasets.examples import Example, examples, spill
 from coach.datasets.labels import first_labels, label_words, open_training_labels
 from coach.distributed.ranks import Ranks
 from coach.distributed.sharing import SharedMeter, SharedRewards
@@ -43,7 +43,8 @@ from coach.storage.starting import place_model
 from coach.tasks.curriculum import Curriculum
 from coach.tasks.drawing import open_tasks
 from coach.tasks.taskset import TaskSet
-from coach.training.episodes import EpisodeSource, earns_credit
+from coach.training.credit import earns_credit, with_partial_credit
+from coach.training.episodes import EpisodeSource
 from coach.training.evaluators import DeviceEvaluator, Evaluator, StepEvaluator
 from coach.training.loop import BatchSource, train
 from coach.training.offline import LabelSetSource, StepSource, trainable_steps
@@ -58,7 +59,7 @@ from rollout.llm.meter import Meter
 from rollout.pool import Turn
 from rollout.types import Candidate, Group, Template
 
-SERVER_BATCHES = 64  # that may wait for SGLang at once, so that no screen waits for another's reply
+SERVER_BATCHES = 64  # that may wait for a server at once, so that no screen waits for another's reply
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +73,7 @@ class Session:
     feed: Callable[[RunState, Algorithm], tuple[BatchSource, Evaluator]]
     fleet: Fleet | None = None
     rewards: SharedRewards | None = None
+    shown: Sequence[Example] = ()
 
     def train(self, should_stop: Callable[[], bool], on_start: Callable[[], None] | None = None) -> dict[str, Any]:
         """`on_start` is called when the starting policy is measured, and the agent has its weights again."""
@@ -86,14 +88,16 @@ class Session:
         if state.is_finished:
             _tell_of_hours(state)
             return state.summary
-        replay = Replay(self.run.episodes, needs.replay_window, partial(earns_credit, recipe))
+        replay = Replay(
+            self.run.episodes, needs.replay_window, partial(earns_credit, recipe), partial(with_partial_credit, recipe)
+        )
         start.keep_weights()
         state.restore()
         if state.is_new and agent.probes and recipe.prm.labels:
             start_from_labels(agent, first_labels(recipe, agent.backbone))
         if state.first_of_method and not state.spent:
             log.warning("SSMA has changed since this run began. It goes on by today's method: see the changelog.")
-        algorithm = build_algorithm(recipe, agent, reference, self.rewards, replay, state.progress.memory)
+        algorithm = build_algorithm(recipe, agent, reference, self.rewards, replay, state.progress.memory, self.shown)
         source, evaluator = self.feed(state, algorithm)
         summary = train(source, algorithm, evaluator, start, should_stop)
         Journal(self.run.journal, agent.ranks).clear()
@@ -147,7 +151,8 @@ def open_session(
             agent, scratch = start_agent(data.vocabulary), stack.enter_context(open_scratch(run, ranks))
             yield session(agent, partial(_feed_steps, wanted, data, kept, scratch))
         else:
-            batches, elements = SERVER_BATCHES if recipe.sglang.used else 1, training_needs_elements(recipe, plugins)
+            batches = SERVER_BATCHES if recipe.sglang.used or recipe.served else 1
+            elements = training_needs_elements(recipe, plugins)
             lockstep, user = recipe.collection.lockstep, open_user(recipe.user)
             pool = stack.enter_context(
                 open_pool(recipe.device, ranks=ranks, lockstep=lockstep, samplers=batches, elements=elements, user=user)
@@ -160,7 +165,13 @@ def open_session(
             learned = LearnedPRM(agent.scorers["prm"]) if recipe.uses_learned_prm else None
             local = build_rewards(recipe, plugins, learned, agent.probes) if recipe.needs.online_rl else None
             rewards = SharedRewards(local, agent.sharing, agent.stopwatch) if local else None
-            yield session(agent, partial(_feed_episodes, fleet, tasks, rewards), fleet, rewards)
+            shown = _shown(recipe, agent, stack.enter_context(open_scratch(run, ranks))) if recipe.data.train else []
+            yield session(agent, partial(_feed_episodes, fleet, tasks, rewards), fleet, rewards, shown)
+
+
+def _shown(recipe: Recipe, agent: Agent, scratch: Path) -> list[Example]:
+    demonstrations = agent.ranks.together(lambda: spill(to_imitate(recipe).train(), scratch))
+    return agent.ranks.together(lambda: trainable_steps(demonstrations, agent.backbone, recipe.format.name))
 
 
 def _feed_episodes(

@@ -1,18 +1,21 @@
 """A run's progress, checkpoints, metrics and summary."""
 
 import json
+import logging
 import math
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, nullcontext
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from typing import Any
 
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from coach.agent.agent import Agent
+from coach.config.fields import dotted
 from coach.config.needs import LabelledEpisodes
 from coach.config.schema import Recipe
+from coach.evaluation.diagnosis import INVALID, Diagnosis, Row, lacks_gradient
 from coach.storage.checkpoints import (
     Progress,
     amend_checkpoint,
@@ -27,10 +30,13 @@ from coach.storage.checkpoints import (
 from coach.storage.inputs import accepted_changes
 from coach.storage.metrics import MetricsLog
 from coach.storage.runs import SUMMARY_VERSION, Run, read_metrics, read_summary
+from coach.storage.tracking import Tracker
 from coach.storage.upgrades import upgrade_best
 from rollout.io.files import write_text
 
 _MEASURED = ("start", "start_owed", "best_iteration", "best_success", "row", "wall_seconds")
+
+log = logging.getLogger(__name__)
 
 
 class RunState:
@@ -50,11 +56,13 @@ class RunState:
         self._origin = opened - progress.wall_seconds
         if progress.faults:
             progress.best_success = upgrade_best(vars(progress), read_metrics(run.folder))["best_success"]
-        testable = (
-            recipe.eval.episodes and recipe.data.has_test and not isinstance(recipe.needs.offline, LabelledEpisodes)
-        )
+        has_test = recipe.data.has_test if recipe.on_steps else not isinstance(recipe.needs.offline, LabelledEpisodes)
+        testable = recipe.eval.episodes and has_test
         self.tests = recipe.eval.tests if testable else "none"
         self._log: MetricsLog | None = None  # only the first rank has one
+        self._tracker: Tracker | None = None
+        self._diagnosis = self._diagnose([])
+        self.invalid: Sequence[str] = ()  # a few of the iteration's replies that do not parse
 
     @property
     def is_new(self) -> bool:
@@ -109,8 +117,19 @@ class RunState:
                 desc=name, total=self.recipe.budget.iterations, initial=self.progress.iteration, disable=not is_main
             ) as bar,
             logging_redirect_tqdm(),
+            ExitStack() as stack,
         ):
+            if is_main:
+                self._diagnosis = self._diagnose(rows := read_metrics(self.run.folder))
+            if self.recipe.storage.wandb:
+                self.ranks.once(lambda: self._track(rows, stack))
             yield bar
+
+    def _track(self, rows: Sequence[Row], stack: ExitStack) -> None:
+        self._tracker = stack.enter_context(closing(Tracker(self.recipe, self.run, rows)))
+
+    def _diagnose(self, rows: Sequence[Row]) -> Diagnosis:
+        return Diagnosis(dotted(self.recipe.model_dump()), self.recipe.needs, rows)
 
     def record(self, metrics: Mapping[str, float | None]) -> None:
         """Ends an iteration. It is saved if that is due, or if it is the best so far."""
@@ -120,6 +139,8 @@ class RunState:
             metrics = {**metrics, "method/changed": 1}
         self.progress.row = _finite({**metrics, **self._time_used()})
         self.progress.note_validation(self.progress.row)
+        if (lacks := lacks_gradient(self.progress.row, self.recipe.needs, self.recipe.critic.warmup)) is not None:
+            self.progress.stalled = self.progress.stalled + 1 if lacks else 0
         if (
             self.progress.iteration == self.progress.best_iteration
             or self.progress.iteration % self.recipe.storage.checkpoint_every == 0
@@ -127,6 +148,14 @@ class RunState:
             self.save()
         if self._log:
             self._log.write(self.progress.row)
+            self._tell(self._diagnosis.observe(self.progress.row))
+        if self._tracker:
+            self._tracker.send(self.progress.row)
+
+    def _tell(self, causes: Iterable[str]) -> None:
+        for cause in causes:
+            examples = ", ".join(f"{text!r:.60}" for text in self.invalid) if cause == INVALID else ""
+            log.warning("Warning: %s%s", self._diagnosis.causes[cause], examples and f" They are such as {examples}.")
 
     def amend(self, row: Mapping[str, float]) -> None:
         """Stores a row that has gained figures. The present iteration must have been saved."""
@@ -135,6 +164,11 @@ class RunState:
         if row.get("iteration") == progress.iteration:
             progress.row = row
         self.ranks.once(lambda: self._log.amend(row) if self._log and row else None)
+        if self._log and row:
+            told, self._diagnosis = self._diagnosis.since, self._diagnose(read_metrics(self.run.folder))
+            self._tell(cause for cause in self._diagnosis.causes if cause not in told)
+        if self._tracker and row:
+            self._tracker.send(row)
         self._amend_checkpoint(*_MEASURED)
         self.ranks.once(lambda: prune_checkpoints(self.run.checkpoints, progress, self.recipe.storage.keep_checkpoints))
 
@@ -147,6 +181,12 @@ class RunState:
     def summarise(self, finished: bool, figures: Mapping[str, Any]) -> dict[str, Any]:
         self._amend_checkpoint("wall_seconds")
         own = {"version": SUMMARY_VERSION, "finished": finished, **figures, **self._time_used()}
+        if self._diagnosis.since:
+            own["causes"] = self._diagnosis.since
+            own["warnings"] = [*own.get("warnings", ()), *self._diagnosis.causes.values()]
+        if self.progress.has_stalled(self.recipe.budget):
+            stopped = f"Training stopped after {self.progress.stalled} iterations with no gradient."
+            own["warnings"] = [*own.get("warnings", ()), f"{stopped} To go on regardless, add budget.stalled=0."]
         if self.changes:
             own["warnings"] = own.get("warnings", []) + [
                 f"After iteration {iteration}, these changed: {', '.join(names)}. Earlier figures may not compare."

@@ -4,36 +4,39 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from coach.algorithms.scores import StepScores
-from coach.storage.runs import RECIPE_FILE, Run
+from coach.config.schema import Recipe
+from coach.datasets.marks import MARKS, name_of, read_marks, set_mark
+from coach.pages.serving import BadRequest, Gone
+from coach.recipe.loading import load_recipe
+from coach.storage.runs import RECIPE_FILE, Run, read_summary
 from coach.storage.scores import SCORES_FILE, read_scores
 from coach.viewer.details import describe_episode
 from coach.viewer.filters import Filters
 from coach.viewer.rows import EpisodeRow, read_row
+from coach.viewer.unscored import why_unscored
+from prm.labels import MANIFEST
 from rollout.errors import InputError, describe, suggest
 from rollout.io.versions import reading
 from rollout.store import DIGEST
 from rollout.types import Episode
 
 
-class Gone(InputError):
-    """The run does not hold this, or no longer does."""
-
-
 class Catalog:
     def __init__(self, folder: Path) -> None:
         self.folder, self.store = folder, Run(folder).episodes
         self._read = lru_cache(maxsize=4)(self._read_iteration)
+        self._marks = lru_cache(maxsize=1)(lambda stamp: read_marks(folder))
 
     @classmethod
-    def of(cls, folder: Path) -> "Catalog":
+    def of(cls, folder: Path, waits: bool = True) -> "Catalog":
         """Takes a run without checkpoints too, since they are what one leaves behind when copying it."""
         catalog = cls(folder)
-        if catalog.iterations():
+        if catalog.iterations() or (waits and catalog.expects_episodes()):
             return catalog
         if folder.name == catalog.store.folder.name and (around_it := cls(folder.parent)).iterations():
             return around_it
@@ -52,6 +55,18 @@ class Catalog:
         if around := [parent for parent in folder.absolute().parents if Run(parent).exists()]:
             raise InputError(f"{folder}: is a part of a run. Name the run itself: {around[0]}.")
         raise InputError(f"{folder}: is not a run: it has no episodes/. Give the --out folder of a training run.")
+
+    @cached_property
+    def recipe(self) -> Recipe | None:
+        with suppress(InputError):  # its episodes can be shown all the same
+            return load_recipe(file) if (file := Run(self.folder).recipe_file).is_file() else None
+        return None
+
+    def expects_episodes(self) -> bool:
+        if self.recipe is None:
+            return self.store.folder.is_dir() and not Run(self.folder).recipe_file.exists()  # as `record` begins
+        plays = not (self.recipe.needs.offline or self.recipe.stages)
+        return plays and not read_summary(Run(self.folder)).get("finished")
 
     @property
     def name(self) -> str:
@@ -108,12 +123,30 @@ class Catalog:
         raise InputError(f"{self.folder}: no episode matches {filters}. {fix}")
 
     def episode(self, iteration: int, line: int) -> dict[str, Any]:
-        episodes, scores, reviews = self._read(iteration, self.stamp(iteration))
+        episode, (_, scores, reviews) = self._episode(iteration, line), self._read(iteration, self.stamp(iteration))
+        marks = self._marks(_stamp(self.folder / MARKS / MANIFEST)).get(name := name_of(episode), {})
+        with self._reading(iteration, f"{self.store.index(iteration)}:{line + 1}"):
+            described = describe_episode(episode, scores.get(line, []), reviews.get(line, []))
+        for number, (step, own) in enumerate(zip(episode.steps, described["steps"], strict=True)):
+            own["mark"] = marks.get(number)
+            if not own["candidates"][0]["scored"]:
+                own["unscored"] = why_unscored(self.recipe, iteration, bool(scores), episode, step)
+        return described | {"name": name}
+
+    def mark(self, iteration: int, line: int, name: str, step: int, right: bool | None) -> None:
+        episode = self._episode(iteration, line)
+        if name != name_of(episode):
+            raise Gone("The run has played this iteration again since the page read it. Open the episode anew.")
+        if step >= len(episode.steps) or not episode.steps[step].chosen.action:
+            raise BadRequest("That step has no action to mark.")
+        set_mark(self.folder, episode, step, right)
+        self._marks.cache_clear()
+
+    def _episode(self, iteration: int, line: int) -> Episode:
+        episodes = self._read(iteration, self.stamp(iteration))[0]
         if line >= len(episodes):
             raise Gone(f"{self.store.index(iteration)}: has no episode {line}. Choose one from the list.")
-        place = f"{self.store.index(iteration)}:{line + 1}"
-        with self._reading(iteration, place):
-            return describe_episode(episodes[line], scores.get(line, []), reviews.get(line, []))
+        return episodes[line]
 
     def screenshot(self, iteration: int, digest: str) -> bytes:
         """Neither a made-up digest nor a link reaches a file outside the run's episodes."""

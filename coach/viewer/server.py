@@ -1,41 +1,34 @@
 """Serves a run to a browser on this machine."""
 
 import asyncio
-import os
-import socket
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
 
 from aiohttp import web
+from pydantic import BaseModel, NonNegativeInt, StrictBool
 
-from coach.viewer.catalog import Catalog, Gone
+from coach.pages.serving import HOST, Gone, guarded_app, listen, name_server, read_request
+from coach.viewer.catalog import Catalog
 from coach.viewer.filters import Filters
 from coach.viewer.page import render_page
 from rollout.errors import InputError
-from rollout.worker.server import is_loopback
-
-HOST = "127.0.0.1"
 
 _NUMBER = "[0-9]{1,9}"
-_HEADERS = {
-    "Cache-Control": "no-store",  # the next run may be served on the same port
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-    "X-Frame-Options": "DENY",
-}
+
+
+class _Mark(BaseModel):
+    name: str  # of the episode as the page has it
+    step: NonNegativeInt
+    right: StrictBool | None
 
 
 def serve(catalog: Catalog, filters: Filters, port: int) -> None:
     """Until Ctrl-C. The filters only choose what the page shows first."""
-    first = next(catalog.select(filters))
-    catalog.episode(first.iteration, first.line)  # a run that cannot be read is better reported here than on the page
-    try:
-        listener = socket.create_server((HOST, port))
-    except OSError as error:
-        cause = os.strerror(error.errno or 0)
-        raise InputError(f"--port {port}: {cause}. Choose another, or leave it out for a free one.") from error
+    if catalog.iterations():  # a run that cannot be read is better reported here than on the page
+        first = next(catalog.select(filters))
+        catalog.episode(first.iteration, first.line)
+    listener = listen(port)
     url = f"http://{HOST}:{listener.getsockname()[1]}/" + (f"#{urlencode(filters.given())}" if filters.given() else "")
     with listener, suppress(KeyboardInterrupt):
         print(f"Serving {catalog.folder} at {url}\nPress Ctrl-C to stop.", flush=True)
@@ -43,7 +36,8 @@ def serve(catalog: Catalog, filters: Filters, port: int) -> None:
 
 
 def build_app(catalog: Catalog) -> web.Application:
-    html = "".join(render_page(catalog.heading() | {"live": True}))
+    server = name_server(catalog.folder)
+    html = "".join(render_page(catalog.heading() | {"server": server, "command": "coach.view"}))
 
     async def page(request: web.Request) -> web.Response:
         return web.Response(text=html, content_type="text/html")
@@ -64,7 +58,14 @@ def build_app(catalog: Catalog) -> web.Application:
         png = await asyncio.to_thread(catalog.screenshot, iteration, digest)
         return web.Response(body=png, content_type="image/png", headers={"Cache-Control": "private, max-age=3600"})
 
-    app = web.Application(middlewares=[_guard])
+    async def mark(request: web.Request) -> web.Response:
+        iteration, line = int(request.match_info["iteration"]), int(request.match_info["line"])
+        wanted = await read_request(request, _Mark)
+        await asyncio.to_thread(catalog.mark, iteration, line, wanted.name, wanted.step, wanted.right)
+        return web.json_response({"right": wanted.right})
+
+    app = guarded_app(server)
+    app.router.add_post(f"/marks/{{iteration:{_NUMBER}}}/{{line:{_NUMBER}}}", mark)
     app.router.add_get("/", page)
     app.router.add_get("/iterations", iterations)
     app.router.add_get(f"/rows/{{iterations:{_NUMBER}(?:,{_NUMBER})*}}", rows)
@@ -79,24 +80,3 @@ def _listing(catalog: Catalog, iteration: int) -> dict[str, Any]:
         return {"iteration": iteration, "rows": list(map(vars, catalog.rows(iteration)))}
     except InputError as error:
         return {"iteration": iteration, "rows": [], "problem": "" if isinstance(error, Gone) else str(error)}
-
-
-@web.middleware
-async def _guard(request: web.Request, handler: Callable[[web.Request], Awaitable[Any]]) -> web.StreamResponse:
-    if not _names_this_machine(request):
-        return web.Response(status=403, text=f"The viewer answers only at {HOST} and localhost.")
-    try:
-        response = await handler(request)
-    except InputError as error:
-        response = web.json_response({"problem": str(error)}, status=404 if isinstance(error, Gone) else 500)
-    for name, value in _HEADERS.items():
-        response.headers.setdefault(name, value)
-    return response
-
-
-def _names_this_machine(request: web.Request) -> bool:
-    """Another site can point its own name at this machine, but cannot change the Host that browsers send."""
-    try:
-        return is_loopback(request.url.host or "")
-    except ValueError:
-        return False

@@ -28,7 +28,7 @@ def write_page(catalog: Catalog, filters: Filters, limit: int, path: Path) -> st
     """Returns what to tell the user."""
     matching = list(catalog.select(filters))
     rows, left_out = matching[:limit], _left_out(len(matching), filters, limit)
-    settings = catalog.heading() | {"live": False, "left_out": left_out, "rows": list(map(vars, rows))}
+    settings = catalog.heading() | {"left_out": left_out, "rows": list(map(vars, rows))}
     try:
         _check_target(path)
         with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:

@@ -3,7 +3,7 @@ recipe: ../miniwob-steps.yaml
 seeds: [821, 822, 823]
 overrides:
   model.name: ../../runs/miniwob-steps-start
-  budget.success: 0.55
+  budget.success: 0.65
   eval: {episodes: 50, every: 2, tests: none}
 arms:
   ssma: {}

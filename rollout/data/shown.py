@@ -15,7 +15,9 @@ class Shown:
     thought: str  # the step's own instruction, where the file also has the goal
     action: Action
     box: Box | None = None  # in which a touch is right
-    elements: tuple[Element, ...] = ()  # only a device's demonstrator gives them
+    elements: tuple[Element, ...] = ()  # files lack them
+    reply: str = ""  # the words of a model that chose the action
+    taught: bool = True  # if not, it is only the history of later steps
 
 
 @dataclass(frozen=True)

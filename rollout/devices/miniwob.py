@@ -2,32 +2,26 @@
 
 import importlib.util
 import re
-import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from PIL import Image
 from pydantic import PositiveFloat, PositiveInt, validate_call
 
-from rollout.actions import DIRECTIONS, MAX_SECONDS, Action, Key, LongPress, OpenApp, Swipe, Tap, Type, Wait
+from rollout.actions import Action, Back, Tap
 from rollout.devices.base import Caption, Lesson, Move, OptionalElements
-from rollout.devices.chromium import find_chromium, launch_failure, launch_options
+from rollout.devices.chromium import Chromium, find_chromium
 from rollout.devices.dom import read_elements
 from rollout.devices.guessing import guess_lesson
+from rollout.devices.performing import perform
 from rollout.errors import InputError
 from rollout.types import Observation, Outcome, Task, Template
 
 WIDTH, HEIGHT = 160, 210
-DRAG_STEPS = 5  # jQuery UI starts a drag only once the mouse has moved
 _DRAGGED = re.compile("drag|draw|highlight|resize|slider")  # pages that are named for it
-_KEYS = {"enter": "Enter", "tab": "Tab", "space": "Space", "escape": "Escape", "del": "Backspace"}
-_KEYS |= {"forward_del": "Delete", **{f"dpad_{side}": f"Arrow{side.title()}" for side in DIRECTIONS}}
-HOLD_MILLISECONDS = 600
-
-_FLAGS = ["--disable-gpu", "--disable-partial-raster"]  # partial redraws differ in their last bit
 
 _WORDS = """
     1st 2nd 3rd box button cancel click close dialog focus in input input1 input2 input3 into labeled ok on one
@@ -53,35 +47,6 @@ _CONTROLS = """() => [...document.querySelectorAll('a, button, input, select, te
 })"""
 
 
-class _Browser:
-    """Playwright allows one driver per thread, so every device on a thread is a page of one browser."""
-
-    by_thread: ClassVar[dict[threading.Thread, "_Browser"]] = {}
-
-    def __init__(self, executable: str) -> None:
-        from playwright.sync_api import Error, sync_playwright
-
-        self.users, self.driver = 0, sync_playwright().start()
-        try:
-            self.chromium = self.driver.chromium.launch(args=_FLAGS, **launch_options(executable))
-        except Error as error:
-            self.driver.stop()
-            raise launch_failure(executable, error) from error
-
-    @classmethod
-    def join(cls, executable: str) -> "_Browser":
-        thread = threading.current_thread()
-        browser = cls.by_thread[thread] = cls.by_thread.get(thread) or cls(executable)
-        browser.users += 1
-        return browser
-
-    def leave(self) -> None:
-        self.users -= 1
-        if not self.users:
-            del self.by_thread[threading.current_thread()]
-            self.driver.stop()
-
-
 class MiniWoB(OptionalElements):
     @validate_call
     def __init__(
@@ -93,7 +58,7 @@ class MiniWoB(OptionalElements):
             raise InputError('device.name: miniwob needs an extra. In the checkout, run: pip install ".[miniwob]"')
         self._pages = Path(pages.origin).parent / "html" / "miniwob"
         self._max_steps, self._timeout, self._reload = max_steps, timeout, reload
-        self._browser: _Browser | None = _Browser.join(find_chromium(chromium))
+        self._browser: Chromium | None = Chromium.join(find_chromium(chromium))
         self._page: Any = None
         self._seen = Observation("", Image.new("RGB", (WIDTH, HEIGHT)))
 
@@ -115,29 +80,9 @@ class MiniWoB(OptionalElements):
             raise
 
     def step(self, action: Action) -> Observation:
-        mouse = self._page.mouse
-        match action:
-            case Tap(x, y):
-                mouse.click(x, y)
-            case LongPress(x, y):
-                mouse.click(x, y, delay=HOLD_MILLISECONDS)
-            case Swipe(x, y, x2, y2) if _DRAGGED.search(self._page.url.rpartition("/")[2]):
-                mouse.move(x, y)
-                mouse.down()
-                mouse.move(x2, y2, steps=DRAG_STEPS)
-                mouse.up()
-            case Swipe(x, y, x2, y2):
-                mouse.move(x, y)
-                mouse.wheel(x - x2, y - y2)
-            case Type(text, enter):
-                self._page.keyboard.type(text + "\n" * enter)
-            case Key(name) if name in _KEYS:
-                self._page.keyboard.press(_KEYS[name])
-            case Key() | OpenApp():
-                return replace(self._observe(), refused=f"a web page cannot do {action}")
-            case Wait(seconds):
-                self._page.wait_for_timeout(1000 * min(seconds, MAX_SECONDS))
-        return self._observe()
+        drags = bool(_DRAGGED.search(self._page.url.rpartition("/")[2]))
+        refused = "" if isinstance(action, Back) else perform(self._page, action, drags)  # a task is one page
+        return replace(self._observe(), refused=refused)
 
     def judge(self) -> Outcome:
         """The page's reward before its time penalty. A wrong answer's -1 becomes 0, as if the page had not ended."""

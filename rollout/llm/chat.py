@@ -12,7 +12,10 @@ from rollout.llm.server import FEW_RETRIES, ChatServer, Refused
 
 T = TypeVar("T")
 Messages = list[dict[str, Any]]
+Sampling = Mapping[str, Any]
 
+_GREEDY = {"temperature": 0}
+_TOO_LONG = ("length", "max_tokens", "model_length")
 _LIMITS = ("max_completion_tokens", "max_tokens")  # one field, by its newer and its older name
 
 
@@ -24,6 +27,10 @@ class _StillThinking(NoAnswerInReply):
     pass
 
 
+class CutOff(_Declined):
+    """A policy's reply is too long. Its one argument is what there is of it."""
+
+
 class Chat:
     def __init__(self, options: EndpointOptions, schema: Mapping[str, Any] | None = None) -> None:
         """With a `schema`, the server is asked to hold the answer to it."""
@@ -31,9 +38,8 @@ class Chat:
         self._slots = threading.Semaphore(options.concurrency)
         self._unfit: frozenset[str] = frozenset()  # fields of ours that this model does better without
 
-    def request(self, messages: Messages, without: Set[str] = frozenset()) -> dict[str, Any]:
-        options = self.options
-        ours: dict[str, Any] = {"temperature": 0}
+    def request(self, messages: Messages, without: Set[str] = frozenset(), how: Sampling = _GREEDY) -> dict[str, Any]:
+        options, ours = self.options, dict(how)
         if options.request.keys().isdisjoint(_LIMITS):
             ours |= dict.fromkeys([name for name in _LIMITS if name not in without][:1], options.max_tokens)
         if self._schema:
@@ -43,13 +49,15 @@ class Chat:
         whole = {"model": options.model, "messages": messages} | ours | options.request
         return {name: value for name, value in whole.items() if value is not None}
 
-    def ask(self, messages: Messages, read: Callable[[str], T], seconds: float = math.inf) -> T:
+    def ask(
+        self, messages: Messages, read: Callable[[str], T], seconds: float = math.inf, how: Sampling = _GREEDY
+    ) -> T:
         """`read` gets the answer without its thinking, and raises NoAnswerInReply to have it asked for again."""
         with self._slots:
             deadline, retries = time.monotonic() + seconds, min(self.options.retries, FEW_RETRIES)
             unfit, this_once = self._unfit, frozenset[str]()
             while True:
-                request = self.request(messages, unfit | this_once)
+                request = self.request(messages, unfit | this_once, how)
                 try:
                     answer = read(self._answer(self.server.complete(request, deadline), request))
                 except Refused as error:
@@ -60,8 +68,8 @@ class Chat:
                     if isinstance(error, _Declined) or not retries:
                         raise
                     # At temperature 0 it would say the same again, and reasoning models often think in a circle.
-                    retries, this_once = retries - 1, frozenset({"temperature"})
-                    unfit |= this_once if isinstance(error, _StillThinking) else frozenset()
+                    retries, this_once = retries - 1, frozenset({"temperature", "seed"})
+                    unfit |= {"temperature"} if isinstance(error, _StillThinking) else frozenset()
                 else:
                     self._unfit |= unfit  # only now, since an error may name a field that is not its cause
                     return answer
@@ -82,7 +90,7 @@ class Chat:
             raise _Declined(f"the model refused: {clean(choice.message.refusal or 'content filter'):.200}")
         if ending in ("abort", "error", "repetition"):  # SGLang's and vLLM's, with a part of the text
             raise NoAnswerInReply(f"the server gave up on the reply ({ending}). See its log")
-        if ending in ("length", "max_tokens", "model_length"):
+        if ending in _TOO_LONG:
             raise (NoAnswerInReply if text else _StillThinking)(self._cut_off(request))
         if not text:
             raise _StillThinking("the reply is empty but for any thinking. Check model, and the server's log")
@@ -94,3 +102,15 @@ class Chat:
             key = f"request.{name}" if name in self.options.request else "max_tokens"
             return f"the reply was cut off at {request[name]} tokens or the context's end. Raise {key}, {less}"
         return f"the reply was cut off at the server's own limit. Give it a longer context, {less}"
+
+
+class PolicyChat(Chat):
+    """A reply that is too long is the policy's own mistake, and an empty one never changes how later ones are drawn."""
+
+    def _answer(self, reply: Completion, request: Mapping[str, Any]) -> str:
+        if (choice := reply.choices[0]).finish_reason in _TOO_LONG:
+            raise CutOff(self.server.without_key(choice.message.text))
+        try:
+            return super()._answer(reply, request)
+        except _StillThinking as error:
+            raise NoAnswerInReply(str(error)) from None

@@ -1,4 +1,4 @@
-"""Counts what the judges use, and holds them to a cap."""
+"""Counts what judges and served models use, and holds them to a cap."""
 
 import math
 import threading
@@ -40,7 +40,7 @@ class Meter:
         tokens = used["input_tokens"] + used["output_tokens"]
         for key, cap, amount in (("tokens", self.max_tokens, tokens), ("cost", self.max_cost, used["cost"])):
             if cap is not None and amount >= cap:
-                return f"the judges have used {amount:g} of budget.judge_{key}={cap:g}. Raise it to go on"
+                return f"the LLM requests have used {amount:g} of budget.judge_{key}={cap:g}. Raise it to go on"
         return ""
 
 

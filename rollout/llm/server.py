@@ -86,7 +86,7 @@ class ChatServer:
         options, meter = self.options, open_meter()
         meter.check()
         if meter.max_cost is not None and None in (options.input_price, options.output_price):
-            raise JudgeError("budget.judge_cost needs prices. Give the judge input_price and output_price")
+            raise JudgeError("budget.judge_cost needs prices. Add input_price and output_price to each LLM's args")
         status, headers, body = self._post(request, seconds)
         usage = read_usage(body)
         if status < 300 or usage.read or usage.written:

@@ -8,7 +8,7 @@ from PIL import Image
 
 from coach.collection.fleet import Fleet
 from coach.config.tasks import TasksConfig
-from coach.storage.metrics import episode_metrics
+from coach.storage.metrics import episode_metrics, invalid_replies
 from coach.tasks.taskset import TaskSet
 from rollout import Back, Candidate, DeviceFault, Finish, Home, InputError, Outcome, Screen, Task, Template
 from rollout.devices import check_device
@@ -55,9 +55,9 @@ def test_half_a_score_is_kept_but_is_no_success():
     assert episode.outcome.score == 0.5 and not episode.success
 
 
-def test_many_invalid_replies_bring_a_warning_with_examples(caplog):
-    assert episode_metrics(collect([Phone()], TASKS[:1], solving))["train/invalid_rate"] == 0.5
-    assert "50% of replies do not parse, such as '?'" in caplog.text
+def test_invalid_replies_are_counted_and_quoted():
+    episodes = collect([Phone()], TASKS[:1], solving)
+    assert episode_metrics(episodes)["train/invalid_rate"] == 0.5 and invalid_replies(episodes) == ["?"]
 
 
 def test_stored_episodes_come_back_whole(tmp_path):

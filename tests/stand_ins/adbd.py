@@ -1,6 +1,7 @@
 """A simulated adb daemon and emulator console, for a real adb server to talk to."""
 
 import os
+import re
 import socket
 import socketserver
 import struct
@@ -107,13 +108,26 @@ class _Daemon(socketserver.StreamRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self):
-        unsent = {}  # by stream, whose id on our side is the server's own
+        unsent, apks = {}, {}  # by stream, whose id on our side is the server's own
+        features = getattr(self.server.android, "features", "shell_v2")
         with suppress(OSError):
             while len(header := self.rfile.read(HEADER.size)) == HEADER.size:
                 command, stream, _, length, _, _ = HEADER.unpack(header)
                 payload = self.rfile.read(length)
                 if command == b"CNXN":
-                    self.send(b"CNXN", 0x01000001, PAYLOAD, b"device::ro.product.model=sim;features=shell_v2")
+                    self.send(
+                        b"CNXN", 0x01000001, PAYLOAD, f"device::ro.product.model=sim;features={features}".encode()
+                    )
+                elif command == b"OPEN" and payload.startswith(b"exec:cmd package"):  # `adb install`
+                    self.send(b"OKAY", stream, stream)
+                    apks[stream] = int(re.search(rb"-S'? '?(\d+)", payload)[1]), bytearray()
+                elif command == b"WRTE" and stream in apks:
+                    self.send(b"OKAY", stream, stream)
+                    apks[stream][1].extend(payload)
+                    if len(apks[stream][1]) == apks[stream][0]:
+                        self.server.android.install(apks.pop(stream)[1])
+                        self.send(b"WRTE", stream, stream, b"Success\n")
+                        unsent[stream] = b""
                 elif command == b"OPEN" and not payload.startswith(b"shell,v2"):
                     self.send(b"CLSE", 0, stream)
                 elif command == b"OPEN":

@@ -1,7 +1,6 @@
 // Keeps the address, the filters, the list and the open episode in step.
 
-const settings = JSON.parse(byId("settings").textContent);
-const source = settings.live ? new ServerSource() : new FileSource(settings);
+const source = settings.server ? new ServerSource() : new FileSource(settings);
 const list = new EpisodeList((episode) => go({ episode, step: 1 }, true));
 const view = new EpisodeView(source, (step) => go({ step }));
 let state = readAddress();
@@ -56,6 +55,7 @@ async function showEpisode() {
   if (!id) {
     opened = null;
     if (!iterationRange(state.iterations)) return view.say("Write the iterations as 5, 3-8 or 10-.");
+    if (source.complete && !source.rows.length) return view.say("No episodes yet. They appear here once an iteration has been played.");
     return view.say(source.complete ? "No episode matches these filters." : "Listing episodes…");
   }
   const [iteration, line] = id.split(".").map(Number);
@@ -68,7 +68,9 @@ async function showEpisode() {
       view.show(id, episode);
       request.ready = true;
     } catch (error) {
-      if (opened === request) view.say(error.message);
+      if (opened !== request) return;
+      view.say(error.message);
+      if (error instanceof NoAnswer) opened = null; // so that it is asked for again
     }
   }
   if (opened?.ready && view.number !== state.step) {
@@ -77,20 +79,34 @@ async function showEpisode() {
   }
 }
 
+// A range is typed key by key, and what it excludes on the way must stay open.
 function setFilter(name) {
   const changes = { [name]: byId(name).value };
   const current = list.rows[list.indexOf(state.episode)];
-  const stays = current && matcher({ ...state, ...changes })(current);
+  const stays = name === "iterations" || (current && matcher({ ...state, ...changes })(current));
   go(stays ? changes : { ...changes, episode: "", step: 1 }, name !== "iterations");
 }
 
 function moveEpisode(by) {
   const row = list.rows[clamp(list.indexOf(state.episode) + by, 0, list.rows.length - 1)];
   if (row && episodeId(row) !== state.episode) go({ episode: episodeId(row), step: 1 });
+  followWithFocus();
+}
+
+// Or Enter would press the button that was chosen before.
+function followWithFocus() {
+  const group = document.activeElement.closest("#rows, .strip");
+  group?.querySelector('[aria-current="true"]')?.focus({ preventScroll: true });
+}
+
+function movePage(by) {
+  const main = document.querySelector("main");
+  (main.scrollHeight > main.clientHeight ? main : window).scrollBy(0, by * 0.85 * innerHeight);
 }
 
 function moveStep(by) {
   if (opened?.ready) go({ step: clamp(state.step + by, 1, view.episode.steps.length) });
+  followWithFocus();
 }
 
 const KEYS = {
@@ -102,6 +118,10 @@ const KEYS = {
   ArrowLeft: () => moveStep(-1),
   Home: () => moveStep(-Infinity),
   End: () => moveStep(Infinity),
+  PageDown: () => movePage(1),
+  PageUp: () => movePage(-1),
+  r: () => view.mark(true),
+  w: () => view.mark(false),
   m: () => document.body.classList.toggle("bare"),
 };
 

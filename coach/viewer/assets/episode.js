@@ -4,8 +4,8 @@ const ENDS = { finished: "finished", out_of_steps: "ran out of steps", faulted: 
 const THUMBNAIL_HEIGHT = 92;
 const MIN_SCREEN_HEIGHT = 380;
 const MAX_ZOOM = 4;
-const TABLE_WIDTH = 490;
-const MIN_SCREEN_WIDTH = { portrait: 270, landscape: 520 }; // with less beside the table, the table goes below
+const TABLE_WIDTH = { least: 330, most: 490, share: 0.6 };
+const MIN_SCREEN_WIDTH = { portrait: 130, landscape: 420 }; // with less beside the table, the table goes below
 
 function describeAction(action) {
   if (!action) return "Invalid reply";
@@ -48,7 +48,7 @@ class EpisodeView {
   }
 
   show(id, episode) {
-    Object.assign(this, { episode, iteration: parseInt(id, 10), number: null });
+    Object.assign(this, { episode, id, iteration: parseInt(id, 10), number: null });
     const { task, seed, device, score, steps, outcome } = episode;
     const facts = [task, `seed ${seed}`, `iteration ${this.iteration}`, device, plural(steps.length, "step")];
     facts.push(ENDS[episode.end], score !== null && `score ${Number(score.toFixed(3))}`);
@@ -90,13 +90,38 @@ class EpisodeView {
     section.replaceChildren(stage, this.#candidates(step, `Step ${number} of ${steps.length}`));
   }
 
+  // The same mark again takes it away.
+  async mark(right) {
+    const { episode, id, number } = this;
+    const step = episode?.steps[number - 1];
+    if (!step || !this.source.mark || !step.candidates.find((candidate) => candidate.ran).action) return;
+    let problem = "";
+    try {
+      step.mark = (await this.source.mark(id, episode.name, number - 1, step.mark === right ? null : right)).right;
+    } catch (error) {
+      problem = `The mark was not saved. ${error.message}`;
+    }
+    if (this.episode !== episode) return;
+    this.#root.querySelectorAll(".strip .marked")[number - 1].replaceWith(markSign(step.mark));
+    if (this.number === number) this.#root.querySelector(".marking").replaceWith(this.#marking(step, problem));
+  }
+
+  #marking(step, problem = "") {
+    if (!this.source.mark || !step.candidates.find((candidate) => candidate.ran).action) return null;
+    const button = (right, tone, text, key) =>
+      html("button", { class: tone, title: `Key ${key}`, "aria-pressed": step.mark === right, onclick: () => this.mark(right) }, text);
+    const buttons = [button(true, "success", "✓ Right", "r"), button(false, "failure", "✕ Wrong", "w")];
+    return html("p", { class: "marking" }, "The action that ran is", buttons, problem && html("span", { class: "invalid" }, problem));
+  }
+
   // As large as fits without scrolling, leaving room for the table where the window is wide enough for both.
   #fit([width, height], section) {
     const across = section.clientWidth - 2 * MARGIN;
     const top = section.getBoundingClientRect().top + document.querySelector("main").scrollTop + scrollY;
     const down = Math.max(MIN_SCREEN_HEIGHT, innerHeight - top - 2 * MARGIN - 14);
-    const beside = across - TABLE_WIDTH >= MIN_SCREEN_WIDTH[width > height ? "landscape" : "portrait"];
-    const scale = Math.min((beside ? across - TABLE_WIDTH : across) / width, down / height, MAX_ZOOM);
+    const table = clamp(TABLE_WIDTH.share * across, TABLE_WIDTH.least, TABLE_WIDTH.most);
+    const beside = across - table >= MIN_SCREEN_WIDTH[width > height ? "landscape" : "portrait"];
+    const scale = Math.min((beside ? across - table : across) / width, down / height, MAX_ZOOM);
     return [Math.round(width * scale), Math.round(height * scale), beside];
   }
 
@@ -121,7 +146,7 @@ class EpisodeView {
       "button",
       { title: describeAction(action), onclick: () => this.goToStep(number) },
       html("span", { class: "frame" }, picture, drawMarks(step, width, THUMBNAIL_HEIGHT, true)),
-      html("span", {}, html("b", {}, String(number)), " ", action?.kind ?? "Invalid"),
+      html("span", {}, html("b", {}, String(number)), " ", action?.kind ?? "Invalid", markSign(step.mark)),
     );
   }
 
@@ -145,7 +170,7 @@ class EpisodeView {
     const head = html("thead", {}, html("tr", {}, heads.map((label) => html("th", {}, label))));
     const note = step.redrawn
       ? "The update scored other draws than the episode's own. They are matched by their text."
-      : !candidates[0].scored && "This step was not scored.";
+      : !candidates[0].scored && `This step was not scored: ${step.unscored}.`;
     const key = (kind, text) => html("span", {}, html("i", { class: kind }), text);
     const keys = candidates[0].scored ? [key("better", "positive advantage"), key("worse", "negative advantage")] : [];
     return html(
@@ -153,6 +178,7 @@ class EpisodeView {
       { class: "candidates" },
       html("h3", {}, title, html("small", {}, facts)),
       html("table", {}, head, html("tbody", {}, rows)),
+      this.#marking(step),
       this.#aftermath(step),
       note && html("p", { class: "note" }, note),
       html("p", { class: "legend" }, keys, key("ring", "ran"), key("square", "long press"), key("nowhere", "no place to mark")),
@@ -176,6 +202,11 @@ class EpisodeView {
       element.classList.toggle("picked", element.dataset.candidate === index);
     }
   }
+}
+
+function markSign(right) {
+  const kind = right ? "success" : "failure";
+  return html("span", { class: `marked ${kind}` }, right !== null && SIGNS[kind]);
 }
 
 function candidateRow(candidate, index, columns, largest) {

@@ -13,8 +13,8 @@ class ServerSource {
     for (;;) {
       try {
         await this.#refresh(changed, firstIteration);
-      } catch {
-        this.notices = ["The server does not answer. Start python -m coach.view again, and open the address it prints."];
+      } catch (error) {
+        this.notices = [error.message];
         changed();
       }
       await pause(POLL_MILLISECONDS);
@@ -26,7 +26,11 @@ class ServerSource {
   }
 
   episode(iteration, line) {
-    return this.#get(`episodes/${iteration}/${line}`);
+    return ask(`episodes/${iteration}/${line}`);
+  }
+
+  mark(id, name, step, right) {
+    return ask(`marks/${id.replace(".", "/")}`, { name, step, right });
   }
 
   async screenshot(iteration, digest) {
@@ -34,7 +38,7 @@ class ServerSource {
   }
 
   async #refresh(changed, firstIteration) {
-    const stamps = new Map(await this.#get("iterations"));
+    const stamps = new Map(await ask("iterations"));
     const gone = [...this.#listings.keys()].filter((iteration) => !stamps.has(iteration));
     gone.forEach((iteration) => this.#listings.delete(iteration));
     const stale = [...stamps.keys()].filter((iteration) => this.stamp(iteration) !== stamps.get(iteration));
@@ -43,7 +47,7 @@ class ServerSource {
 
     // One iteration comes alone, so that there is something to look at while the rest is listed.
     for (let size = 1; stale.length; ) {
-      const listings = await this.#get(`rows/${stale.splice(0, size)}`);
+      const listings = await ask(`rows/${stale.splice(0, size)}`);
       for (const one of listings) this.#listings.set(one.iteration, { ...one, stamp: stamps.get(one.iteration) });
       size = clamp(Math.floor(ROWS_PER_REQUEST / listings[0].rows.length), 1, 200);
       this.#publish(this.complete || !stale.length, changed);
@@ -56,13 +60,6 @@ class ServerSource {
     this.notices = listings.map((listing) => listing.problem).filter(Boolean);
     this.complete = complete;
     changed();
-  }
-
-  async #get(path) {
-    const response = await fetch(path);
-    const body = await response.json();
-    if (!response.ok) throw new Error(body.problem);
-    return body;
   }
 }
 

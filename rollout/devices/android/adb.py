@@ -17,10 +17,11 @@ from rollout.devices.android.fence import Fence, outside
 from rollout.devices.android.handset import Handset, read_options
 from rollout.devices.android.hiding import SHORTEST, hide
 from rollout.devices.android.quoting import fill_command
-from rollout.devices.android.taskfile import TaskEntry, TaskFile, fill, read_secrets, read_tasks
+from rollout.devices.android.taskfile import TaskEntry, TaskFile, read_secrets, read_tasks
 from rollout.devices.android.windows import Windows
 from rollout.devices.base import FREE_PLAY, SECURE_SCREEN, Script
 from rollout.devices.revisions import code_in, code_of, revision
+from rollout.devices.taskfile import fill
 from rollout.errors import DeviceFault, InputError, Problems
 from rollout.formats import parse
 from rollout.io.paths import typed_path
@@ -57,18 +58,7 @@ class AdbPhone(Handset):
             raise
 
     def templates(self) -> Sequence[Template]:
-        own = [
-            Template(
-                e.name,
-                e.max_steps,
-                e.app,
-                split=e.split,
-                seeded=e.seeded,
-                checked=bool(e.check),
-                revision=self._revisions[e.name],
-            )
-            for e in self._entries.values()
-        ]
+        own = [entry.template(self._revisions[name]) for name, entry in self._entries.items()]
         return [*own, Template(FREE_PLAY, _FREE.max_steps, split="tour", seeded=False, checked=False)]
 
     def reset(self, task: Task) -> Observation:
@@ -209,6 +199,10 @@ class AdbPhone(Handset):
         installed = packages.installed(self.link)
         matches = (self.packages_called(name, installed) for name in self._app_names)
         return {found[0] for found in matches if len(found) == 1}
+
+
+def read_revisions(path: Path) -> dict[str, str]:
+    return task_revisions(read_tasks(path), path)
 
 
 def task_revisions(file: TaskFile, path: Path) -> dict[str, str]:

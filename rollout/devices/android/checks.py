@@ -1,6 +1,5 @@
 """Decides whether a task from a task file is done."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,7 +7,8 @@ from typing import Any
 from rollout.devices.android.hiding import hide
 from rollout.devices.android.link import Link
 from rollout.devices.android.quoting import fill_command
-from rollout.devices.android.taskfile import Check, fill
+from rollout.devices.android.taskfile import Check
+from rollout.devices.taskfile import fill
 from rollout.errors import DeviceFault
 from rollout.io.documents import plain_key
 from rollout.plugins import locate
@@ -55,7 +55,7 @@ def _run(check: Check, evidence: Evidence, functions: Mapping[str, Callable[[Evi
             cause = str(error) if isinstance(error, DeviceFault) else locate(error)
             raise DeviceFault(f"the check {check.python} failed: {hide(cause, evidence._link.secrets)}") from None
     if check.answer:
-        return evidence.answer.casefold().split() == fill(check.answer, values).casefold().split()
+        return check.is_answered(evidence.answer, values)
     if check.ui:
         wanted = _attributes({key: fill(value, values) for key, value in check.ui.items()})
         elements = list(map(_attributes, evidence.elements()))
@@ -63,11 +63,7 @@ def _run(check: Check, evidence: Evidence, functions: Mapping[str, Callable[[Evi
             raise DeviceFault(f"the ui check asks for {', '.join(sorted(unknown))}, which no element has")
         return any(wanted.items() <= element.items() for element in elements)
     succeeded, output = evidence._ask(check.shell or "")
-    if check.equals is not None:
-        return output == fill(check.equals, values).strip()
-    if check.contains:
-        return fill(check.contains, values) in output
-    return bool(re.search(fill(check.matches, values, re.escape), output)) if check.matches else succeeded
+    return check.accepts(output, values) if check.tests else succeeded
 
 
 def _attributes(given: Mapping[str, str]) -> dict[str, str]:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 
-BLANK = re.compile(r"(?<!\$)\{([^\W\d]\w*)\}")
+from rollout.devices.taskfile import BLANK
 
 _FIRST_MARKER, _MARKERS = 0xD800, 2048  # surrogates, which no real text holds
 _MARKER = re.compile("[\ud800-\udfff]")

@@ -545,3 +545,10 @@ def test_provenance_finds_a_hub_commit_in_the_cache(tmp_path, monkeypatch):
     for name in ("lab/agent", "lab/absent"):
         record_provenance(Run(tmp_path), name)
     assert [entry["model"]["revision"] for entry in read_provenance(Run(tmp_path))] == [commit, None]
+
+
+def test_runs_in_different_folders_keep_their_own_names_and_an_algorithm_names_its_arm(compare):
+    folders = write_run("alice/first", "ssma", 0, 100), write_run("bob/second", "ppo", 0, 200)
+    figures, arms = compare(*folders, "--subject", "PPO")
+    assert (figures["subject"], set(arms)) == ("second", {"first", "second"})
+    assert set(compare(write_run("a/run", "ssma", 0, 100), write_run("b/run", "ppo", 0, 200))[1]) == {"a", "b"}

@@ -17,15 +17,20 @@ from math import dist
 import pytest
 import urllib3
 from aiohttp import web
+from helpers import ROOT
 from PIL import Image
 
 from coach.algorithms.scores import Scored
 from coach.cli import main
+from coach.datasets.runs import read_successes
+from coach.pages.serving import HOST
+from coach.recipe.loading import dump_recipe, load_recipe
 from coach.storage.scores import write_scores
 from coach.viewer.catalog import Catalog
 from coach.viewer.details import describe_episode
 from coach.viewer.page import render_page
-from coach.viewer.server import HOST, build_app
+from coach.viewer.server import build_app
+from prm import read_labels
 from rollout.actions import Back, Finish, LongPress, Swipe, Tap, Type
 from rollout.store import EpisodeStore
 from rollout.types import Candidate, Episode, Outcome, Screen, State, Step, Task
@@ -88,12 +93,12 @@ def run(tmp_path):
 
 
 @contextmanager
-def serving(folder):
+def serving(folder, port=0):
     """On a thread, since Playwright runs a loop of its own on this one."""
     loop, runner = asyncio.new_event_loop(), web.AppRunner(build_app(Catalog.of(folder)), shutdown_timeout=0.1)
     (thread := threading.Thread(target=loop.run_forever, daemon=True)).start()
     asyncio.run_coroutine_threadsafe(runner.setup(), loop).result()
-    asyncio.run_coroutine_threadsafe(web.TCPSite(runner, HOST, 0).start(), loop).result()
+    asyncio.run_coroutine_threadsafe(web.TCPSite(runner, HOST, port).start(), loop).result()
     try:
         yield f"http://{HOST}:{runner.addresses[0][1]}/"
     finally:
@@ -345,7 +350,7 @@ def test_every_candidate_has_its_numbers(page):
     show(page, "2.0")
     assert table(page) == [["Tap 24, 56", "ran", "1/1", "\N{MINUS SIGN}1.250"]]
     show(page, "2.1")  # a screen that the update passed over
-    assert page.text_content(".note") == "This step was not scored."
+    assert page.text_content(".note").startswith("This step was not scored: only training scores steps")
     show(page, "1.0")
     assert table(page) == [["Tap 24, 56", "ran", "2/3"], ["Back", "1/3"]]
 
@@ -392,8 +397,9 @@ def test_filters_keys_and_links(page):
     page.select_option("#task", "shop.buy")
     assert listed(page) == ["1.0"]
     page.fill("#iterations", "2-")
-    assert listed(page) == [] and page.text_content("#episode") == "No episode matches these filters."
     page.keyboard.press("Enter")
+    page.select_option("#outcome", "faulted")
+    assert listed(page) == [] and page.text_content("#episode") == "No episode matches these filters."
 
     page.evaluate("location.hash = 'task=*.*e*&iterations=1-2'")
     wait_for(page, "2.0")
@@ -462,3 +468,101 @@ def test_a_step_shows_its_reward_review_and_info_and_where_it_types(tab, run):
         assert page.locator(".info").text_content() == '{"build": 7}'
         assert table(page)[0][0] == "Type “milk” at 24, 56" and page.locator("#step .mark .point").count() == 1
         page.goto("about:blank")
+
+
+def test_an_episode_stays_open_while_a_range_is_typed(page):
+    show(page, "2.1", 2)
+    page.locator("#iterations").press_sequentially("1-2")
+    assert listed(page) == ["2.0", "2.1", "1.0", "1.1", "1.2"] and page.url.endswith("episode=2.1&step=2")
+    page.keyboard.press("Enter")
+
+
+def test_enter_opens_what_the_arrows_chose(page):
+    page.click('.row[data-episode="2.0"]')
+    page.keyboard.press("ArrowDown")
+    wait_for(page, "2.1")
+    page.keyboard.press("Enter")
+    page.click(".strip button >> nth=1")
+    page.keyboard.press("ArrowRight")
+    page.keyboard.press("Enter")
+    assert page.url.endswith("episode=2.1&step=3")
+
+
+@pytest.mark.parametrize("width", [800, 900, 1024, 1150])
+def test_the_scores_are_in_a_narrow_window_or_a_key_away(tab, run, width):
+    store = EpisodeStore(run / "episodes")
+    store.write(4, [episode("shop.buy", step(TAP, BACK, size=LARGE), step(TAP, BACK, size=LANDSCAPE))])
+    write_scores(store, 4, {0: [[scored(TAP, 1, 0.5, 0.5, 0.25), scored(BACK, 1, 0.25, 0.5, -0.25)]] * 2})
+
+    def in_view():
+        box = tab.locator("td.advantage").last.bounding_box()
+        return box["y"] + box["height"] <= 600 and box["x"] + box["width"] <= width
+
+    tab.set_viewport_size({"width": width, "height": 600})
+    with serving(run) as url, visiting(tab, f"{url}#episode=4.0") as page:
+        wait_for(page, "4.0")
+        assert in_view()
+        show(page, "4.0", 2)
+        page.keyboard.press("PageDown")
+        assert in_view()
+        page.goto("about:blank")
+    tab.set_viewport_size({"width": 1280, "height": 800})
+
+
+def test_it_waits_for_a_new_run_and_follows_a_restart_on_the_same_port(tab, run, tmp_path):
+    (new := tmp_path / "new").mkdir()
+    (new / "recipe.yaml").write_text(dump_recipe(load_recipe("phone")))
+    with serving(run) as url:
+        tab.goto(f"{url}#episode=3.0")
+        wait_for(tab, "3.0")
+    tab.click('.row[data-episode="2.0"]')
+    tab.locator("#episode", has_text="The server does not answer").wait_for()
+    port = int(url.rstrip("/").rpartition(":")[2])
+    with serving(run, port):
+        wait_for(tab, "2.0")
+    with serving(new, port):
+        tab.locator("#episode", has_text="No episodes yet").wait_for()
+        assert (tab.title(), tab.text_content("#run"), tab.text_content("#notices")) == (
+            "new · Android Coach",
+            "new",
+            "",
+        )
+        EpisodeStore(new / "episodes").write(1, [episode("shop.buy", step(TAP, TAP))])
+        wait_for(tab, "1.0")
+        assert "all 2 candidates were the same reply" in tab.text_content(".note")
+        tab.goto("about:blank")
+
+
+def test_marks_are_a_label_set_that_outlives_the_episode_and_decides_what_is_imitated(tab, run):
+    def labels():
+        return [(x.candidate.action, x.value) for e in read_labels(run / "marks") for s in e.steps for x in s.labels]
+
+    with serving(run) as url, visiting(tab, f"{url}#episode=3.0") as page:
+        wait_for(page, "3.0")
+        page.click("text=✕ Wrong")
+        page.locator(".strip .marked.failure", has_text="✕").wait_for()
+        show(page, "3.0", 2)
+        for pressed in ("true", "false", "true"):
+            page.keyboard.press("r")
+            page.locator(f'.marking .success[aria-pressed="{pressed}"]').wait_for()
+            assert labels() == [(SWIPE.action, 0), (Finish(), 1)][: 1 + (pressed == "true")]
+        page.reload()
+        wait_for(page, "3.0", 2)
+        assert page.locator(".strip .marked").all_text_contents() == ["✕", "✓"]
+        name, server = Catalog(run).episode(3, 0)["name"], urllib3.request("GET", url).headers["X-Coach-Server"]
+        for origin, episode_name, status in (("http://127.0.0.1:1", name, 403), (url[:-1], "replayed since", 404)):
+            headers, body = (
+                {"Origin": origin, "X-Coach-Server": server},
+                {"name": episode_name, "step": 0, "right": True},
+            )
+            assert urllib3.request("POST", f"{url}marks/3/0", json=body, headers=headers).status == status
+        page.goto("about:blank")
+    assert [[each.taught for each in shown.steps] for shown in read_successes(run)] == [[True], [False, True]]
+    EpisodeStore(run / "episodes").delete(3)
+    assert len(labels()) == 2 and next(read_labels(run / "marks")).steps[0].state.screenshot.size == PHONE
+    assert (
+        main(
+            ["check_prm", str(run / "marks"), "--split", "all", f"prm.name={ROOT}/examples/custom_prm.py:AvoidRepeats"]
+        )
+        == 0
+    )

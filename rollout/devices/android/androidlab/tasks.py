@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic.dataclasses import dataclass
 
-from rollout.devices.android.taskfile import TaskDocument
+from rollout.devices.taskfile import TaskDocument
 from rollout.errors import InputError
 
 _PACKAGE_FIXES = {"Cantook": "com.aldiko.android"}  # its file gives the app's name in place of the package

@@ -1,0 +1,1 @@
+"""Shows a device in a browser page, where a person demonstrates tasks."""

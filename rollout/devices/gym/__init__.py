@@ -1,0 +1,3 @@
+from rollout.devices.gym.device import Gymnasium
+
+__all__ = ["Gymnasium"]
