@@ -42,6 +42,7 @@ class Template:
     code: str = field(default="", compare=False)  # set by a worker: a digest of its plug-in's file
     min_steps: int = 0  # room for its shortest solution, which training keeps however short it cuts episodes
     held_tests: int = 0  # no seed from GUARDED up gives the goal or parameters of this many first `test_seeds`
+    cases: int = 1  # if seeds that are this far apart give the same case
 
     @property
     def apps(self) -> list[str]:

@@ -173,7 +173,7 @@ class Reader(ExitStack):
             more = f"{SMALL} eval.tests=none seeds=1"
         if NEEDS_HARDWARE.search(" ".join(words)) and name != "export":
             words, more = self.on_the_phone(name, words, more)
-        if name == "view" and "--html" not in words:
+        if name == "record" or (name == "view" and "--html" not in words):
             self.serve(words[1:])
         else:
             self.python([*words[1:], *more.split()])

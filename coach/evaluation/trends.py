@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 ENOUGH = 24  # episodes, for a share to mean something
 LEAST_FALL = 0.2
-LEAST_Z = 3.2  # standard errors. It is high, since the best of many earlier stretches is lucky
+LEAST_Z = 3.6  # standard errors. It is high, since the best of many earlier stretches is lucky
 
 
 class Stretch(NamedTuple):

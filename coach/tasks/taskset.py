@@ -1,5 +1,6 @@
 """Which tasks a run trains, validates and tests on. Their seeds never meet."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Literal
@@ -55,11 +56,12 @@ class TaskSet:
         tasks, names = [], self.eval if part == "test" else self._for_validation()
         for index in range(count):
             template, turn = self._templates[names[index % len(names)]], index // len(names)
+            seed = FIRST_SEED[part] + index % len(names) + turn * _stride(len(names), template.cases)
             if part == "validation":
-                tasks.append(self._unseen(template.name, FIRST_SEED[part] + index))
+                tasks.append(self._unseen(template.name, seed))
             else:
                 own = template.test_seeds[turn : turn + 1]
-                tasks.append(Task(template.name, own[0] if own else FIRST_SEED[part] + index))
+                tasks.append(Task(template.name, own[0] if own else seed))
         return tasks
 
     def _for_validation(self) -> list[str]:
@@ -109,6 +111,11 @@ class TaskSet:
     def _is_held(self, task: Task) -> bool:
         template = self.template(task)
         return self.guarded and task.seed in template.test_seeds[: template.held_tests]
+
+
+def _stride(templates: int, cases: int) -> int:
+    """Between one template's seeds. With a factor in common, two templates of two cases would each test only one."""
+    return next(stride for stride in range(templates, templates + cases + 1) if math.gcd(stride, cases) == 1)
 
 
 def describe_overlap(overlap: Mapping[str, Sequence[str]], evaluated: int) -> str:

@@ -133,7 +133,7 @@ class TaskEntry(_Entry):
 
     def template(self, revision: str) -> Template:
         traits: dict[str, Any] = {"split": self.split, "seeded": self.seeded, "checked": bool(self.check)}
-        return Template(self.name, self.max_steps, self.app, revision=revision, **traits)
+        return Template(self.name, self.max_steps, self.app, revision=revision, cases=len(self.cases) or 1, **traits)
 
     @property
     def seeded(self) -> bool:

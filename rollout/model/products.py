@@ -1,6 +1,8 @@
-"""Matrix products in float32 on an x86 CPU. torch gives them to MKL, which on AMD has a third of oneDNN's speed."""
+"""Matrix products in float32 on an x86 CPU.
 
-import platform
+torch gives them to MKL, which on AMD's AVX-512 has a third of oneDNN's speed. With AVX2 alone, MKL is the faster.
+"""
+
 from types import MethodType
 from typing import Any
 
@@ -8,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear as torch_linear
 
-HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
+HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 WORTH_IT = 2**22  # multiplications. oneDNN first builds a kernel for each new shape
 
 

@@ -203,3 +203,12 @@ def test_made_up_tasks_vary_and_name_the_rows_and_texts_that_they_need():
             phone.step(move.action)
         solved += phone.judge().success
     assert kinds == {"Tap", "LongPress", "Swipe", "Type", "Finish"} and solved >= 57
+
+
+@given(st.lists(st.integers(1, 12), min_size=1, max_size=6), st.sampled_from(["validation", "test"]))
+def test_an_evaluation_takes_every_case_in_turn(counts, part):
+    templates = [Template(f"t{n}", 5, cases=count) for n, count in enumerate(counts)]
+    tasks = TaskSet(TasksConfig(), templates).for_evaluation(part, 12 * len(counts))
+    for template in templates:
+        seeds = [task.seed for task in tasks if task.template == template.name][: template.cases]
+        assert len({seed % template.cases for seed in seeds}) == template.cases

@@ -9,6 +9,7 @@ from rollout.model import products
 @pytest.mark.parametrize("trained", [(True, True, True), (True, False, False), (False, True, False)])
 def test_values_and_gradients_are_torchs_own(monkeypatch, shape, trained):
     monkeypatch.setattr(products, "WORTH_IT", 0)
+    monkeypatch.setattr(products, "HAS_ONEDNN", torch.backends.cpu.get_cpu_capability().startswith("AVX"))
     generator = torch.Generator().manual_seed(0)
     rows, weight, bias = (torch.randn(*size, generator=generator) for size in (shape, (5, 4), (4,)))
     given = [each.requires_grad_(own) for each, own in zip((rows, weight.T, bias), trained, strict=True)]
