@@ -41,6 +41,8 @@ INTERRUPTED = 128 + signal.SIGINT
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
+    if "" not in sys.path and os.getcwd() not in sys.path:  # as with `python -m`, a recipe may name a module here
+        sys.path.append(os.getcwd())
     parser, commands = build_parsers()
     if not argv or argv[0] not in commands:
         parser.parse_args(argv)  # prints the help or the mistake, and exits

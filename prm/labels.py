@@ -60,6 +60,8 @@ def read_labels(folder: str | Path, split: str | None = None) -> Iterator[Labell
 class LabelSet:
     def __init__(self, folder: Path) -> None:
         if not (folder / MANIFEST).is_file():
+            if inside := next(folder.glob(f"*/{MANIFEST}"), None):
+                raise InputError(f"{folder}: is not a label set. Did you mean {inside.parent}?")
             cause = "is not a label set" if folder.exists() else "does not exist, so it is not a label set"
             raise InputError(f"{folder}: {cause}. Make one with: python -m coach.label SOURCE --out DIR")
         self.folder, self.manifest = folder, read_versioned(folder / MANIFEST, LABELS_VERSION)

@@ -26,6 +26,7 @@ from rollout.devices.android.dumps import NoDump, read_dump
 from rollout.devices.android.nodes import read_nodes
 from rollout.devices.android.quoting import fill_command
 from rollout.devices.android.taskfile import read_tasks
+from rollout.devices.browser.taskfile import read_tasks as read_web_tasks
 from rollout.devices.taskfile import fill
 from rollout.elements import Element, elements_from_json, elements_to_json
 from rollout.formats import load_format
@@ -98,6 +99,10 @@ def tasks(data, folder):
     if b"task_id" in data:
         read_lab_tasks(saved(data, folder / "evaluation" / "config" / "app.yaml").parents[2])
         return
+    if b"js:" in data:
+        for task in read_web_tasks(saved(data, folder / "tasks.yaml")).tasks:
+            assert fill(task.start, task.values(1)) is not None and task.template("").cases > 0
+        return
     for task in read_tasks(saved(data, folder / "tasks.yaml")).tasks:
         assert fill(task.instruction, task.values(1)) is not None and task.max_steps > 0
         for command in (*task.setup, *task.teardown):
@@ -106,7 +111,8 @@ def tasks(data, folder):
 
 def task_samples(folder):
     lab = TESTS / "stand_ins" / "fake_android_lab" / "evaluation" / "config" / "setting.yaml"
-    return [(TESTS.parent / "examples" / "adb_tasks.yaml").read_bytes(), lab.read_bytes()]
+    web = b"sites: [https://a.example:8]\n" + (TESTS.parent / "examples" / "cafe" / "tasks.yaml").read_bytes()
+    return [(TESTS.parent / "examples" / "adb_tasks.yaml").read_bytes(), lab.read_bytes(), web]
 
 
 def data_file(data, folder):

@@ -1,5 +1,6 @@
 """The agent of a recipe whose policy is served."""
 
+import re
 from typing import Any
 
 from pydantic import ValidationError
@@ -49,5 +50,9 @@ def try_served(recipe: Recipe, state: State) -> None:
         if isinstance(reply, Exception):
             raise JudgeError(str(reply))
     except JudgeError as error:
-        fix = "Those are under model.args, but for model.base_url, model.name and collection.max_tokens"
-        raise InputError(f"model: on a trial screen, {error}. {fix}.") from error
+        where = "".join(f" Here {name} is {key}." for name, key in _OWN_KEYS.items() if _is_advised(name, str(error)))
+        raise InputError(f"model: on a trial screen, {error}.{where}") from error
+
+
+def _is_advised(name: str, message: str) -> bool:
+    return bool(re.search(rf"(Change|Check|Lower|correct| or) {name}\b", message))

@@ -9,7 +9,7 @@ from coach.collection.devices import build_pool, format_needs_elements, how_to_s
 from coach.config.schema import Recipe
 from coach.tasks.taskset import TaskSet
 from rollout.actions import Action, Finish, Home
-from rollout.devices.base import SECURE_SCREEN, Checkable, Finding, Script
+from rollout.devices.base import FREE_PLAY, SECURE_SCREEN, Checkable, Finding, Script
 from rollout.errors import DeviceFault, InputError
 from rollout.pool.handle import DeviceHandle
 from rollout.pool.play import replay
@@ -52,7 +52,9 @@ def describe_checks(report: dict[str, Any]) -> str:
 
 
 async def _examine(handle: DeviceHandle, wanted: Sequence[Task], untried: list[Task]) -> list[Finding]:
-    findings = [Finding("boot", True, f"templates on offer: {len(handle.templates)}")]
+    findings = [
+        Finding("boot", True, f"templates on offer: {sum(each.name != FREE_PLAY for each in handle.templates)}")
+    ]
     try:
         findings += await handle.call("reset", lambda device: device.inspect() if isinstance(device, Checkable) else [])
         scripts = await handle.call("reset", lambda device: device.scripts() if isinstance(device, Checkable) else [])
@@ -69,6 +71,9 @@ async def _examine(handle: DeviceHandle, wanted: Sequence[Task], untried: list[T
         worked += episode.outcome is not None
         if episode.outcome is None:
             findings.append(Finding("template", False, f"{episode.task.template}: {episode.fault}"))
+        elif episode.outcome.solved_at_reset:
+            detail = f"{episode.task.template} starts solved, so it trains nothing. Mend its set-up or its check"
+            findings.append(Finding("template", None, detail))
         findings += _secure_screens(handle, episode)
     detail = f"{worked} of the recipe's {len(wanted)} were started and judged here"
     return findings + [Finding("templates", True, detail)] * bool(worked)

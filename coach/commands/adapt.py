@@ -31,7 +31,7 @@ def adapting_recipe(path: Path, app: str, shots: str, recipe: str | None, overri
     changes |= {"split.templates": None, "eval.tests": "both", "eval.episodes": base.eval.episodes or 200}
     if not recipe:
         changes |= {"budget.iterations": ITERATIONS, "budget.device_steps": None, "budget.success": None}
-        changes |= {"budget.hours": None}
+        changes |= {"budget.hours": None} | ({} if base.on_steps else {"data": None})  # those are of the old apps
         changes |= {
             "curriculum": None,
             "actor.lr": base.actor.lr * (ADAPTER_SPEED if base.actor.tuning == "full" else 1),

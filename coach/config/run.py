@@ -49,11 +49,7 @@ class AuditConfig(Section):
 class StorageConfig(Section):
     checkpoint_every: Count = Field(1, description="Iterations between checkpoints.")
     keep_checkpoints: Count = Field(2, description="The latest to keep, beside the best by validation.")
-    wandb: str | None = Field(
-        None,
-        pattern=r"^([^/\\#?%:]+/)?[^/\\#?%:]+$",
-        description="A Weights & Biases `PROJECT` or `TEAM/PROJECT` to send metrics to.",
-    )
+    wandb: str | None = Field(None, description="A Weights & Biases `PROJECT` or `TEAM/PROJECT` to send metrics to.")
     episodes_gb: float = Field(
         20, ge=0, description="Older training episodes are deleted to stay within it. `collect` stops instead."
     )

@@ -127,4 +127,5 @@ def _result(tries: Tries) -> EpisodeResult:
         sum(episode.device_steps for episode in tries),
         len(tries) - 1,
         last.asked,
+        sum(step.chosen.action is None for step in last.steps),
     )

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from coach.evaluation.diagnosis import MANY_INVALID
 from coach.tables import table
 from coach.tasks.taskset import describe_overlap
 from rollout.actions import Finish, action_to_json
@@ -64,6 +65,9 @@ def describe_evaluation(report: Report) -> Iterator[str]:
         yield f"These instances passed only in some attempts: {listed}."
     if report.get("mean_score") != report.get("success"):
         yield f"Mean score, with partial credit: {report['mean_score']:.1%}"
+    if (invalid := report.get("invalid_rate", 0)) >= MANY_INVALID:
+        fix = "Check format.name, that format.args keeps its prompt, and collection.max_tokens"
+        yield f"Warning: {invalid:.0%} of replies do not parse. {fix}."
     if report.get("solved_at_reset"):
         yield f"{report['solved_at_reset']} episodes were solved as they started."
     yield from describe_trained_on(report)

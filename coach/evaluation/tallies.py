@@ -23,6 +23,7 @@ class EpisodeResult:
     device_steps: int  # of all its tries
     retries: int
     asked: bool = False
+    invalid: int = 0  # replies that did not parse
 
     @property
     def success(self) -> bool:
@@ -66,6 +67,7 @@ def tally(results: Results) -> Report:
         "steps_to_succeed": _mean(result.steps for result in judged if result.success),
         "side_effect_rate": _mean(result.side_effects for result in judged),
         "ask_rate": _mean(result.asked for result in judged),
+        "invalid_rate": sum(result.invalid for result in judged) / max(1, sum(result.steps for result in judged)),
         "solved_at_reset": sum(result.solved_at_reset for result in judged),
         "planned": sum(map(len, results.values())),
         "episodes": len(judged),

@@ -21,6 +21,7 @@ from rollout.worker.wire import TOKEN_VARIABLE
 
 _OURS = ("--model", "--model-path", "--host", "--port")
 
+_PROJECT = re.compile(r"([^/\\#?%:]+/)?[^/\\#?%:]+")
 _ADDRESS = re.compile(r"([\w.-]+|\[[0-9a-fA-F:]+\]):([0-9]{1,5})")
 
 
@@ -38,6 +39,8 @@ def conflicts(recipe: Recipe) -> Conflicts:
     if recipe.budget.hours and isinstance(recipe.needs.offline, LabelledEpisodes):
         cause = "checks and calibrates the PRM in its last iteration, so it has to know which that is"
         yield ("budget", "hours"), f"{recipe.algorithm.name} {cause}. Set budget.hours=null and budget.iterations."
+    if recipe.storage.wandb is not None and not _PROJECT.fullmatch(recipe.storage.wandb):
+        yield ("storage", "wandb"), "that is no project's name. Write it like PROJECT or TEAM/PROJECT."
     key = ("device", "addresses" if recipe.device.addresses else "count")
     yield from ((key, problem) for problem in _address_problems(recipe.device))
     yield from _prm_conflicts(recipe.prm)
@@ -123,7 +126,9 @@ def _split_conflicts(recipe: Recipe) -> Conflicts:
     for key, regime in (("apps", "app"), ("templates", "template")):
         if getattr(options, key) and regime not in options.regimes:
             yield ("split", key), f'split.{key} would hold nothing out. Add "{regime}" to split.regimes.'
-    if options.used and (recipe.data.train or isinstance(recipe.needs.offline, LabelledEpisodes)):
+    if options.used and recipe.data.train and recipe.needs.online_rl:
+        yield ("data", "train"), "demonstrations could show what the split holds out. Remove them, or the split."
+    elif options.used and (recipe.data.train or isinstance(recipe.needs.offline, LabelledEpisodes)):
         yield ("split",), "a split is of a device's tasks, and this recipe trains on files. Remove it."
 
 

@@ -15,7 +15,7 @@ from coach.config.fields import KeyPath
 from coach.config.schema import RECIPE_VERSION, Recipe
 from coach.recipe.conflicts import conflicts
 from coach.recipe.explaining import explain, known_keys, place_of
-from coach.recipe.fitting import Fitter
+from coach.recipe.fitting import MODEL, Fitter
 from coach.recipe.migrations import ADAPTIVE_N, upgrade, with_earlier_prompt
 from coach.recipe.normalising import SUFFIXES, locate_files, locate_prompt, normalise
 from coach.recipe.settings import Setting, layer_of, read_file, read_override
@@ -30,6 +30,7 @@ from rollout.io.versions import check_typed_version
 MAX_EXTENDS = 20
 MAX_PROBLEMS = 20  # that one message lists
 
+_SERVER = (("model", "base_url"), ("model", "args"))
 _HERE = Path(__file__).parents[1]
 SHIPPED = _HERE / "recipes" if (_HERE / "recipes").is_dir() else _HERE.parent / "recipes"  # a wheel, or a checkout
 TINY_MODELS = SHIPPED / "tiny-models"  # these rebuild the built-in models, and are not suggested to users
@@ -60,9 +61,11 @@ def _load(path: Path, overrides: Overrides = (), starts: tuple[Path, ...] = ()) 
     settings: dict[KeyPath, Setting] = {}
     for layer in layers:
         before, settings = settings, _overlay(settings, [normalise(setting) for setting in layer], fitter)
+    if ("model", "base_url") in settings and MODEL in settings:  # a server's name for its model is no path of ours
+        settings[MODEL] = [setting for layer in layers for setting in layer if setting.key == MODEL][-1]
     _check_new_stages(before, layers[-1])
     lost = [
-        f"model.{key[1]}={s.value}"
+        f"{'.'.join(key)}={s.value}"
         for key, s in before.items()
         if key[0] == "model" and key[1:] and key not in settings
     ]
@@ -159,6 +162,8 @@ def _overlay(base: dict[KeyPath, Setting], layer: Sequence[Setting], fitter: Fit
     dropped = {(key,) for key, name in names.items() if name != before[key]} | {setting.key for setting in layer}
     dropped |= set(fitter.outdated(base, layer))
     kept = {key: s for key, s in base.items() if not any(key[:size] in dropped for size in range(1, len(key) + 1))}
+    if ("model",) in dropped and not any(s.key == ("model",) or s.key == _SERVER[0] for s in layer):
+        kept |= {key: s for key, s in base.items() if key[:2] in _SERVER}  # or the name would be downloaded
     known = {key for key, _ in known_keys()} | {(name,) for name in RecipeSchema.model_fields}
     # null restores a default, and removes a stage or one of its changes.
     return kept | {s.key: s for s in layer if s.value is not None or not (s.key in known or s.key[0] == "stages")}

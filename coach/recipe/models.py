@@ -7,7 +7,7 @@ from rollout.errors import InputError
 
 _DISTIL = (
     "To distil it, store its episodes with algorithm.name=collect --out runs/teacher. "
-    "Then train a model of your own with algorithm.name=offline-sft data.train=runs/teacher."
+    "Then train a model of your own with algorithm.name=offline-sft data.train=runs/teacher model.base_url=null."
 )
 
 

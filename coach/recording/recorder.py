@@ -101,8 +101,12 @@ class Recorder:
             "screen": state and {"digest": state.screen.digest, "size": state.screen.size},
             "instruction": state.instruction if state else "",
             "steps": steps,
-            "end": ended and {"success": ended.success, "text": _describe_end(ended)},
+            "end": ended and {"success": ended.success, "text": _describe_end(ended) + self._overrun(ended)},
         }
+
+    def _overrun(self, episode: Episode) -> str:
+        steps, limit = len(episode.steps), self.tasks.max_steps[episode.task.template]
+        return f" It took {steps} steps, and the policy gets only {limit}: raise max_steps." * (steps > limit)
 
     def _by_hand(self, action: Action, state: State) -> Candidate:
         """In the policy's own words, since it may go on from here."""

@@ -30,7 +30,7 @@ from rollout.io.paths import nearest_existing
 
 _RIVAL = "another trainer is using it"
 _ROOM = ("storage.keep_checkpoints", "storage.episodes_gb")
-_CAPS = ("budget.hours", "budget.judge_tokens", "budget.judge_cost")
+_UNLESS_TYPED = ("budget.hours", "budget.judge_tokens", "budget.judge_cost", "storage.wandb")
 _REDEFAULTED = ("algorithm", "critic")  # the sections whose defaults have changed since version 1 of recipes
 _PLAIN = (("prm", "name", "none"), ("algorithm", "replay", 0), ("algorithm", "rounds", 1))
 _FITTED = (("format", "name"), ("model", "max_pixels"), ("collection", "max_tokens"))  # their defaults are the model's
@@ -112,7 +112,7 @@ def keeping(run: Run, load: Callable[[Overrides], Recipe]) -> Recipe:
         return recipe
     before, now = (dotted(each.model_dump()) for each in (load_recipe(run.recipe_file), recipe))
     kept = {key: before[key] for key in _ROOM if before[key] > now[key]}
-    kept |= {key: before[key] for key in _CAPS if before[key] is not None and now[key] is None}
+    kept |= {key: before[key] for key in _UNLESS_TYPED if before[key] is not None and now[key] is None}
     if not kept:
         return recipe
     recipe = load([layer_of(kept, str(run.recipe_file))])
@@ -210,7 +210,7 @@ def _check_same(run: Run, recipe: Recipe, new_rates: bool) -> None:
     ]
     if changes:
         fix = f"Undo the change, or give {run.recipe_file} as the recipe, to resume it. Or choose another --out."
-        if not new_rates and any(line.split()[0].rstrip(":") in LEARNING_RATES for line in changes):
+        if not new_rates and all(line.split()[0].rstrip(":") in LEARNING_RATES for line in changes):
             fix += " To train it on at another rate, give coach.train a larger budget."
         if latest := run.latest():
             fix += f" To start the new run from these weights, add model.name={latest}"

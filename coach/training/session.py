@@ -94,7 +94,8 @@ class Session:
         start.keep_weights()
         state.restore()
         if state.is_new and agent.probes and recipe.prm.labels:
-            start_from_labels(agent, first_labels(recipe, agent.backbone))
+            start_from_labels(agent, labelled := first_labels(recipe, agent.backbone))
+            log.info("The PRM starts from %d labels.", sum(len(step.labels) for own in labelled for step in own))
         if state.first_of_method and not state.spent:
             log.warning("SSMA has changed since this run began. It goes on by today's method: see the changelog.")
         algorithm = build_algorithm(recipe, agent, reference, self.rewards, replay, state.progress.memory, self.shown)

@@ -111,7 +111,7 @@ class EpisodeView {
     const button = (right, tone, text, key) =>
       html("button", { class: tone, title: `Key ${key}`, "aria-pressed": step.mark === right, onclick: () => this.mark(right) }, text);
     const buttons = [button(true, "success", "✓ Right", "r"), button(false, "failure", "✕ Wrong", "w")];
-    return html("p", { class: "marking" }, "The action that ran is", buttons, problem && html("span", { class: "invalid" }, problem));
+    return html("p", { class: "marking" }, "What ran is", buttons, problem && html("span", { class: "invalid" }, problem));
   }
 
   // As large as fits without scrolling, leaving room for the table where the window is wide enough for both.

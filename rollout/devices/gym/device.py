@@ -3,8 +3,10 @@
 import importlib.util
 import json
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from pydantic import FiniteFloat, PositiveInt, validate_call
@@ -38,7 +40,6 @@ class Gymnasium(OptionalElements):
         if importlib.util.find_spec("gymnasium") is None:
             raise InputError('device.name: gymnasium needs an extra. In the checkout, run: pip install ".[gymnasium]"')
         self._rule, self._instruction, self._reward_scale = SuccessRule(success), instruction, reward_scale
-        self._map = find_plugin("device.args.actions", actions, {}) if actions else _as_json
         self._envs, self._templates = dict[str, Any](), list[Template]()
         for each in dict.fromkeys([id] if isinstance(id, str) else id):
             env = _make(each, kwargs or {})
@@ -52,6 +53,7 @@ class Gymnasium(OptionalElements):
                 )
             self._envs[name] = env
             self._templates.append(Template(name, limit))
+        self._map = find_plugin("device.args.actions", _as_imported(actions), {}) if actions else _as_json
         self._env: Any = None
         self._seen: Observation | None = None
         self._ending = Ending()
@@ -114,6 +116,14 @@ def _make(id: str, kwargs: Mapping[str, Any]) -> Any:
     except (gymnasium.error.Error, ImportError) as error:
         fix = "If a module registers it, install that, and write the id as module:Name-v0"
         raise InputError(f"device.args.id: {str(error).rstrip('. ')}. {fix}.") from error
+
+
+def _as_imported(name: str) -> str:
+    """A file that also holds the environment must not run twice, or the two would not share its state."""
+    file, _, function = name.rpartition(":")
+    module = sys.modules.get(Path(file).stem)
+    same = Path(getattr(module, "__file__", None) or "").resolve() == Path(file).resolve()
+    return f"{Path(file).stem}:{function}" if module and same else name
 
 
 def _takes_numbers(env: Any) -> bool:

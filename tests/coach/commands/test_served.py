@@ -69,6 +69,7 @@ def test_a_cut_off_reply_is_invalid_and_lasting_silence_is_a_fault(served):
     served.answer = lambda request: completion('tap "a"', "length")
     report = api.evaluate("served.yaml", ["eval.episodes=1"])
     assert (report["success"], report["faults"], report["device_steps"]) == (0, 0, 0)
+    assert "100% of replies do not parse" in " ".join(describe_evaluation(report))
     served.answer = lambda request: completion("") if "Light b" in str(request) else solve(request)
     report = api.evaluate("served.yaml", ["eval.episodes=2", "device.retries=0"])
     assert (report["success"], report["faults"], report["best_case"]) == (0.5, 1, 1)
@@ -121,6 +122,12 @@ def test_what_cannot_work_is_refused_before_any_request(served, capsys, override
     assert main(["train", "served.yaml", *["algorithm.name=collect"] * bool(overrides), *overrides]) == 2
     said = capsys.readouterr().err
     assert re.search(problem, said, re.S) and "hunter2" not in said and not served.requests
+
+
+def test_its_name_stays_as_typed_even_if_a_folder_has_it(served, tmp_path):
+    (tmp_path / "other").mkdir()
+    api.evaluate("served.yaml", ["eval.episodes=1", "model.name=other"])
+    assert served.requests[-1]["model"] == "other"
 
 
 def test_a_screens_words_are_no_control_tokens():

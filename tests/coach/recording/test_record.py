@@ -50,7 +50,7 @@ def tab(chromium):
 
 
 def test_gestures_on_a_large_screen_are_stored_as_actions(tab, tmp_path):
-    with recording(LIGHT, "device.args={width: 1080, height: 2400}", "--out", tmp_path) as url:
+    with recording(LIGHT, "device.args={width: 1080, height: 2400}", "tasks.max_steps=6", "--out", tmp_path) as url:
         person = Person(tab, url, LARGE)
         person.start("shop.buy")
         box = tab.locator("#screen").bounding_box()
@@ -65,7 +65,10 @@ def test_gestures_on_a_large_screen_are_stored_as_actions(tab, tmp_path):
         person.press("enter")
         person.press("back")
         assert tab.text_content("#instruction") == "Do <b>anything</b>" and tab.locator("#steps li").count() == 6
-        assert person.finish() == "Saved as a success, on your word."
+        assert (
+            person.finish()
+            == "Saved as a success, on your word. It took 7 steps, and the policy gets only 6: raise max_steps."
+        )
         person.start("shop.buy")
         assert person.finish().startswith("Saved as a failure") and tab.is_disabled("#finish")
     own, failed = api.read_episodes(tmp_path)

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from helpers import TESTS, collect, read_metrics, solving, train
+from helpers import LIGHT, QUICK, TESTS, collect, read_metrics, solving, train
 
 from coach import api
 from coach.datasets.marks import set_mark
@@ -33,8 +33,8 @@ def shown(tmp_path):
 
 
 def test_ssma_learns_from_demonstrations_where_it_has_no_signal_of_its_own(shown, tmp_path):
-    stuck = ("tasks.max_steps=4", "collection.temperature=0.05", "prm.name=none", "model.name=untrained-qwen3-vl")
-    settings = (*stuck, "algorithm.candidates=2", "collection.max_tokens=1", "collection.temperature=1")
+    settings = ("tasks.max_steps=4", "prm.name=none", "model.name=untrained-qwen3-vl")
+    settings += ("algorithm.candidates=2", "collection.max_tokens=1")  # so that no reply is valid
     settings += ("actor={tuning: full, lr: 3e-3, epochs: 3, kl: 0}", "budget={iterations: 3, stalled: 1}")
     summary = train(tmp_path / "run", *settings, f"data.train={shown}")
     losses = [row["imitation/loss"] for row in read_metrics(tmp_path / "run")[1:]]
@@ -57,6 +57,7 @@ def test_a_new_mark_or_episode_is_a_change_of_data_and_an_evaluation_is_none(sho
     ("setting", "problem"),
     [
         ("format.name=elements", "reads elements, which the steps of .*shown lack"),
+        ("split.regimes=instance", "could show what the split holds out"),
         ("data.test=other.csv", "ssma is tested on the device"),
         (f"data.train={TESTS}", "has kept no episodes"),
         ("data.train={failed}", "none of its 1 episodes is a success"),
@@ -96,8 +97,10 @@ def test_weights_and_biases_gets_every_row_under_one_id_and_no_key_is_stored(tmp
     monkeypatch.setattr(wandb.Run, "log", lambda run, row: sent.append((run.id, run.project, row)) or log(run, row))
     settings = ("tasks.max_steps=1", "eval={episodes: 1, every: 2, tests: none}")
     try:
-        for iterations, project in ((1, "null"), (2, "team/agents"), (3, "team/agents")):
-            train(run := tmp_path / "run", *settings, f"budget.iterations={iterations}", f"storage.wandb={project}")
+        for iterations, more in ((1, []), (2, ["storage.wandb=team/agents"]), (3, [])):
+            api.train(
+                LIGHT, [*QUICK, *settings, f"budget.iterations={iterations}", *more], out=(run := tmp_path / "run")
+            )
     finally:
         wandb.teardown()
     assert {each[:2] for each in sent} == {

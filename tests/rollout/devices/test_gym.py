@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from helpers import TESTS, outcome, read_metrics, train
 from hypothesis import given
@@ -38,6 +40,13 @@ def test_a_function_maps_actions_and_an_array_gets_its_instruction():
     assert device.reset(task).instruction == "Go up"
     assert device.step(Back()).refused == "the environment has no Back" and not device.step(Finish()).refused
     assert outcome(device, task, Tap(0, 0)).success and device._env.unwrapped.got == [0]
+
+
+def test_a_file_with_both_the_environment_and_its_mapping_runs_once(tmp_path, monkeypatch):
+    (tmp_path / "own_env.py").write_text("from stand_ins.gym_envs import *\nSEEN = []\nnote = SEEN.append")
+    monkeypatch.syspath_prepend(tmp_path)
+    outcome(gym(id="own_env:Lamp-v0", actions=f"{tmp_path}/own_env.py:note"), TASK, Back())
+    assert [Back()] == sys.modules.pop("own_env").SEEN
 
 
 def test_rewards_count_only_when_they_are_scaled():
