@@ -19,7 +19,7 @@ _DEMONSTRATE = "Record a few successes with coach.record, and name their folder 
 def lacks_gradient(row: Row, needs: Needs, warmup: int) -> bool | None:
     """None if the actor was not meant to learn in this iteration. A KL penalty's gradient does not count."""
     warms_up = "critic" in needs.trains and row["iteration"] <= warmup
-    if "actor" not in needs.trains or warms_up or not row["iteration"] or not row.get("train/episodes", 1):
+    if "actor" not in needs.trains or warms_up or not _had_a_batch(row):
         return None
     return not (row.get("imitation/grad_norm") or (row.get("actor/grad_norm") and row.get("actor/advantage", 1)))
 
@@ -39,7 +39,7 @@ class Diagnosis:
     def observe(self, row: Row) -> list[str]:
         """Gives the causes that show for the first time."""
         self._count(row)
-        if not row["iteration"] or not row.get("train/episodes", 1):  # the start, or faults alone
+        if not _had_a_batch(row):
             return []
         checks = {INVALID: self._invalid, "no gradient": self._no_gradient}
         if self.needs.online_rl:
@@ -150,6 +150,11 @@ class Diagnosis:
         if self.since.get("identical candidates", row["iteration"]) > 1:
             return f"{hotter}, or with a lower actor.lr, since training has narrowed them"
         return f"{hotter}, or from a warm start that has trained for less long"
+
+
+def _had_a_batch(row: Row) -> bool:
+    """Of judged episodes, or of demonstrated steps."""
+    return bool(row.get("train/episodes", "actor/skipped_updates" in row))
 
 
 def _from_to(before: Stretch, after: Stretch) -> str:

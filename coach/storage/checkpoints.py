@@ -3,14 +3,15 @@
 import json
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 from pydantic import TypeAdapter
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 
 from coach.agent.learner import Learner
@@ -187,14 +188,22 @@ def resume(checkpoint: Path, learners: Mapping[str, Learner], probes: Probes | N
 
 
 def weight_names(checkpoint: Path, role: str) -> list[str]:
-    """None if the role was not trained."""
-    path = checkpoint / f"{role}.safetensors"
-    return list(_read_tensors(path)) if path.exists() else []
+    """None if the role was not trained. Only the file's header is read."""
+    if not (path := checkpoint / f"{role}.safetensors").exists():
+        return []
+    with _reading_tensors(path), safe_open(path, "pt") as file:
+        return list(file.keys())
 
 
 def _read_tensors(path: Path) -> dict[str, torch.Tensor]:
-    try:
+    with _reading_tensors(path):
         return load_file(path)
+
+
+@contextmanager
+def _reading_tensors(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (OSError, SafetensorError) as error:
         cause = f"is damaged ({error})" if path.exists() else "is missing"
         raise InputError(

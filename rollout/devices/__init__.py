@@ -13,7 +13,7 @@ __all__ = ["Device", "check_device"]
 BUILT_IN = {
     "phone": "rollout.devices.phone:Phone",
     "browser": "rollout.devices.browser:Browser",
-    "gymnasium": "rollout.devices.gym:Gymnasium",
+    "gymnasium": "rollout.devices.gym.device:Gymnasium",
     "miniwob": "rollout.devices.miniwob:MiniWoB",
     "adb": "rollout.devices.android.adb:AdbPhone",
     "androidworld": "rollout.devices.android.androidworld:AndroidWorld",

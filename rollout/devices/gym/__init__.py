@@ -1,3 +1,1 @@
-from rollout.devices.gym.device import Gymnasium
-
-__all__ = ["Gymnasium"]
+"""Any Gymnasium environment as a device."""

@@ -7,6 +7,7 @@ from stand_ins.chat import completion, failure, reasoning_model
 
 from coach import api
 from coach.cli import main
+from coach.evaluation.reporting import describe_evaluation
 from rollout import InputError
 from rollout.errors import JudgeError
 from rollout.formats import load_format

@@ -313,7 +313,7 @@ def test_a_later_validation_is_never_taken_for_the_start(compare):
 def test_a_run_is_short_of_the_target_only_as_far_as_it_was_validated(compare):
     with (write_run("study/a", "ssma", 0, 100, final=0.6) / "metrics.jsonl").open("a") as file:
         file.write('{"version": 1, "iteration": 3, "device_steps": 900, "seconds": 9999}')
-    assert compare()[1]["study"]["steps_to_target"]["value"] == 100
+    assert compare()[1]["a"]["steps_to_target"]["value"] == 100
 
 
 @pytest.mark.parametrize(

@@ -152,6 +152,8 @@ def test_a_recipe_of_version_2_loses_only_the_keys_that_have_gone():
     for key in ("residual", "trace", "neighbours"):
         del stored["algorithm"][key]
     stored["model"]["four_bit"], stored["budget"]["hours"], stored["prm"]["labels"] = False, None, []  # later keys
+    stored["model"] |= {"base_url": None, "args": {}}
+    stored["tasks"]["partial_credit"], stored["budget"]["stalled"], stored["storage"]["wandb"] = False, 8, None
     stored["actor"]["reply_only"] = stored["critic"]["reply_only"] = stored["model"].pop("reply_only")
     assert yaml.safe_load(dump_recipe(load_recipe(STORED / "v2" / "recipe.yaml"))) == stored
     assert "collection.sampler_processes" not in flatten_recipe(stored | {"collection": {"sampler_processes": 2}})
