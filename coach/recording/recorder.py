@@ -22,6 +22,7 @@ from rollout.marks import describe_action
 from rollout.pool import Actor, Job, Turn
 from rollout.pool.handle import DeviceHandle
 from rollout.pool.play import Choice, play
+from rollout.seeds import derive_seed
 from rollout.types import BY_A_PERSON, Candidate, Episode, Outcome, State, Task
 
 MAX_STEPS = 1000
@@ -52,7 +53,7 @@ class Recorder:
         return self._turn is not None
 
     async def start(self, template: str, instruction: str) -> None:
-        """An unfinished episode is dropped. Seeds come in a row, so that a task's cases take turns."""
+        """An unfinished episode is dropped. Each task's seeds come in a row from its own first, so cases take turns."""
         if template not in self.templates:
             raise BadRequest(f"{template!r:.80} is no task to train on. Choose one from the list.")
         if template == FREE_PLAY and not instruction:
@@ -64,7 +65,7 @@ class Recorder:
                     await self.handle.open()
                 except DeviceFault as error:
                     raise InputError(f"The device did not start again: {error}.") from error
-            first = self.tasks.instances([template], self.recipe.seed, 1)[0]
+            first = self.tasks.instances([template], derive_seed(self.recipe.seed, template), 1)[0]
             task = Task(template, first.seed + self.stored[template])
             self._ready.clear()
             job = Job(task, MAX_STEPS, lambda turns: [], self.recipe.seed, instruction=instruction)
