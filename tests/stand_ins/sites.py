@@ -14,7 +14,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(404 if page is None else 302 if moved else 200)
         self.send_header(*(("Location", page) if moved else ("Content-Type", "text/html; charset=utf-8")))
         self.end_headers()
-        self.wfile.write((page or "").encode())
+        self.wfile.write((page or "Not here").encode())
 
     def log_message(self, *arguments):
         pass
