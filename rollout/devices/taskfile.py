@@ -18,12 +18,15 @@ from pydantic import (
     model_validator,
 )
 
+from rollout.devices.base import FREE_PLAY
 from rollout.errors import InputError, Problems, refusal, suggest
 from rollout.io.documents import Document, plain_key
 from rollout.io.versions import check_typed_version
 from rollout.types import Template
 
 VERSION = 1
+FREE_ENTRY: dict[str, Any] = {"name": "free", "instruction": "Look around.", "max_steps": 30}
+FREE_TEMPLATE = Template(FREE_PLAY, FREE_ENTRY["max_steps"], split="tour", seeded=False, checked=False)
 BLANK = re.compile(r"(?<!\$)\{([^\W\d]\w*)\}")
 
 AS_LIST = BeforeValidator(lambda value: value if isinstance(value, list) else [value] if value else [])

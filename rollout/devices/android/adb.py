@@ -21,14 +21,14 @@ from rollout.devices.android.taskfile import TaskEntry, TaskFile, read_secrets, 
 from rollout.devices.android.windows import Windows
 from rollout.devices.base import FREE_PLAY, SECURE_SCREEN, Script
 from rollout.devices.revisions import code_in, code_of, revision
-from rollout.devices.taskfile import fill
+from rollout.devices.taskfile import FREE_ENTRY, FREE_TEMPLATE, fill
 from rollout.errors import DeviceFault, InputError, Problems
 from rollout.formats import parse
 from rollout.io.paths import typed_path
 from rollout.plugins import find_plugin
 from rollout.types import Observation, Outcome, Task, Template
 
-_FREE = TaskEntry.model_validate({"name": "free", "instruction": "Look around.", "max_steps": 30})
+_FREE = TaskEntry.model_validate(FREE_ENTRY)
 
 
 class AdbPhone(Handset):
@@ -59,7 +59,7 @@ class AdbPhone(Handset):
 
     def templates(self) -> Sequence[Template]:
         own = [entry.template(self._revisions[name]) for name, entry in self._entries.items()]
-        return [*own, Template(FREE_PLAY, _FREE.max_steps, split="tour", seeded=False, checked=False)]
+        return [*own, FREE_TEMPLATE]
 
     def reset(self, task: Task) -> Observation:
         self._tear_down()

@@ -21,7 +21,7 @@ from rollout.devices.browser.visit import Visit
 from rollout.devices.chromium import Chromium, find_chromium
 from rollout.devices.dom import read_elements
 from rollout.devices.performing import perform
-from rollout.devices.taskfile import fill, read_secrets
+from rollout.devices.taskfile import FREE_ENTRY, FREE_TEMPLATE, fill, read_secrets
 from rollout.errors import InputError
 from rollout.hiding import hide, keep_secret
 from rollout.io.paths import typed_path
@@ -29,7 +29,7 @@ from rollout.types import Observation, Outcome, Task, Template
 
 Side = Annotated[int, Field(ge=32, le=8192)]
 
-_FREE = TaskEntry.model_validate({"name": "free", "instruction": "Look around.", "max_steps": 30})
+_FREE = TaskEntry.model_validate(FREE_ENTRY)
 
 
 class Browser(OptionalElements):
@@ -63,7 +63,7 @@ class Browser(OptionalElements):
 
     def templates(self) -> Sequence[Template]:
         own = [entry.template(self._file.revision_of(entry)) for entry in self._file.tasks]
-        return [*own, Template(FREE_PLAY, _FREE.max_steps, split="tour", seeded=False, checked=False)]
+        return [*own, FREE_TEMPLATE]
 
     def reset(self, task: Task) -> Observation:
         assert self._chromium, "the device is closed"
