@@ -14,6 +14,7 @@ from rollout.devices.phone import long_tasks, preferences, solver
 from rollout.devices.phone.apps import APPS
 from rollout.devices.phone.judge import judge
 from rollout.devices.phone.layout import lay_out
+from rollout.devices.phone.named_tasks import EXTRA, naming
 from rollout.devices.phone.practice import (
     Aliases,
     boot_practice,
@@ -25,7 +26,7 @@ from rollout.devices.phone.practice import (
 )
 from rollout.devices.phone.reading import read_layout
 from rollout.devices.phone.render import render
-from rollout.devices.phone.system import STATE_VERSION, TOUR, apply, boot, copy, put
+from rollout.devices.phone.system import KINDS, STATE_VERSION, TOUR, apply, boot, copy, put
 from rollout.devices.phone.toolkit import Data
 from rollout.devices.phone.words import WORDS
 from rollout.errors import DeviceFault
@@ -55,14 +56,15 @@ class Phone(OptionalElements):
         swapped: Rate = 0,
         practice: Rate = 0,
         long: bool = False,
+        named: bool = False,
     ) -> None:
         """Faults are rates per step. `swapped` and `practice` are shares of episodes with scrambled words or made-up
         tasks, from which the tiny models learnt to point. All are drawn from the task's seed. With `long`, the
-        templates are the long tasks.
+        templates are the long tasks. With `named`, instructions name their apps, and more templates are held out.
         """
         if long and practice:
             raise ValueError("a long task has no made-up form. Set practice to 0, or long to false")
-        self._long = long
+        self._long, self._named = long, named
         self._size, self._swapped, self._practice = (width, height), swapped, practice
         self._step_seconds, self._reset_seconds, self._hang_seconds = step_seconds, reset_seconds, hang_seconds
         self._rates = {"popup": popups, "dropped tap": dropped_taps, "crash": crashes, "hang": hangs}
@@ -71,7 +73,7 @@ class Phone(OptionalElements):
     def templates(self) -> Sequence[Template]:
         if self._long:
             return long_tasks.templates()
-        tasks = [_template(app.name, name) for app in APPS.values() for name in app.tasks]
+        tasks = [_template(name) for name in KINDS if self._named or name not in EXTRA]
         tours = [Template(f"{name}.{TOUR}", 8, name, split=TOUR) for name in APPS]
         return [*tasks, *tours, *preferences.templates(tasks)]
 
@@ -80,6 +82,9 @@ class Phone(OptionalElements):
         start = boot_swapped if chance(task, "swapped") < self._swapped else boot
         start = boot_practice if chance(task, "practice") < self._practice else start
         self._state = (preferences.boot_twin if preferences.is_twin(task) else start)(task)
+        if self._named:
+            job = self._state["job"]
+            job["instruction"] = naming(_apps_of(self._state), job["instruction"])
         return self.observe()
 
     def step(self, action: Action) -> Observation:
@@ -168,13 +173,16 @@ class Phone(OptionalElements):
 
 
 @cache
-def _template(app_name: str, name: str) -> Template:
-    app = APPS[app_name]
-    kind = app.tasks[name]
+def _template(name: str) -> Template:
+    app, kind = APPS[name.partition(".")[0]], KINDS[name]
     difficulty = "easy" if kind.steps <= 4 else "medium" if kind.steps <= 6 else "hard"
     split = "held_out_app" if app.held_out else "held_out_template" if kind.held_out else "train"
-    used = [app.name, *(goal["app"] for goal in boot(Task(f"{app.name}.{name}", 0))["job"]["goals"])]
-    return Template(f"{app.name}.{name}", kind.steps + SPARE_STEPS, ";".join(dict.fromkeys(used)), difficulty, split)
+    return Template(name, kind.steps + SPARE_STEPS, ";".join(_apps_of(boot(Task(name, 0)))), difficulty, split)
+
+
+def _apps_of(state: Data) -> list[str]:
+    """In the order of their use."""
+    return list(dict.fromkeys(goal["app"] for goal in state["job"]["goals"])) or [state["template"].partition(".")[0]]
 
 
 def _wait(seconds: float) -> None:

@@ -9,6 +9,7 @@ from rollout.actions import Action, AskUser, Back, Finish, Home, LongPress, Open
 from rollout.devices.phone.apps import APPS
 from rollout.devices.phone.layout import COLUMNS, ROWS, Layout, Widget, lay_out
 from rollout.devices.phone.long_tasks import CHORES
+from rollout.devices.phone.named_tasks import EXTRA
 from rollout.devices.phone.toolkit import TYPED, Chore, Close, Data, Open, Put
 from rollout.seeds import derive_seed
 from rollout.types import Task
@@ -16,6 +17,7 @@ from rollout.types import Task
 STATE_VERSION = 1
 TOUR = "tour"  # a task in every app with nothing to achieve, for learning to point
 FIELD_LIMIT = 200
+KINDS = {f"{app.name}.{name}": kind for app in APPS.values() for name, kind in app.tasks.items()} | EXTRA
 
 
 def copy(value: Any) -> Any:
@@ -47,7 +49,7 @@ def boot(task: Task) -> Data:
 
 def _job(template: str, apps: Data, rng: Random) -> Data:
     app, _, kind = template.partition(".")
-    job = asdict(Chore(f"Look around {app}") if kind == TOUR else APPS[app].tasks[kind].write(apps, rng))
+    job = asdict(Chore(f"Look around {app}") if kind == TOUR else KINDS[template].write(apps, rng))
     for goal in job["goals"]:
         goal["app"] = goal["app"] or app
     return job

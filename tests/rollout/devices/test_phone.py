@@ -1,4 +1,6 @@
 import json
+from collections import defaultdict
+from itertools import product
 from random import Random
 
 import pytest
@@ -12,7 +14,7 @@ from rollout.devices.phone.device import SPARE_STEPS
 from rollout.devices.phone.icons import icon
 from rollout.devices.phone.words import WORDS
 
-TEMPLATES = [template for template in Phone().templates() if template.split != "tour"]
+TEMPLATES = [template for template in Phone(named=True).templates() if template.split != "tour"]
 
 
 def solve(phone, limit=40):
@@ -92,6 +94,18 @@ def test_solver_recovers_from_random_play_and_labels_its_own_moves(template):
         assert phone.approves(phone.lesson().moves[0].action)
         solve(phone)
         assert phone.judge().success
+
+
+def test_the_named_suite_says_each_app_and_holds_out_only_moves_that_training_shows():
+    plain, moves = Phone(), defaultdict(set)
+    for template, seed in product(TEMPLATES, range(6)):
+        phone, task = started(template.name, seed, named=True), Task(template.name, seed)
+        said, usual = phone.observe().instruction, plain.reset(task).instruction
+        assert said == f"In {' and '.join(template.apps)}, {usual[0].lower()}{usual[1:]}"
+        moves[template.split] |= set(map(type, solve(phone)))
+    assert moves["held_out_template"] | moves["held_out_app"] <= moves["train"]
+    held = [sum(each.split == "held_out_template" for each in own) for own in (plain.templates(), TEMPLATES)]
+    assert held == [5, 20]
 
 
 def test_labels_approve_any_shortest_way_and_nothing_else():
