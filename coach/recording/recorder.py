@@ -65,7 +65,7 @@ class Recorder:
                     await self.handle.open()
                 except DeviceFault as error:
                     raise InputError(f"The device did not start again: {error}.") from error
-            first = self.tasks.instances([template], derive_seed(self.recipe.seed, template), 1)[0]
+            first = self.tasks.any_instance(template, derive_seed(self.recipe.seed, template))
             task = Task(template, first.seed + self.stored[template])
             self._ready.clear()
             job = Job(task, MAX_STEPS, lambda turns: [], self.recipe.seed, instruction=instruction)

@@ -1,6 +1,7 @@
 """Which tasks a run trains, validates and tests on. Their seeds never meet."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Literal
@@ -40,14 +41,25 @@ class TaskSet:
 
     def instances(self, templates: Sequence[str], seed: int, iteration: int) -> list[Task]:
         """One training instance for each of an iteration's templates."""
-        first, tasks, start = FIRST_SEED["train"], [], (iteration - 1) * len(templates)
+        tasks, start = [], (iteration - 1) * len(templates)
+        places, met = {name: place for place, name in enumerate(self.train)}, Counter[str]()
         for index, name in enumerate(templates):
             if self.split:  # in a row, so that none comes twice while another is left
-                own, turn = self._seeds[name], derive_seed(seed, iteration, name) + templates[:index].count(name)
+                own, turn = self._seeds[name], derive_seed(seed, iteration, name) + met[name]
                 tasks.append(Task(name, own[turn % len(own)]))
-            else:
-                tasks.append(self._unseen(name, first + derive_seed(seed, start + index) % (SEEDS - first)))
+            else:  # cases take turns too, or a short run would never meet some
+                cases, drawn = self._templates[name].cases, _training_seed(seed, start + index)
+                lap, turn = divmod(len(range(places[name], start, len(places))) + met[name], cases)
+                shift = (derive_seed(seed, name, lap) + turn - drawn) % cases
+                tasks.append(self._unseen(name, drawn + shift - cases * (drawn + shift >= SEEDS)))
+            met[name] += 1
         return tasks
+
+    def any_instance(self, template: str, seed: int) -> Task:
+        """One that training may have."""
+        if self.split:
+            return self.instances([template], seed, 1)[0]
+        return self._unseen(template, _training_seed(seed, 0))
 
     def for_evaluation(self, part: Part, count: int) -> list[Task]:
         """The same tasks for every run, whatever its seed. A test takes a benchmark's own instances first."""
@@ -111,6 +123,10 @@ class TaskSet:
     def _is_held(self, task: Task) -> bool:
         template = self.template(task)
         return self.guarded and task.seed in template.test_seeds[: template.held_tests]
+
+
+def _training_seed(seed: int, number: int) -> int:
+    return FIRST_SEED["train"] + derive_seed(seed, number) % (SEEDS - FIRST_SEED["train"])
 
 
 def _stride(templates: int, cases: int) -> int:

@@ -212,3 +212,16 @@ def test_an_evaluation_takes_every_case_in_turn(counts, part):
     for template in templates:
         seeds = [task.seed for task in tasks if task.template == template.name][: template.cases]
         assert len({seed % template.cases for seed in seeds}) == template.cases
+
+
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=5), st.integers(1, 14), st.integers(0, 99))
+def test_training_takes_every_case_before_it_repeats_one(counts, episodes, seed):
+    templates = [Template(f"t{n}", 5, cases=count) for n, count in enumerate(counts)]
+    tasks = TaskSet(TasksConfig(), templates)
+    played = [
+        task for iteration in range(1, 2 + 90 // episodes) for task in tasks.for_training(seed, iteration, episodes)
+    ]
+    for template in templates:
+        cases = [task.seed % template.cases for task in played if task.template == template.name]
+        for lap in (cases[: template.cases], cases[template.cases : 2 * template.cases]):
+            assert sorted(lap) == list(range(template.cases))
