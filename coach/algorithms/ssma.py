@@ -9,14 +9,21 @@ from coach.algorithms.base import Update
 from coach.algorithms.candidates import Screens
 from coach.algorithms.judging import Judging
 from coach.algorithms.objectives import scale_to_unit
+from coach.algorithms.retrying import count_failures, least_failed_first
 from coach.algorithms.riding import Ride, can_ride
 from coach.algorithms.studying import Study
-from rollout.types import Episode
+from rollout.pool import Turn
+from rollout.types import Candidate, Episode
 
 
 class SSMA(Judging):
+    def act(self, turns: Sequence[Turn]) -> Sequence[tuple[Candidate, ...]]:
+        failures, drawn = self.memory.get("failures", {}), zip(turns, super().act(turns), strict=True)
+        return [least_failed_first(turn.state, candidates, failures) for turn, candidates in drawn]
+
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
         seed, experience = self.seed(iteration), self.experience(episodes, iteration)
+        self.memory["failures"] = count_failures([*experience.recent, *episodes])
         played = experience.played(seed)  # 1. collect N candidates for each screen
         study = Study(self.agent, episodes, played.groups, self.config.gamma if self.config.critic else None)
         if can_ride(self):  # the same steps, a few screens at a time

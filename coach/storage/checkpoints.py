@@ -52,7 +52,7 @@ class Progress:
     curriculum: dict[str, Any] = field(default_factory=dict)
     hacking: str | None = None  # the latest warning
     told_of_idling: bool = False
-    memory: dict[str, Any] = field(default_factory=dict)  # a plug-in algorithm's
+    memory: dict[str, Any] = field(default_factory=dict)  # the algorithm's
     row: dict[str, Any] = field(default_factory=dict)  # this iteration's metrics
 
     def has_spent(self, budget: BudgetConfig) -> bool:
