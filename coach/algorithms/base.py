@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from random import Random
 from typing import Any, Generic, TypeVar
 
@@ -12,8 +13,10 @@ from torch import Tensor
 from coach.agent.agent import Agent
 from coach.algorithms.actor import update_actor
 from coach.algorithms.candidates import Replay
+from coach.algorithms.config import IMITATED
 from coach.algorithms.frozen import FrozenRoles
 from coach.algorithms.registry import algorithm_kind, locate_algorithm
+from coach.algorithms.rehearsing import to_rehearse
 from coach.algorithms.scores import StepScores
 from coach.algorithms.studying import Study
 from coach.config.schema import AlgorithmConfig, Recipe
@@ -29,7 +32,7 @@ from rollout.types import Candidate, Episode, Group, Metrics, steps_of
 Config = TypeVar("Config", bound=AlgorithmConfig)
 T = TypeVar("T")
 
-IMITATED = 0.5  # demonstrated steps for each new one
+ENOUGH = 0.1  # nats. Imitating a step further would make the policy too sure to explore similar tasks
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Algorithm(Generic[Config]):
     rewards: RewardSource | None = None
     replay: Replay | None = None
     memory: dict[str, Any] = field(default_factory=dict)  # checkpoints keep it
-    shown: Sequence[Example] = ()  # demonstrated steps to imitate beside online RL
+    shown: Sequence[Example] = ()  # demonstrated or kept steps. With any, online RL also rehearses its own successes
 
     @classmethod
     def check(cls, config: Config) -> None:
@@ -69,15 +72,17 @@ class Algorithm(Generic[Config]):
         if not self.shown or self.warms_up(iteration):
             return {}
         seed, count = derive_seed(self.seed(iteration), "imitate"), math.ceil(IMITATED * len(steps_of(episodes)))
-        steps = Random(seed).sample(self.shown, min(count, len(self.shown)))
-        metrics = self.agent.learners["actor"].fit(steps, self.sft_loss, seed)
+        known = [*(self.replay.recent(iteration) if self.replay else ()), *episodes]
+        steps = to_rehearse(self.shown, known, count, Random(seed))
+        metrics = self.agent.learners["actor"].fit(steps, partial(self.sft_loss, enough=ENOUGH), seed)
         return {
             f"imitation/{name}": metrics[key] for name in ("loss", "grad_norm") if (key := f"actor/{name}") in metrics
         }
 
-    def sft_loss(self, examples: Sequence[Example]) -> tuple[Tensor, Metrics]:
+    def sft_loss(self, examples: Sequence[Example], enough: float = 0) -> tuple[Tensor, Metrics]:
         prompts = self.agent.backbone.prompts([step.state for step in examples])
-        return -self.agent.policy(prompts, [[step.chosen.tokens] for step in examples]).log_probs.sum(), {}
+        log_probs = self.agent.policy(prompts, [[step.chosen.tokens] for step in examples]).log_probs.sum(dim=1)
+        return (-log_probs - enough).clamp(min=0).sum(), {}
 
     @property
     def prm(self) -> RewardSource | None:
@@ -97,8 +102,7 @@ class Algorithm(Generic[Config]):
         return derive_seed(self.recipe.seed, iteration)
 
     def warms_up(self, iteration: int) -> bool:
-        """Whether only the critic learns."""
-        return "critic" in self.agent.learners and iteration <= self.recipe.critic.warmup
+        return self.config.needs.warms_up(iteration, self.recipe.critic.warmup)
 
     def sample(self, turns: Sequence[Turn], n: int) -> list[tuple[Candidate, ...]]:
         return self.agent.sampling.published.sample([turn.state for turn in turns], n, [turn.seed for turn in turns])

@@ -12,6 +12,8 @@ from coach.config.schema import AlgorithmConfig, Recipe
 from prm.judges import best_failure
 from prm.monitor import stalling_risk
 
+IMITATED = 0.5  # shown steps for each new one, in online RL
+
 
 class SSMAConfig(AlgorithmConfig):
     candidates: int = Field(8, ge=1, le=1024, description="Candidates per screen. The first is executed.")

@@ -56,3 +56,7 @@ class Needs:
     actor_rides: bool = False  # whether a reply-only actor may learn in the pass in which the probes read
     trains_vision: bool = False
     own_gradients: int = 0  # how many it holds beside the optimizer's
+
+    def warms_up(self, iteration: int, warmup: int) -> bool:
+        """Whether only the critic learns."""
+        return "critic" in self.trains and iteration <= warmup

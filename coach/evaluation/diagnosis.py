@@ -18,8 +18,7 @@ _DEMONSTRATE = "Record a few successes with coach.record, and name their folder 
 
 def lacks_gradient(row: Row, needs: Needs, warmup: int) -> bool | None:
     """None if the actor was not meant to learn in this iteration. A KL penalty's gradient does not count."""
-    warms_up = "critic" in needs.trains and row["iteration"] <= warmup
-    if "actor" not in needs.trains or warms_up or not _had_a_batch(row):
+    if "actor" not in needs.trains or needs.warms_up(int(row["iteration"]), warmup) or not _had_a_batch(row):
         return None
     return not (row.get("imitation/grad_norm") or (row.get("actor/grad_norm") and row.get("actor/advantage", 1)))
 

@@ -15,7 +15,7 @@ def why_unscored(recipe: Recipe | None, iteration: int, has_scores: bool, episod
         return "an episode without an outcome trains nothing"
     if episode.outcome.solved_at_reset and not recipe.tasks.credit_solved:
         return "the task was solved as it started, so the episode trains nothing"
-    if "critic" in recipe.needs.trains and iteration <= recipe.critic.warmup:
+    if recipe.needs.warms_up(iteration, recipe.critic.warmup):
         return "only the critic learnt in this iteration"
     if name == "ssma" and len(step.candidates) > 1 and len({each.text for each in step.candidates}) == 1:
         return f"all {len(step.candidates)} candidates were the same reply, so there was nothing to compare"

@@ -144,6 +144,7 @@ def test_the_guide_goes_from_a_web_app_to_an_agent(chromium, tmp_path, monkeypat
 
     small = {"HuggingFaceTB/SmolLM2-135M-Instruct": "untrained-qwen3-vl", "iterations: 8": "iterations: 1"}
     small |= {
+        "iterations: 10": "iterations: 1",
         "episodes: 12}": "episodes: 2}\ntasks: {max_steps: 2}",
         "episodes: 36": "episodes: 2",
         "count: 4": "count: 1",
