@@ -137,7 +137,8 @@ class Elements:
 
     def write(self, thought: str, action: Action, width: int, height: int, elements: Sequence[Element] = ()) -> str:
         call = self._call(action, elements, self.names)
-        return f"Thought: {one_line(thought)}\n{call}" if thought.strip() else call
+        says_more = len(thought.split()) > 1  # a single word only names the target, as the call does
+        return f"Thought: {one_line(thought)}\n{call}" if says_more else call
 
     def _listed(self, elements: Sequence[Element]) -> tuple[Element, ...]:
         """Past the limit, what can only be read goes first."""

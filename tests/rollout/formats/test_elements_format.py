@@ -100,6 +100,11 @@ def test_a_call_that_was_only_thought_of_is_not_executed():
     assert Elements().parse('<think>\ntap "Add"\n</think>\n\nback', *SIZE, elements=PAGE) == Back()
 
 
+@pytest.mark.parametrize(("thought", "reply"), [("Add", "back"), ("Too far", "Thought: Too far\nback")])
+def test_a_demonstrators_pointing_word_is_no_thought(thought, reply):
+    assert Elements().write(thought, Back(), *SIZE, PAGE) == reply
+
+
 def test_history_names_an_earlier_screens_element_by_its_text():
     later = STATE.after(Candidate("tap 5", Tap(49, 129)), "Go", SCREEN, PAGE[:1]).after(
         Candidate("?", None), "Go", SCREEN
