@@ -18,7 +18,7 @@ from typing import NoReturn
 from coach import api
 from coach.checks.precheck import precheck
 from coach.commands import check_gpu, check_prm, compare, label, record, study, view
-from coach.commands.adapt import adapting_recipe
+from coach.commands.adapt import adapting_recipe, as_it_began
 from coach.config.schema import Recipe
 from coach.distributed.machine import check_machine, is_rank, run_ranks
 from coach.distributed.stopping import stop_requests
@@ -112,7 +112,8 @@ def _train_recipe(recipe: Recipe, out: Path, arguments: argparse.Namespace) -> i
 def _adapt(arguments: argparse.Namespace) -> int:
     arguments.out = arguments.out or Path("runs", f"{arguments.run.resolve().name}-{plain_key(arguments.app)}")
     adapting = partial(adapting_recipe, arguments.run, arguments.app, arguments.shots, arguments.recipe)
-    recipe = keeping(Run(arguments.out), lambda kept: adapting([*kept, *arguments.overrides]))
+    out = Run(arguments.out)
+    recipe = keeping(out, lambda kept: adapting([*as_it_began(out), *kept, *arguments.overrides]))
     return _train_recipe(recipe, arguments.out, arguments)
 
 

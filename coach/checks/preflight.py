@@ -24,8 +24,10 @@ from coach.collection.devices import (
 from coach.collection.judging import try_judge, try_user
 from coach.config.needs import LabelledEpisodes
 from coach.config.schema import Recipe
+from coach.config.tasks import DataConfig
 from coach.datasets.demonstrations import Files, open_demonstrator, to_imitate
 from coach.datasets.labels import open_first_labels, open_training_labels
+from coach.datasets.runs import has_successes
 from coach.distributed.joining import check_cluster
 from coach.distributed.ranks import ALONE, Ranks
 from coach.grounding.routing import try_grounders
@@ -101,6 +103,7 @@ def preflight(recipe: Recipe, run: Run, stage: int = 1, strict: bool = False, ra
         if isinstance(recipe.needs.offline, LabelledEpisodes):
             open_training_labels(recipe.needs.offline)
         elif recipe.on_steps:
+            _in_each_stage(recipe, _check_kept)
             state, *_ = _in_each_stage(recipe, _check_steps)
         else:
             with problems.noted():
@@ -208,7 +211,16 @@ def _check_steps(recipe: Recipe) -> State | None:
     return State(first.instruction, first.screen)
 
 
+def _check_kept(recipe: Recipe) -> None:
+    for name in recipe.data.keep:
+        if not has_successes(Path(name)):
+            raise InputError(f"data.keep: {name} is no run with a success to rehearse. Put it back, or remove it.")
+    if recipe.data.keep:
+        _check_elements(recipe, Files(DataConfig.model_validate({"train": recipe.data.keep}), 0))
+
+
 def _check_imitation(recipe: Recipe) -> None:
+    _check_kept(recipe)
     if recipe.data.train:
         next((source := to_imitate(recipe)).train())
         _check_elements(recipe, source)

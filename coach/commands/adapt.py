@@ -1,17 +1,21 @@
 """The recipe that adapts a run to a new app."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
 from coach.config.schema import Recipe
+from coach.datasets.runs import has_successes
 from coach.recipe.loading import Overrides, load_recipe
 from coach.recipe.settings import layer_of
 from coach.storage.origins import trained_templates
-from coach.storage.runs import require_checkpoint
+from coach.storage.runs import Run, require_checkpoint
 
 ITERATIONS = 50  # AndroidWorld-Generalization's updates
 ADAPTER_SPEED = 10  # an adapter needs about this many times the learning rate of a whole model
 TEST_INSTANCES = 8  # of each template
+
+log = logging.getLogger(__name__)
 
 
 def adapting_recipe(path: Path, app: str, shots: str, recipe: str | None, overrides: Overrides) -> Recipe:
@@ -40,7 +44,23 @@ def adapting_recipe(path: Path, app: str, shots: str, recipe: str | None, overri
         changes |= {"split.test": TEST_INSTANCES}
     layers = (
         layer_of(changes, str(path)),
+        layer_of({"data.keep": _teachers(run)}, str(path)),
         layer_of({"split.adapt": app}, "--app"),
         layer_of({"split.shots": shots}, "-k"),
     )
     return load_recipe(recipe or run.recipe_file, [*layers, *overrides])
+
+
+def as_it_began(out: Run) -> Overrides:
+    """A resumed adaptation rehearses what it began with."""
+    return [layer_of({"data.keep": load_recipe(out.recipe_file).data.keep}, str(out.folder))] if out.exists() else []
+
+
+def _teachers(run: Run) -> list[str]:
+    """The runs whose successes show what this one has learnt: itself, its earlier stages, and those they imitated."""
+    runs = [*run.earlier_stages(), run]
+    read = [load_recipe(each.recipe_file).data for each in runs]
+    named = [*(Path(name) for data in read for name in (*data.keep, *data.train)), *(each.folder for each in runs)]
+    if not (found := [str(path) for path in dict.fromkeys(map(Path.resolve, named)) if has_successes(path)]):
+        log.warning("%s has stored no success to rehearse, so it may forget. Name runs in data.keep.", run.folder)
+    return found

@@ -81,7 +81,7 @@ def cause_notes(arms: Sequence[Arm]) -> list[str]:
 
 
 def imitation_note(arm: Arm) -> str:
-    imitates = arm.settings["data.train"] and algorithm_of(arm.settings).needs.online_rl
+    imitates = (arm.settings["data.train"] or arm.settings["data.keep"]) and algorithm_of(arm.settings).needs.online_rl
     return "Training also imitates demonstrations, whose device steps are not counted." if imitates else ""
 
 

@@ -59,6 +59,9 @@ class DataConfig(Section):
         max_length=1000,
         description="Files of demonstrations, or runs whose successes to imitate. Online RL takes them too.",
     )
+    keep: Paths = Field(
+        [], max_length=1000, description="Runs whose successes to rehearse, so that what they taught is not lost."
+    )
     test: Paths = Field([], max_length=1000, description="Files to test on. Default: a share of `data.train`.")
     test_share: float = Field(0.1, ge=0, lt=1, description="That share. 0 trains on every episode, with no test.")
     images: str | None = Field(None, description="The folder of the screenshots. Default: each file's own.")
@@ -73,3 +76,4 @@ class DataConfig(Section):
 class ContinualConfig(Section):
     order: Names = Field([], description="The stages to learn, in this order. Default: all, as they are listed.")
     shuffle: bool = Field(False, description="Draw their order from the run's seed, so that each seed has its own.")
+    rehearse: bool = Field(True, description="Online RL imitates its successes of the earlier stages.")

@@ -1,6 +1,7 @@
 """A run's successful episodes, as demonstrations."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from coach.datasets.marks import MARKS, Marks, name_of, read_marks
@@ -9,6 +10,8 @@ from rollout.data import Demonstration, Shown
 from rollout.errors import InputError
 from rollout.store import EpisodeStore
 from rollout.types import BY_A_PERSON, Episode
+
+KEPT = 32  # instructions of each template, which bounds the memory that rehearsal takes
 
 
 def holds_episodes(path: Path) -> bool:
@@ -22,16 +25,40 @@ def files_of(run: Path) -> list[Path]:
 
 
 def read_successes(run: Path) -> Iterator[Demonstration]:
-    store, marks, seen, found = EpisodeStore(run / "episodes"), read_marks(run), 0, False
-    for episode in (episode for batch in store.batches() for episode in store.read(batch)):
-        seen += 1
+    if not has_successes(run):
+        seen = sum(1 for _ in _episodes(run))
+        raise InputError(f"{run}: none of its {seen:,} episodes is a success to learn from. Record or collect more.")
+    return (shown for _, shown in _successes(run))
+
+
+def has_successes(run: Path) -> bool:
+    return holds_episodes(run) and any(_successes(run))
+
+
+def to_keep(runs: Iterable[Path]) -> list[Demonstration]:
+    """The shortest success of each instruction, for each template's latest instructions."""
+    kept = defaultdict[str, dict[str, Demonstration]](dict)
+    for template, shown in (found for run in runs for found in _successes(run)):
+        own, instruction = kept[template], shown.steps[0].instruction
+        own[instruction] = min(shown, own.pop(instruction, shown), key=lambda each: len(each.steps))
+        if len(own) > KEPT:
+            del own[next(iter(own))]
+    return [shown for own in kept.values() for shown in own.values()]
+
+
+def _episodes(run: Path) -> Iterator[Episode]:
+    store = EpisodeStore(run / "episodes")
+    return (episode for batch in store.batches() for episode in store.read(batch))
+
+
+def _successes(run: Path) -> Iterator[tuple[str, Demonstration]]:
+    """Each with its template."""
+    marks = read_marks(run)
+    for episode in _episodes(run):
         if episode.outcome and episode.success and not episode.outcome.solved_at_reset:
             shown = _demonstration(episode, marks.get(name_of(episode), {}))
             if any(step.taught for step in shown.steps):
-                found = True
-                yield shown
-    if not found:
-        raise InputError(f"{run}: none of its {seen:,} episodes is a success to learn from. Record or collect more.")
+                yield episode.task.template, shown
 
 
 def _demonstration(episode: Episode, marks: Marks) -> Demonstration:

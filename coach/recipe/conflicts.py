@@ -126,6 +126,8 @@ def _split_conflicts(recipe: Recipe) -> Conflicts:
     for key, regime in (("apps", "app"), ("templates", "template")):
         if getattr(options, key) and regime not in options.regimes:
             yield ("split", key), f'split.{key} would hold nothing out. Add "{regime}" to split.regimes.'
+    if options.regimes and recipe.data.keep:
+        yield ("data", "keep"), "those runs could show what the split holds out. Remove them, or the split."
     if options.used and recipe.data.train and recipe.needs.online_rl:
         yield ("data", "train"), "demonstrations could show what the split holds out. Remove them, or the split."
     elif options.used and (recipe.data.train or isinstance(recipe.needs.offline, LabelledEpisodes)):
@@ -136,6 +138,8 @@ def _data_conflicts(recipe: Recipe) -> Conflicts:
     data, options = recipe.data, recipe.algorithm
     files = [key for key in ("train", "test", "images", "apps") if getattr(data, key)]
     files += ["test_share"] * (not data.test_share)
+    if data.keep and not (recipe.on_steps or recipe.needs.online_rl):
+        yield ("data", "keep"), f"{options.name} rehearses nothing. Remove it."
     if not recipe.on_steps:
         imitates = recipe.needs.online_rl and data.train
         if unread := [key for key in files if not imitates or key == "test"]:

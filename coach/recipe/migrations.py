@@ -36,6 +36,8 @@ def upgrade(settings: Mapping[str, Any]) -> dict[str, Any]:
         upgraded = {key: value for key, value in upgraded.items() if not key.endswith(REMOVED_KEYS)}
     if version in (*EARLIER_VERSIONS, "3", "4") and settings.get("algorithm.name", "ssma") == "ssma":
         upgraded = {key: value for key, value in upgraded.items() if not key.endswith(NETWORK_KEYS)}
+    if version in (*EARLIER_VERSIONS, "3", "4") and any(key.startswith("stages.") for key in settings):
+        upgraded.setdefault("continual.rehearse", False)
     return upgraded
 
 

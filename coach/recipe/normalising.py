@@ -13,7 +13,7 @@ from rollout.io.paths import typed_path
 from rollout.model import source
 
 SUFFIXES = (".yaml", ".yml")
-_DATA_PATHS = {("algorithm", "data"), ("data", "train"), ("data", "test"), ("prm", "labels")}
+_DATA_PATHS = {("algorithm", "data"), ("prm", "labels"), *(("data", name) for name in ("train", "keep", "test"))}
 _DEVICE_PATHS = {("device", "args", name) for name in ("tasks", "checkout", "traces")}
 
 

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left
 from dataclasses import dataclass
 
-from coach.algorithms.config import SSMAConfig
+from coach.algorithms.config import IMITATED, SSMAConfig
 from coach.config.needs import DemonstratedSteps, LabelledEpisodes
 from coach.config.schema import Recipe
 from coach.sizing.advice import overridden
@@ -102,6 +102,8 @@ def _iteration(costs: ScreenCosts, new: int, playing: int) -> tuple[float, dict[
     }
     for role in needs.trains:
         parts[f"update: {role}"] = (new + replayed + later * (role == "actor")) * costs.training(role) / ranks
+    if needs.online_rl and (recipe.data.train or recipe.data.keep):  # at most, with as many of its own successes
+        parts["update: actor"] += 2 * IMITATED * new * costs.training("actor") / ranks
     return acting, parts
 
 

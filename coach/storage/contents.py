@@ -22,7 +22,7 @@ from rollout.io.paths import typed_path
 from rollout.model.source import weights_digest
 
 OUR_PACKAGES = ("coach", "critic", "prm", "rollout")
-_DATA = ("algorithm.data", "data.train", "data.test", "data.images")
+_DATA = ("algorithm.data", "data.train", "data.keep", "data.test", "data.images")
 _DEVICE_CODE = ("device.args.actions",)
 _WHOLE_BYTES = 2**28  # a larger file is sampled
 

@@ -80,7 +80,7 @@ def continuing(run: Run, recipe: Recipe, announce: bool = False) -> Recipe:
 
 def _keep_fitted(stored: Recipe, recipe: Recipe, announce: bool) -> Recipe:
     """What a model gets by default may change with a release, or with the model's files."""
-    keys = [*_FITTED, ("critic", "reply_only")]
+    keys = [*_FITTED, ("critic", "reply_only"), ("continual", "rehearse")]
     if recipe.format.args or (recipe.format.name != stored.format.name and not recipe.format.model_fields_set):
         keys.append(("format", "args"))
     for name, key in keys:

@@ -31,6 +31,7 @@ from coach.config.schema import Recipe
 from coach.datasets.demonstrations import DemonstrationSet, open_demonstrations, to_imitate
 from coach.datasets.examples import Example, examples, spill
 from coach.datasets.labels import first_labels, label_words, open_training_labels
+from coach.datasets.runs import to_keep
 from coach.distributed.ranks import Ranks
 from coach.distributed.sharing import SharedMeter, SharedRewards
 from coach.evaluation.audit import CriticAudit
@@ -123,6 +124,7 @@ def open_session(
     accept: bool = False,
 ) -> Iterator[Session]:
     """`start` is the model that a new run begins from, and `kept` what it may replay of earlier stages."""
+    kept = [*kept, *ranks.together(lambda: to_keep(map(Path, recipe.data.keep)))]
 
     def start_agent(
         vocabulary: Callable[[], Sequence[str]], templates: Sequence[Template] = (), used: Sequence[str] = ()
@@ -167,12 +169,17 @@ def open_session(
             local = build_rewards(recipe, plugins, learned, agent.probes) if recipe.needs.online_rl else None
             rewards = SharedRewards(local, agent.sharing, agent.stopwatch) if local else None
             shown = _shown(recipe, agent, stack.enter_context(open_scratch(run, ranks))) if recipe.data.train else []
+            shown += _in_steps(kept, agent)
             yield session(agent, partial(_feed_episodes, fleet, tasks, rewards), fleet, rewards, shown)
 
 
 def _shown(recipe: Recipe, agent: Agent, scratch: Path) -> list[Example]:
     demonstrations = agent.ranks.together(lambda: spill(to_imitate(recipe).train(), scratch))
     return agent.ranks.together(lambda: trainable_steps(demonstrations, agent.backbone, recipe.format.name))
+
+
+def _in_steps(kept: Sequence[Demonstration], agent: Agent) -> list[Example]:
+    return [step for each in kept for step in examples(each, agent.backbone) if step.chosen.action]
 
 
 def _feed_episodes(
@@ -235,8 +242,7 @@ def _feed_steps(
     tests = agent.ranks.together(lambda: spill(data.test(), scratch)) if state.tests != "none" else []
     shown = agent.ranks.together(lambda: spill(data.train(), scratch))
     own = agent.ranks.together(lambda: trainable_steps(shown, agent.backbone, recipe.format.name))
-    old = [step for each in kept for step in examples(each, agent.backbone) if step.chosen.action]
-    return StepSource(state, wanted, own, old), StepEvaluator(agent, tests, data.regime)
+    return StepSource(state, wanted, own, _in_steps(kept, agent)), StepEvaluator(agent, tests, data.regime)
 
 
 def _feed_labels(

@@ -17,6 +17,7 @@ from coach.config.needs import DemonstratedSteps
 from coach.config.schema import Recipe
 from coach.datasets.demonstrations import open_demonstrations
 from coach.datasets.examples import spill
+from coach.datasets.runs import to_keep
 from coach.distributed.ranks import Ranks
 from coach.evaluation.policy import evaluate_policy
 from coach.evaluation.steps import evaluate_steps
@@ -44,7 +45,7 @@ class Stages:
     def __init__(self, recipe: Recipe, run: Run, start: str, ranks: Ranks, scratch: Path) -> None:
         """`start` is the model from which the first stage begins."""
         self.run, self.ranks, self.scratch, self.journal = run, ranks, scratch, Journal(run.journal, ranks)
-        names = stage_order(recipe)
+        names, self.rehearses = stage_order(recipe), recipe.continual.rehearse and recipe.needs.online_rl
         self.runs = [run.stage(number, name) for number, name in enumerate(names, 1)]
         starts = [start, *(str(each.folder.resolve()) for each in self.runs[:-1])]
         starts = list(map(_start_of, self.runs, starts))
@@ -104,8 +105,10 @@ class Stages:
         return self._tests[index]
 
     def _replayed(self, index: int) -> list[Demonstration]:
-        """The first episodes of each earlier stage, if the method is replay. Nothing else of them is read again."""
+        """The earlier stages' successes or, for offline replay, their first episodes. Nothing else is read again."""
         wanted = self.recipes[index].needs.offline
+        if self.rehearses:
+            return self.ranks.together(lambda: to_keep(run.folder for run in self.runs[:index]))
         if not isinstance(wanted, DemonstratedSteps) or not wanted.replay:
             return []
         read = partial(self._read, part="train", limit=wanted.replay)

@@ -1,11 +1,14 @@
 """Runs as training data, partial credit, and Weights & Biases."""
 
 import json
+import shutil
 
 import pytest
 from helpers import LIGHT, QUICK, TESTS, collect, read_metrics, solving, train
 
 from coach import api
+from coach.algorithms.base import Algorithm
+from coach.cli import main
 from coach.datasets.marks import set_mark
 from rollout import InputError, Task
 from rollout.devices.phone import Phone
@@ -110,3 +113,57 @@ def test_weights_and_biases_gets_every_row_under_one_id_and_no_key_is_stored(tmp
     stored = [path.read_bytes() for path in run.rglob("*") if path.is_file()]
     assert any(b"train/success" in path.read_bytes() for path in run.rglob("*.wandb"))
     assert not any(key.encode() in content for content in stored)
+
+
+@pytest.fixture
+def rehearsed(monkeypatch):
+    """The instructions that each iteration's imitation could choose from."""
+    seen, imitate = [], Algorithm.imitate
+
+    def watched(algorithm, episodes, iteration):
+        seen.append({step.state.instruction for step in algorithm.shown})
+        return imitate(algorithm, episodes, iteration)
+
+    monkeypatch.setattr(Algorithm, "imitate", watched)
+    return seen
+
+
+def solved(run):
+    return {each.steps[0].state.instruction for each in api.read_episodes(run) if each.success}
+
+
+@pytest.mark.parametrize("rehearse", [True, False])
+def test_an_online_stage_rehearses_the_earlier_successes(tmp_path, rehearsed, rehearse):
+    stages = "stages={a.tasks.train: planner.tick_todo, b.tasks.train: music.play_radio}"
+    settings = ("eval={episodes: 1, every: 9}", "budget.iterations=1", "prm.name=none", "algorithm.rounds=1")
+    train(tmp_path, stages, *settings, f"continual.rehearse={rehearse}")
+    assert (first := solved(tmp_path / "stages" / "01-a")) and rehearsed == [set(), first if rehearse else set()]
+
+
+@pytest.mark.slow
+def test_each_adaptation_rehearses_all_that_came_before_it(shown, tmp_path, rehearsed, capsys):
+    small = ("budget.iterations=1", "prm.name=none", "algorithm.rounds=1")
+    train(first := tmp_path / "first", *small, "tasks.train=planner.tick_todo", f"data.train={shown}")
+    small += ("split={test: 1, validation: 1}", "eval.tests=none", "tasks.max_steps=2")
+    for old, app in ((first, "music"), (tmp_path / "music", "school")):
+        assert main(["adapt", str(old), "--app", app, "-k", "1", *small, "--out", str(tmp_path / app)]) == 0
+    assert solved(first) and rehearsed == [solved(shown), *[solved(shown) | solved(first)] * 2]
+    assert read_metrics(tmp_path / "school")[-1]["imitation/grad_norm"] > 0
+    shutil.rmtree(shown)
+    assert main(["adapt", str(first), "--app", "music", "-k", "1", *small, "--out", str(tmp_path / "music")]) == 2
+    assert f"data.keep: {shown} is no run with a success" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("setting", "problem"),
+    [
+        ("format.name=elements", "reads elements, which the steps of .*shown lack"),
+        ("split.regimes=instance", "could show what the split holds out"),
+        ("algorithm.name=collect", "collect rehearses nothing"),
+        (f"data.keep={TESTS}", "is no run with a success"),
+    ],
+)
+def test_runs_that_cannot_be_rehearsed_are_refused(shown, tmp_path, setting, problem):
+    with pytest.raises(InputError, match=problem):
+        train(tmp_path / "run", f"data.keep={shown}", setting)
+    assert not (tmp_path / "run").exists()
