@@ -14,8 +14,10 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from statistics import fmean
+from subprocess import DEVNULL, PIPE
 from typing import Any
 
 from report import report
@@ -30,7 +32,8 @@ EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "cafe"
 def serving(folder: Path, *words: str) -> Iterator[str]:
     """Yields the address that the program prints, and then presses Ctrl-C."""
     command = [sys.executable, "-u", "-m", *words]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job would ignore it
+    with subprocess.Popen(command, cwd=folder, stdout=PIPE, stderr=DEVNULL, text=True, preexec_fn=heeding) as server:
         try:
             assert server.stdout
             yield re.findall(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
