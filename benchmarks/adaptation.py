@@ -54,7 +54,7 @@ def main() -> None:
         results = list(threads.map(lambda pair: adapt(*pair, arguments.out), product(runs, APPS)))
     gains = {
         name: round(fmean(each[regime]["after"] - each[regime]["before"] for each in results), 1)
-        for name, regime in (("gain_points", NEW_APP), ("old_apps_change_points", OLD_APPS))
+        for name, regime in (("gain_points", NEW_APP), ("old_apps_points", OLD_APPS))
     }
     report("adaptation", gains | {"runs": results}, arguments.save)
 

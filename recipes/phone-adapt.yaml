@@ -1,9 +1,8 @@
-# For `coach.adapt --recipe`: GRPO from outcomes alone, since the PRM has never seen the new app either.
+# For `coach.adapt --recipe`: default SSMA from outcomes alone, since the pretrained PRM has never seen the new app.
 extends: phone-unseen.yaml
-split: {test: 8}
-collection: {episodes: 64}
-algorithm: {name: grpo, group: 8}
-prm: {name: none}
-actor: {lr: 1e-3, epochs: 1, kl: 0.02}
-budget: {iterations: 20, device_steps: null}
-eval: {every: 10}
+collection: {episodes: 24}
+algorithm: {rounds: null}
+prm: {name: online}
+actor: {lr: 1e-3, epochs: 2, batch: 32, kl: 0}
+budget: {iterations: 8, device_steps: null}
+eval: {every: 8}

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from coach.datasets.reformatting import write_candidate
-from rollout.actions import Action
+from rollout.actions import Action, Intent
 from rollout.data import Demonstration, Shown
 from rollout.elements import Box
+from rollout.formats.elements import Elements
 from rollout.formats.pretrained import PretrainedFormat
 from rollout.model.backbone import Backbone
 from rollout.types import Candidate, Screen, State, next_state
@@ -36,10 +37,12 @@ def examples(demonstration: Demonstration, backbone: Backbone) -> list[Example]:
 
 
 def _in_own_words(shown: Shown, state: State, backbone: Backbone) -> Candidate:
-    """An agent that thinks keeps a teacher's thought, if the two share a format."""
-    if shown.reply and isinstance(backbone.format, PretrainedFormat):
-        read = backbone.read_reply(backbone.reply_tokens(Candidate(backbone.format.closing + shown.reply, None)), state)
-        if read.action == shown.action:
+    """A reply in the model's own format keeps its thought. Over elements, a small model learns only the action."""
+    if shown.reply and not isinstance(format := backbone.format, Elements):
+        closing = format.closing if isinstance(format, PretrainedFormat) else ""
+        text = shown.reply if closing.strip() in shown.reply else closing + shown.reply
+        read = backbone.read_reply(backbone.reply_tokens(Candidate(text, None)), state)
+        if read.action == shown.action or isinstance(read.action, Intent):  # a grounder made the action of that
             return read
     return write_candidate(shown.action, shown.thought, state, backbone)
 

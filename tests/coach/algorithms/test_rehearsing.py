@@ -7,10 +7,11 @@ from helpers import LIGHT, phone_state
 
 from coach.algorithms.base import ENOUGH, build_algorithm
 from coach.algorithms.rehearsing import discoveries, to_rehearse
-from coach.datasets.examples import Example
+from coach.datasets.examples import Example, examples
 from coach.datasets.runs import KEPT, to_keep
 from coach.recipe.loading import load_recipe
 from rollout import Tap, Task
+from rollout.data import Demonstration, Shown
 from rollout.devices.base import Move
 from rollout.store import EpisodeStore
 from rollout.types import Candidate, Episode, Outcome, Step
@@ -65,3 +66,13 @@ def test_a_step_is_imitated_until_it_is_likely_enough_and_no_further(make_agent)
     norms = (algorithm.imitate(failed, iteration)["imitation/grad_norm"] for iteration in range(1, 400))
     assert next(norms) > 0 and 0 in norms
     assert ENOUGH / 2 < algorithm.sft_loss([step])[0] <= 1.1 * ENOUGH
+
+
+@pytest.mark.parametrize("format", ["compact", "compact-planner", "qwen3.5"])
+def test_a_stored_reply_is_imitated_with_its_thought(make_agent, format):
+    grounder = ["grounder={name: local, args: {model: tiny-phone}}"] * ("planner" in format)
+    backbone, state = make_agent(f"format.name={format}", *grounder).backbone, SCREENS[0]
+    said = backbone.write_reply(Move("shop", Tap(48, 112)), state)
+    ran = Tap(48, 112) if grounder else backbone.read_reply(said.tokens, state).action
+    shown = Shown("", state.instruction, state.screen, "", ran, reply=said.text)
+    assert "shop" in said.text and examples(Demonstration("d", (shown,)), backbone)[0].chosen.tokens == said.tokens
