@@ -17,6 +17,7 @@ from coach.comparison.settings import flatten_recipe
 from coach.recipe.loading import dump_recipe, load_recipe
 from coach.storage.exporting import load_trained
 from coach.storage.origins import trained_origin
+from coach.storage.resuming import continuing
 from coach.storage.runs import Run
 from coach.storage.scores import read_scores
 from prm import read_labels
@@ -153,10 +154,19 @@ def test_a_recipe_of_version_2_loses_only_the_keys_that_have_gone():
         del stored["algorithm"][key]
     stored["model"]["four_bit"], stored["budget"]["hours"], stored["prm"]["labels"] = False, None, []  # later keys
     stored["model"] |= {"base_url": None, "args": {}}
+    stored["data"]["keep"], stored["continual"]["rehearse"] = [], True
     stored["tasks"]["partial_credit"], stored["budget"]["stalled"], stored["storage"]["wandb"] = False, 8, None
     stored["actor"]["reply_only"] = stored["critic"]["reply_only"] = stored["model"].pop("reply_only")
     assert yaml.safe_load(dump_recipe(load_recipe(STORED / "v2" / "recipe.yaml"))) == stored
     assert "collection.sampler_processes" not in flatten_recipe(stored | {"collection": {"sampler_processes": 2}})
+
+
+def test_stages_that_began_without_rehearsal_go_on_without_it(tmp_path):
+    now = load_recipe("demo", ["stages={shop.tasks.train: shop.*}"])
+    earlier = yaml.safe_load(dump_recipe(now)) | {"version": 4, "continual": {"order": [], "shuffle": False}}
+    (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(earlier))
+    (tmp_path / "stages").mkdir()
+    assert now.continual.rehearse and not continuing(Run(tmp_path), now).continual.rehearse
 
 
 def test_a_run_with_adaptive_n_stays_an_arm_of_its_own_and_resumes_without_it(stored, capsys, caplog):
