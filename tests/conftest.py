@@ -1,4 +1,5 @@
 import shutil
+import signal
 
 import pytest
 import torch
@@ -18,6 +19,8 @@ from rollout.model.source import UNTRAINED
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+# A shell's background job ignores Ctrl-C, and so would the programs that tests stop with it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SEES_CUDA = {name: getattr(torch.cuda, name) for name in ("is_available", "device_count")}
 ON_CUDA = ("model.device=cuda", "model.dtype=float32", "model.gradient_checkpointing=false")  # a CPU's defaults
