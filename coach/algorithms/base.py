@@ -72,8 +72,7 @@ class Algorithm(Generic[Config]):
         if not self.shown or self.warms_up(iteration):
             return {}
         seed, count = derive_seed(self.seed(iteration), "imitate"), math.ceil(IMITATED * len(steps_of(episodes)))
-        known = [*(self.replay.recent(iteration) if self.replay else ()), *episodes]
-        steps = to_rehearse(self.shown, known, count, Random(seed))
+        steps = to_rehearse(self.shown, [*self.recent(iteration), *episodes], count, Random(seed))
         metrics = self.agent.learners["actor"].fit(steps, partial(self.sft_loss, enough=ENOUGH), seed)
         return {
             f"imitation/{name}": metrics[key] for name in ("loss", "grad_norm") if (key := f"actor/{name}") in metrics
@@ -100,6 +99,9 @@ class Algorithm(Generic[Config]):
 
     def seed(self, iteration: int) -> int:
         return derive_seed(self.recipe.seed, iteration)
+
+    def recent(self, iteration: int) -> list[Episode]:
+        return self.replay.recent(iteration) if self.replay else []
 
     def warms_up(self, iteration: int) -> bool:
         return self.config.needs.warms_up(iteration, self.recipe.critic.warmup)

@@ -24,7 +24,7 @@ class Comparing(Algorithm[SSMAConfig]):
         return self.sample(turns, 1 if self.config.resample else self.config.candidates)
 
     def experience(self, episodes: Sequence[Episode], iteration: int) -> Experience:
-        recent = self.replay.recent(iteration) if self.replay else []
+        recent = self.recent(iteration)
         return Experience(episodes, recent, self.config, self.agent, self.reviewer if self.config.prm_weight else None)
 
     def contested(self, groups: Sequence[Group]) -> list[int]:

@@ -24,8 +24,8 @@ def to_rehearse(shown: Sequence[Example], episodes: Sequence[Episode], count: in
     drawn = rng.choices(found, surprises, k=min(count // 2, len(found)))
     on_screen = defaultdict[Hashable, list[Example]](list)
     for step in (*shown, *found):
-        on_screen[_view(step.state)].append(step)
-    others = ([foil for foil in on_screen[_view(step.state)] if foil.action != step.action] for step in drawn)
+        on_screen[view(step.state)].append(step)
+    others = ([foil for foil in on_screen[view(step.state)] if foil.action != step.action] for step in drawn)
     return [*given, *drawn, *(rng.choice(own or found) for own in others)]
 
 
@@ -37,5 +37,6 @@ def discoveries(episodes: Sequence[Episode]) -> list[Step]:
     return [step for step, label in labelled if label == 1]
 
 
-def _view(state: State) -> Hashable:
+def view(state: State) -> Hashable:
+    """What makes two screens the same one."""
     return state.elements or state.screen.digest

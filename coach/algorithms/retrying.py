@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from coach.algorithms.rehearsing import view
 from rollout.seeds import derive_seed
 from rollout.types import Candidate, Episode, State
 
@@ -11,16 +12,19 @@ Failures = Mapping[str, int]  # episodes that made a move, by its digest, so tha
 
 def count_failures(episodes: Sequence[Episode]) -> dict[str, int]:
     """Of the tasks that none of these episodes solved."""
-    played = [each for each in episodes if each.steps]
-    solved = {_task(each.steps[0].state) for each in played if each.success}
-    lost = (each for each in played if _task(each.steps[0].state) not in solved)
-    moves = ({_move(step.state, step.chosen): 1 for step in each.steps if step.chosen.action} for each in lost)
-    return dict(Counter(move for own in moves for move in own))
+    played = [(_task(each.steps[0].state), each) for each in episodes if each.steps]
+    solved, failures = {task for task, each in played if each.success}, Counter[str]()
+    for task, episode in played:
+        if task not in solved:
+            moves = (_move(_place(step.state), step.chosen) for step in episode.steps if step.chosen.action)
+            failures.update(dict.fromkeys(moves, 1))
+    return dict(failures)
 
 
 def least_failed_first(state: State, candidates: tuple[Candidate, ...], failures: Failures) -> tuple[Candidate, ...]:
     """The order changes only if the first has failed here more often than a valid rival."""
-    counts = {row: failures.get(_move(state, each), 0) for row, each in enumerate(candidates) if each.action}
+    place = _place(state)
+    counts = {row: failures.get(_move(place, each), 0) for row, each in enumerate(candidates) if each.action}
     best = min(counts, key=counts.__getitem__) if counts.get(0) else 0
     return candidates[best], *candidates[:best], *candidates[best + 1 :]
 
@@ -31,5 +35,9 @@ def _task(state: State) -> int:
     return derive_seed(state.instruction, elements[0] or screens[0].digest)
 
 
-def _move(state: State, candidate: Candidate) -> str:
-    return f"{derive_seed(_task(state), state.elements or state.screen.digest, candidate.action):x}"
+def _place(state: State) -> int:
+    return derive_seed(_task(state), view(state))
+
+
+def _move(place: int, candidate: Candidate) -> str:
+    return f"{derive_seed(place, candidate.action):x}"

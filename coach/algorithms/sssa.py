@@ -20,7 +20,7 @@ Config = TypeVar("Config", bound=SSSAConfig)
 
 class SSSA(Algorithm[Config]):
     def update(self, episodes: Sequence[Episode], iteration: int) -> Update:
-        reused = self.replay.recent(iteration) if self.replay else []
+        reused = self.recent(iteration)
         metrics, update = self.teach_prm(episodes), self.learn([*episodes, *reused], iteration)
         return Update(metrics | update.metrics, update.scores[: len(steps_of(episodes))])
 
