@@ -23,6 +23,7 @@ class Visit:
             service_workers="block",
         )
         self._pending: set[Any] = set()
+        self._requests = 0
         self._left_for = self._failure = ""
         self._stranded = False  # on the way to the browser's error page
         context.route(sites.outside, self._refuse)  # unlike the proxy, this leaves the page as it was
@@ -48,10 +49,11 @@ class Visit:
 
     def settle(self) -> str:
         """Waits for the page's requests, and turns to the newest tab. Gives the site that it was kept from, if any."""
-        deadline, idle = time.monotonic() + LONGEST_SETTLING, False
-        while not (idle and self._is_idle()) and time.monotonic() < deadline:
-            idle = self._is_idle()
+        deadline, quiet = time.monotonic() + LONGEST_SETTLING, False
+        while not quiet and time.monotonic() < deadline:
+            idle, before = self._is_idle(), self._requests
             self._newest().wait_for_timeout(1000 * self.settle_seconds if idle else 10)
+            quiet = idle and self._is_idle() and self._requests == before  # one may have come and gone meanwhile
         self._pending, self._stranded = set(), False
         if self._failure:
             raise DeviceFault(f"the app does not answer: {self._failure}")
@@ -87,6 +89,7 @@ class Visit:
     def _sent(self, request: Any) -> None:
         if request.resource_type not in _ENDLESS:
             self._pending.add(request)
+            self._requests += 1
 
     def _refuse(self, route: Any) -> None:
         route.abort("aborted")

@@ -14,10 +14,10 @@ LOOK = "tasks: {name: look, instruction: Look., check: {answer: seen}}"
 
 @pytest.fixture
 def browse(chromium, tmp_path):
-    def start(pages, tasks=LOOK):
+    def start(pages, tasks=LOOK, **more):
         app = stack.enter_context(site(pages))
         (tmp_path / "tasks.yaml").write_text(tasks)
-        device = load_device("browser", {"url": app.url, "tasks": str(tmp_path / "tasks.yaml"), "height": 400})
+        device = load_device("browser", {"url": app.url, "tasks": str(tmp_path / "tasks.yaml"), "height": 400} | more)
         stack.enter_context(closing(device)).show_elements(True)
         return device, app
 
@@ -98,6 +98,14 @@ def test_back_home_keys_and_slow_pages(browse):
     assert again.refused == "there is no earlier page" and texts(again) == ["Next"]
     assert texts(tap(device, seen, "Next")) == ["Arrived"]
     assert texts(device.step(Home())) == ["Next"] and "cannot do" in device.step(Key("power")).refused
+
+
+def test_a_short_request_starts_the_wait_again(browse):
+    page = """<button onclick=poll(4)>Go</button><script>
+    const ask = left => fetch("/data").then(() => poll(left - 1));
+    const poll = left => left ? setTimeout(ask, 200, left) : document.body.append("Done")</script>"""
+    device, _ = browse({"/": page, "/data": "ok"}, settle_seconds=0.7)
+    assert texts(tap(device, device.reset(Task("look", 0)), "Go")) == ["Go", "Done"]
 
 
 def test_an_app_that_is_down_or_a_broken_check_is_a_fault_and_secrets_stay_hidden(browse, monkeypatch):
