@@ -1,6 +1,7 @@
 """Prints reference.md from the recipe's schema, the built-in plug-ins and the commands' parsers: make reference"""
 
 import argparse
+import importlib
 import inspect
 import json
 from collections.abc import Iterator
@@ -24,8 +25,8 @@ HEAD = """# Reference
 
 `make reference` writes this page.
 
-It lists the [recipe keys](#recipe-keys), the [plug-in arguments](#plug-in-arguments) and the \
-[command flags](#command-flags).
+It lists the [recipe keys](#recipe-keys), the [plug-in arguments](#plug-in-arguments), the \
+[command flags](#command-flags) and the [Python names](#python-names).
 
 ## Recipe keys
 
@@ -44,6 +45,10 @@ PLUGINS = {"device": devices.BUILT_IN, "format": formats.BUILT_IN, "grounder": G
 # The plug-ins that take **options, and the table that lists those.
 MORE_ARGUMENTS = {"adb": "adb options", "androidlab": "adb options", "endpoint": "Endpoint options"}
 OPTIONS: dict[str, type[BaseModel]] = {"adb options": HandsetOptions, "Endpoint options": EndpointOptions}
+MODULES = (
+    *("coach.api", "coach.algorithms", "rollout", "rollout.devices", "rollout.devices.browser"),
+    *("rollout.devices.phone", "rollout.formats", "rollout.data", "prm"),
+)
 ARGUMENT_COLUMNS = "| Argument | Default |\n|---|---|"
 
 
@@ -130,5 +135,11 @@ def command_flags() -> Iterator[str]:
         )
 
 
+def python_names() -> Iterator[str]:
+    yield "\n## Python names\n\n| Module | `__all__` |\n|---|---|"
+    for module in MODULES:
+        yield f"| `{module}` | {', '.join(f'`{name}`' for name in importlib.import_module(module).__all__)} |"
+
+
 if __name__ == "__main__":
-    print("\n".join([HEAD, *recipe_keys(), *plugin_arguments(), *command_flags()]))
+    print("\n".join([HEAD, *recipe_keys(), *plugin_arguments(), *command_flags(), *python_names()]))

@@ -116,7 +116,7 @@ class Candidate:
 
     text: str
     action: Action | Intent | None
-    tokens: tuple[int, ...] = ()  # the sampler's own ids: text is never tokenised again
+    tokens: tuple[int, ...] = ()  # the sampler's own ids: tokenising the text again could change them
     log_probs: tuple[float, ...] = field(default=(), compare=False)
     policy_version: int = field(default=0, compare=False)
     grounded: Action | None = field(default=None, compare=False)  # what a grounder made of the Intent, if one has

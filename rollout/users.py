@@ -1,4 +1,4 @@
-"""The simulated user, who answers the policy's questions."""
+"""The simulated user. An answer is appended to the instruction, so every format, PRM and judge sees it."""
 
 from collections.abc import Callable
 

@@ -18,7 +18,7 @@ def test_nothing_public_has_gone_and_nothing_is_added_by_accident():
 
 
 def test_the_docs_list_exactly_the_public_names():
-    table = (ROOT / "docs" / "architecture.md").read_text().partition("## Public names")[2]
+    table = (ROOT / "docs" / "reference.md").read_text().partition("## Python names")[2]
     listed = {
         row[0]: row[1:] for line in table.splitlines() if line[:3] == "| `" for row in [re.findall("`(.+?)`", line)]
     }

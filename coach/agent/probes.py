@@ -1,6 +1,7 @@
 """The default critic and PRM: two linear probes on the starting policy's sketches of replies.
 
 Sketches never change, so both are fitted anew to all remembered steps in every iteration, with no pass of the model.
+Leaving out each episode is exact and cheap too, so trust needs no held-out device steps.
 Shapes: S steps, N candidates, D the width of a sketch.
 """
 

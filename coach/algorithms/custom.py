@@ -1,4 +1,4 @@
-"""An algorithm that the user wrote: a function of the episodes and a toolkit."""
+"""An algorithm that the user wrote. It is a function, since an object's state would be lost on resuming."""
 
 import inspect
 import json

@@ -1,4 +1,4 @@
-"""A split's instances, the check that they do not overlap, and its file."""
+"""A split and its file. It lists every instance before training, since only then can overlap be refused."""
 
 import re
 import unicodedata

@@ -1,4 +1,9 @@
-"""Whether a sampled action is the one that a demonstration shows."""
+"""Whether a sampled action is the one that a demonstration shows.
+
+Published scorers differ. OS-Atlas and GUI-R1 scale each axis apart, which lets a tap on a phone miss by twice as much
+in height. They also split text only at spaces, and accept part of an app's name. UI-R1 checks no text, name or
+direction. CGL gives part of a reward near a point, and compares text letter by letter.
+"""
 
 import math
 

@@ -2,6 +2,7 @@
 
 The head is the prompt without its last token. The tail is that token and then the replies, so it holds every slot
 whose output is read. Each reply attends to the prompt and to itself, and its positions restart where the prompt's end.
+The prompt is most of the cost, and is then computed once.
 Shapes: B screens, P head slots, R tail slots, C replies in the batch, T tokens in the longest reply.
 """
 
