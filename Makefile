@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: demo test test-slow lint reference warm-start held-out-starts planner-start long-start
+.PHONY: demo test test-slow lint reference warm-start planner-start long-start
 
 demo: .venv/installed
 	$(BIN)/python -m coach.train recipes/demo.yaml --out runs/demo
@@ -28,14 +28,6 @@ warm-start: .venv/installed
 	$(BIN)/python -m coach.export runs/warm-start runs/tiny_phone --scorers
 	rm -rf rollout/model/tiny_phone
 	mv runs/tiny_phone rollout/model/tiny_phone
-
-held-out-starts: .venv/installed
-	$(BIN)/python -m coach.train recipes/tiny-models/pointer.yaml --out runs/pointer
-	rm -rf rollout/model/tiny_pointer
-	$(BIN)/python -m coach.export runs/pointer rollout/model/tiny_pointer
-	$(BIN)/python -m coach.train recipes/tiny-models/five-apps.yaml --out runs/five-apps
-	rm -rf rollout/model/tiny_five_apps
-	$(BIN)/python -m coach.export runs/five-apps rollout/model/tiny_five_apps --scorers
 
 planner-start: .venv/installed
 	$(BIN)/python -m coach.train recipes/tiny-models/planner-start.yaml --out runs/planner-start

@@ -2,12 +2,10 @@
 
 import argparse
 import json
-import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
-from report import report
+from report import report, run_coach
 
 from coach.storage.continual import MEASURES
 
@@ -38,9 +36,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/continual"))
     parser.add_argument("--save", action="store_true", help="write results/continual.json")
     arguments = parser.parse_args()
-    study = [sys.executable, "-m", "coach.study", "continual", "--out", arguments.out]
-    if status := subprocess.call(study, stdout=sys.stderr):
-        sys.exit(status)
+    run_coach("study", "continual", "--out", arguments.out)
     arms = {arm["name"]: describe(arm) for arm in json.loads((arguments.out / "comparison.json").read_text())["arms"]}
     steps = {name: arms[name]["step_accuracy"] for name in ("cgl", "sft", "grpo")}
     figures = {f"{name}_forgetting_points": own["forgetting"] for name, own in steps.items()}

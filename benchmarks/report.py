@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import shlex
+import subprocess
 import sys
 from importlib.metadata import version
 from pathlib import Path
@@ -13,6 +14,13 @@ RESULTS = Path(__file__).parent / "results"
 STAND_INS = Path(__file__).resolve().parents[1] / "tests" / "stand_ins"
 
 sys.path.append(str(STAND_INS.parent))
+
+
+def run_coach(*words: object) -> None:
+    """Its output stays off the report's stream, and its failure ends the benchmark."""
+    command, *rest = map(str, words)
+    if status := subprocess.call([sys.executable, "-m", f"coach.{command}", *rest], stdout=sys.stderr):
+        sys.exit(status)
 
 
 def report(name: str, figures: dict[str, Any], save: bool) -> None:

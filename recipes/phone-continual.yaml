@@ -1,8 +1,8 @@
-# CGL on the phone's seven apps, one after another, from a model that points and knows no task.
-model: {name: tiny-pointer, micro_batch: 64, threads: 1}
+# CGL on the phone's seven apps, one after another.
+model: {name: tiny-phone, micro_batch: 64, threads: 1}
 device: {name: phone}
 data: {episodes: 200}
-algorithm: {name: cgl, steps: 64, full_entropy: 0.1}
+algorithm: {name: cgl, steps: 64}
 actor: {tuning: full, lr: 2e-4, batch: 32, kl: 0.01}
 budget: {iterations: 10}
 eval: {episodes: 30}

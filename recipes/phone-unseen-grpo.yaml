@@ -1,5 +1,5 @@
-# The same with GRPO, at its best of three trials on seed 1. The settings of phone-grpo.yaml make this model worse.
+# The same with GRPO.
 extends: phone-unseen.yaml
-collection: {episodes: 26}
-algorithm: {name: grpo, group: 2, prm_weight: 3, scale_advantages: false}
-actor: {lr: 5e-5, epochs: 4, clip: 0.2}
+collection: {episodes: 24}
+algorithm: {name: grpo, group: 4}
+prm: {name: online}

@@ -1,13 +1,9 @@
-# SSMA on the phone, tested on unseen instances, templates and apps.
-extends: phone.yaml
-model: {name: tiny-five-apps}
-tasks: {train: [train]}
-split:
-  regimes: [instance, template, app]
-  templates: [held_out_template]
-  apps: [school, music]
-  test: 8
-collection: {episodes: 25}
-algorithm: {rounds: 4}
-budget: {iterations: 100, device_steps: 1000}
-eval: {episodes: 50, every: 3}
+# Default SSMA teaches SmolLM2 on the phone, from outcomes, and tests on unseen instances, templates and apps.
+# It first trains its own start.
+extends: phone-unseen-start.yaml
+model: {name: phone-unseen-start.yaml, micro_tokens: 600, threads: 1}
+device: {count: 25}
+algorithm: {name: ssma, candidates: 4}  # half the default, to save time on a CPU
+actor: {lr: 2e-4, lr_warmup: null, lr_decay: null, batch: 8}
+budget: {iterations: 100, device_steps: 2000}
+eval: {episodes: 50, every: 100}

@@ -44,7 +44,7 @@ TINY = "model.name=tiny-phone model.device=cpu format.name=compact format.args=n
 PHONE = "device=null tasks=null sglang=null cluster=null"
 MORE = {  # for a command that trains, by a pattern in it
     "unseen|split|adapt": "split.train=1 split.validation=1 split.test=1 eval.tests=end",
-    "train phone-unseen": "tasks.train=[shop.*,music.*] split.apps=music split.templates=shop.buy",
+    "train phone-unseen": f"{TINY} tasks.train=[shop.*,music.*] split.apps=music split.templates=shop.buy",
     "adapt": "algorithm.group=2",
     "continual": "continual.order=shop,chat data.episodes=2 algorithm.steps=4 algorithm.group=2",
     "control-cl": "algorithm.steps=2 algorithm.group=2 data.test=held.csv",

@@ -66,7 +66,9 @@ class Run:
         return next((stage for stage in reversed(self.stages()) if stage.latest()), None)
 
     def model(self, recipe: Recipe) -> str:
-        return str(self.own_model.resolve()) if self.own_model.is_dir() else recipe.model.name
+        """Its own copy, or its first stage's, so that it outlives what it started from."""
+        own = next(iter(self.stages()), self).own_model
+        return str(own.resolve()) if own.is_dir() else recipe.model.name
 
     def weights(self, recipe: Recipe) -> str | None:
         """As `model`, or None where a server holds them."""

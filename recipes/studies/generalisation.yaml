@@ -1,10 +1,16 @@
-# SSMA and GRPO on unseen instances, templates and apps, at equal device steps.
+# SSMA, GRPO and cloning on unseen instances, templates and apps, at equal device steps.
+# First run: python -m coach.train phone-unseen-start
 recipe: ../phone-unseen.yaml
-seeds: [801, 802, 803]
-overrides: {eval.every: 100}
+seeds: [1401, 1402, 1403]
+overrides:
+  model: {name: ../../runs/phone-unseen-start, micro_tokens: 600}
+  eval: {episodes: 1, tests: end}  # all share one start, which benchmarks/unseen.py tests once
 compare: {subject: ssma}
 arms:
   ssma: {}
   grpo: {recipe: ../phone-unseen-grpo.yaml}
-  ssma-curriculum: {overrides: {curriculum.by: budget}}
-  grpo-curriculum: {recipe: ../phone-unseen-grpo.yaml, overrides: {curriculum.by: budget}}
+  cloning:  # the ceiling: the solver shows every step
+    seeds: [1401]
+    overrides:
+      algorithm: {name: sft, slips: 0}
+      actor: {lr: 6e-4, lr_warmup: 5, lr_decay: 370, batch: 6}

@@ -14,10 +14,7 @@ EXPORT_FILE = "coach.json"
 ADAPTER_FILE, ADAPTER_TENSORS = "adapter_config.json", "adapter_model.safetensors"
 BASE_FOLDER = "base"
 SCORERS = ("critic", "prm")
-SHIPPED = {
-    name: Path(__file__).parent / name.replace("-", "_")
-    for name in ("tiny-phone", "tiny-pointer", "tiny-five-apps", "tiny-planner", "tiny-long")
-}
+SHIPPED = {name: Path(__file__).parent / name.replace("-", "_") for name in ("tiny-phone", "tiny-planner", "tiny-long")}
 UNTRAINED = tuple(
     f"untrained-{name}"
     for name in ("qwen3-vl", "qwen2.5-vl", "qwen2-vl", "smolvlm", "qwen3.5", "qwen3-vl-moe", "glm-4v", "gemma3")

@@ -59,7 +59,7 @@ class Phone(OptionalElements):
         named: bool = False,
     ) -> None:
         """Faults are rates per step. `swapped` and `practice` are shares of episodes with scrambled words or made-up
-        tasks, from which the tiny models learnt to point. All are drawn from the task's seed. With `long`, the
+        tasks, in which only following the instruction helps. All are drawn from the task's seed. With `long`, the
         templates are the long tasks. With `named`, instructions name their apps, and more templates are held out.
         """
         if long and practice:

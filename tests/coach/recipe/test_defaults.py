@@ -23,7 +23,7 @@ from coach.studies.plan import plan_study
 from rollout import InputError
 
 # Recipes of SSMA that are not the default on purpose. Any other is held to it.
-PRETRAINED_SCORERS = {"phone", "phone-planner", "phone-unseen"}
+PRETRAINED_SCORERS = {"phone", "phone-planner"}
 PAPER = {"phone-paper", "androidworld-paper"}
 # How much goes through a pass, how many weights train, and how fast. Epochs, replay and warm-up are method.
 RATES_AND_SIZES = {

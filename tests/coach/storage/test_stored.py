@@ -89,6 +89,13 @@ def test_a_stored_run_resumes_and_compares_with_a_new_one(stored, capsys):
     assert old["runs"][0]["device_steps"] == before[-1]["device_steps"] and ppo["algorithm"] == "ppo"
 
 
+def test_a_run_outlives_the_built_in_model_that_it_started_from(stored):
+    recipe = Path("ssma/recipe.yaml")
+    recipe.write_text(recipe.read_text().replace("name: tiny-phone", "name: tiny-five-apps"))
+    assert api.train(recipe, ["budget.iterations=3"], out="ssma")["iteration"] == 3
+    assert api.evaluate("ssma")["episodes"] and main(["export", "ssma", "kept"]) == 0
+
+
 def test_stored_stages_go_on_and_compare(stored, capsys):
     measures = json.loads(Path("stages/continual.json").read_text())["measures"]
     Path("stages/continual.json").unlink()

@@ -20,7 +20,7 @@ from rollout import InputError
 from rollout.store import EpisodeStore
 
 SMALL = ["continual.order=shop,music", "budget.iterations=2", "data.episodes=6", "eval.episodes=3"]
-SMALL += ["algorithm={steps: 12, group: 2}", "model.name=tiny-phone"]
+SMALL += ["algorithm={steps: 12, group: 2}"]
 
 
 def test_the_measures_on_paper():
