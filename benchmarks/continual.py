@@ -31,13 +31,19 @@ def describe(arm: dict[str, Any]) -> dict[str, Any]:
     return measures | {"runs": runs}
 
 
+def run_study(out: Path, *more: str) -> dict[str, Any]:
+    run_coach("study", "continual", "--out", out, *more)
+    return {arm["name"]: describe(arm) for arm in json.loads((out / "comparison.json").read_text())["arms"]}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs/continual"))
     parser.add_argument("--save", action="store_true", help="write results/continual.json")
     arguments = parser.parse_args()
-    run_coach("study", "continual", "--out", arguments.out)
-    arms = {arm["name"]: describe(arm) for arm in json.loads((arguments.out / "comparison.json").read_text())["arms"]}
+    arms, wordless = run_study(arguments.out), f"device.name={Path(__file__).with_name('wordless.py')}:Wordless"
+    others = run_study(Path(f"{arguments.out}-wordless"), wordless, "seeds=1411", "--arms", "cgl,sft")
+    arms |= {f"{name}-wordless": arm for name, arm in others.items()}
     steps = {name: arms[name]["step_accuracy"] for name in ("cgl", "sft", "grpo")}
     figures = {f"{name}_forgetting_points": own["forgetting"] for name, own in steps.items()}
     figures |= {f"{name}_final_step_accuracy": own["final"] for name, own in steps.items()}

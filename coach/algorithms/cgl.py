@@ -6,6 +6,7 @@ same under every ZeRO stage.
 
 import math
 from collections.abc import Sequence
+from statistics import fmean
 
 import torch
 from torch import Tensor
@@ -15,6 +16,8 @@ from coach.algorithms.config import CGLConfig
 from coach.algorithms.offline import OfflineGRPO, StepItem
 from coach.datasets.examples import Example
 from rollout.types import Metrics
+
+PAPERS_ENTROPY = 0.5  # from which its lambda is 1. That suits long thoughts, and a bare action has a quarter of it
 
 
 class CGL(OfflineGRPO):
@@ -29,8 +32,8 @@ class CGL(OfflineGRPO):
         config, learner = self.config, self.agent.learners["actor"]
         anchor, sums = learner.gradient(batch, self.grpo_loss)
         tokens = sum(reply.share * len(reply.tokens) for item in batch for reply in item.replies)
-        entropy, schedule = sums["entropy"] / tokens, (config.warmup, config.full_entropy, config.entropy_slope)
-        weight = guidance_weight(learner.updates + 1, entropy, *schedule) if config.entropy_weight else 1.0
+        entropy = sums["entropy"] / tokens
+        weight = self.weigh(learner.updates + 1, entropy) if config.entropy_weight else 1.0
         conflicts = [0.0] * len(anchor)
         if guided := [item.example for item in batch if item.all_wrong or not config.routing]:
             guidance, own = learner.gradient(guided, self.sft_loss)
@@ -45,6 +48,16 @@ class CGL(OfflineGRPO):
         conflicting = sum(share < 0 for share in conflicts) / len(conflicts)
         means = {"token_entropy": entropy, "guidance_weight": weight, "projected": conflicting}
         return sums | {name: mean * len(batch) for name, mean in means.items()} | {"guided": len(guided)}
+
+    def weigh(self, update: int, entropy: float) -> float:
+        """Unless the recipe fixes the scale, the warm-up's mean entropy counts as the paper's."""
+        config = self.config
+        if (full := config.full_entropy) is None:
+            first = self.memory.setdefault("first_entropies", [])
+            if len(first) < max(1, config.warmup) and math.isfinite(entropy):
+                first.append(entropy)
+            entropy, full = PAPERS_ENTROPY * entropy / max(fmean(first or [0]), 1e-6), PAPERS_ENTROPY
+        return guidance_weight(update, entropy, config.warmup, full, config.entropy_slope)
 
 
 def guidance_weight(update: int, entropy: float, warmup: int, full_entropy: float, slope: float) -> float:

@@ -258,7 +258,9 @@ class CGLConfig(OfflineGRPOConfig):
     routing: bool = Field(True, description="Imitate only the steps on which no sample was right.")
     entropy_weight: bool = Field(True, description="Imitate less as the policy grows sure. Without it, lambda is 1.")
     warmup: int = Field(5, ge=0, description="Updates over which lambda rises to 1, before entropy sets it.")
-    full_entropy: float = Field(0.5, ge=0, description="The token entropy from which lambda is 1.")
+    full_entropy: float | None = Field(
+        None, ge=0, description="The token entropy from which lambda is 1. Default: the warm-up's, counted as 0.5."
+    )
     entropy_slope: float = Field(20, ge=0, description="How fast its logarithm falls below that.")
     surgery: bool = Field(True, description="Take from the imitation's gradient what opposes GRPO's.")
     surgery_scope: Annotated[Literal["model", "tensor"], AnyCase] = Field(

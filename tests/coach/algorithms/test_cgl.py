@@ -44,6 +44,16 @@ def test_lambda_rises_over_five_updates_and_then_follows_the_entropy():
     assert later == pytest.approx([1, 1, 1 / math.e, math.exp(-5), math.exp(-10)])
 
 
+@pytest.mark.parametrize("scale", [0.02, 0.5, 3])
+def test_by_default_lambda_follows_the_entropy_as_a_share_of_the_warm_ups(scale):
+    recipe = load_recipe("phone", [*CGL, "algorithm.warmup=2"])
+    algorithm = build_algorithm(recipe, None)
+    assert [algorithm.weigh(1, 1.5 * scale), algorithm.weigh(2, math.nan), algorithm.weigh(2, scale / 2)] == [0.5, 1, 1]
+    resumed = build_algorithm(recipe, None, None, None, None, json.loads(json.dumps(algorithm.memory)))
+    later = [resumed.weigh(3, share * scale) for share in (2, 1, 0.9, 0.5)]
+    assert later == pytest.approx([1, 1, 1 / math.e, math.exp(-5)])
+
+
 def test_surgery_removes_the_opposing_part_and_nothing_else():
     def parts(*numbers):
         return [torch.tensor([float(number)]) for number in numbers]
