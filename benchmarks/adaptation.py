@@ -1,19 +1,17 @@
-"""Few-shot adaptation by RL: `coach.adapt` from the generalisation study's SSMA runs to each held-out app.
+"""Few-shot adaptation by RL: `coach.adapt` from the generalisation study's SSMA runs to the held-out apps in turn.
 
-Run `python -m coach.study generalisation --arms ssma` first. Each run's seed also draws its 8 instances. It resumes.
+Run `python benchmarks/unseen.py` first. Each run's seed also draws its 8 instances. It resumes.
 """
 
 import argparse
 import json
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from itertools import product
+from itertools import cycle
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from report import report
+from report import report, run_coach
 
 from coach.tasks.holding import NEW_APP, OLD_APPS
 
@@ -23,9 +21,8 @@ APPS = ("music", "school")
 def adapt(run: Path, app: str, out: Path) -> dict[str, Any]:
     """In percent. "Before" is the better of greedy and sampled decoding, and "after" is greedy."""
     seed, folder = int(run.name.removeprefix("seed-")), out / app / run.name
-    command = [sys.executable, "-m", "coach.adapt", run, "--app", app, "-k", "8", "--recipe", "phone-adapt"]
-    if subprocess.call([*command, f"seed={seed}", f"split.seed={seed}", "--out", folder], stdout=sys.stderr):
-        sys.exit(f"{folder} did not finish")
+    options = ["--app", app, "-k", 8, "--recipe", "phone-adapt", "--out", folder]
+    run_coach("adapt", run, f"seed={seed}", f"split.seed={seed}", *options)
     summary = json.loads((folder / "summary.json").read_text())
     figures: dict[str, Any] = {"app": app, "seed": seed, "device_steps": summary["device_steps"]}
     for regime in (NEW_APP, OLD_APPS):
@@ -49,9 +46,9 @@ def main() -> None:
     parser.add_argument("--save", action="store_true", help="write results/adaptation.json")
     arguments = parser.parse_args()
     if not (runs := sorted(path.parent for path in arguments.runs.glob("seed-*/summary.json"))):
-        parser.error(f"{arguments.runs} has no runs. Run: python -m coach.study generalisation --arms ssma")
+        parser.error(f"{arguments.runs} has no runs. Run: python benchmarks/unseen.py")
     with ThreadPoolExecutor(arguments.jobs) as threads:
-        results = list(threads.map(lambda pair: adapt(*pair, arguments.out), product(runs, APPS)))
+        results = list(threads.map(lambda pair: adapt(*pair, arguments.out), zip(runs, cycle(APPS))))
     gains = {
         name: round(fmean(each[regime]["after"] - each[regime]["before"] for each in results), 1)
         for name, regime in (("gain_points", NEW_APP), ("old_apps_points", OLD_APPS))

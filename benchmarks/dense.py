@@ -5,13 +5,11 @@ An update is one iteration, which is 24 episodes in every arm. The critic's warm
 
 import argparse
 import json
-import subprocess
-import sys
 from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
-from report import report
+from report import report, run_coach
 
 from coach.recipe.loading import load_recipe
 
@@ -41,9 +39,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/dense"))
     parser.add_argument("--save", action="store_true", help="write results/dense.json")
     arguments = parser.parse_args()
-    study = [sys.executable, "-m", "coach.study", "dense", "--out", arguments.out]
-    if status := subprocess.call(study, stdout=sys.stderr):
-        sys.exit(status)
+    run_coach("study", "dense", "--out", arguments.out)
     arms = {
         name: describe_arm(arguments.out / name) for name in ("terminal-ppo", "dense-ppo", "gigpo", "gigppo", "ssma")
     }
