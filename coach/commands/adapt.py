@@ -40,6 +40,9 @@ def adapting_recipe(path: Path, app: str, shots: str, recipe: str | None, overri
             "curriculum": None,
             "actor.lr": base.actor.lr * (ADAPTER_SPEED if base.actor.tuning == "full" else 1),
         }
+    elif (own := load_recipe(run.recipe_file)).format.name != base.format.name:  # the weights know only their own
+        changes |= {f"format.{key}": value for key, value in own.format}
+        changes |= {"collection.max_tokens": own.collection.max_tokens}
     if not base.split.used:
         changes |= {"split.test": TEST_INSTANCES}
     layers = (

@@ -127,6 +127,7 @@ def test_adapting_a_stage_counts_the_earlier_apps_as_old(unbroken, monkeypatch, 
     monkeypatch.chdir(unbroken / inside)
     recipe = adapting_recipe(Path(path), "chat", "2", "phone-adapt", [])
     assert {template.partition(".")[0] for template in recipe.tasks.train} == apps
+    assert (recipe.format.name, recipe.format.args) == ("compact", {})  # the run's, and not the recipe's
 
 
 @pytest.mark.parametrize("replay", [0, 2])
