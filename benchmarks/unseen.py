@@ -10,9 +10,9 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+from evaluating import evaluate_once
 from report import report, run_coach
 
-from coach import api
 from rollout.devices.phone import Phone
 
 START, STUDY = Path("runs/phone-unseen-start"), Path("runs/generalisation")
@@ -20,9 +20,8 @@ REGIMES = {"instance": "train", "template": "held_out_template", "app": "held_ou
 
 
 def test_start(decoding: str) -> dict[str, Any]:
-    if not (kept := START.with_name(f"{START.name}-{decoding}.json")).exists():
-        kept.write_text(json.dumps(api.evaluate(START, {"eval.episodes": 1, "eval.decoding": decoding})))
-    return json.loads(kept.read_text())
+    kept = START.with_name(f"{START.name}-{decoding}.json")
+    return evaluate_once(START, {"eval.episodes": 1, "eval.decoding": decoding}, kept)
 
 
 def describe(regime: str, start: dict[str, Any], ends: dict[str, dict[str, Any]]) -> dict[str, Any]:

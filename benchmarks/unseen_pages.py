@@ -4,14 +4,12 @@ Run that study first. This resumes.
 """
 
 import argparse
-import json
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from evaluating import evaluate_once
 from report import report
-
-from coach import api
 
 TASKS = {  # all need only taps and typing, and were chosen before any was played
     "variants": (
@@ -28,12 +26,8 @@ EPISODES = 60
 
 def success(run: Path, decoding: str, kept: Path) -> dict[str, float]:
     """In percent, by kind of task."""
-    if not kept.exists():
-        settings = {"tasks.eval": [*TASKS["variants"], *TASKS["others"]], "eval.episodes": EPISODES}
-        found = api.evaluate(run, settings | {"eval.decoding": decoding, "model.micro_tokens": 2500})
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        kept.write_text(json.dumps(found))
-    by_task = json.loads(kept.read_text())["templates"]
+    settings = {"tasks.eval": [*TASKS["variants"], *TASKS["others"]], "eval.episodes": EPISODES}
+    by_task = evaluate_once(run, settings | {"eval.decoding": decoding, "model.micro_tokens": 2500}, kept)["templates"]
     return {kind: round(100 * fmean(by_task[name]["success"] for name in names), 1) for kind, names in TASKS.items()}
 
 
