@@ -118,10 +118,12 @@ def load_policy(target: str | Path, overrides: Overrides = ()) -> "LoadedPolicy"
 
 def export(run: str | Path, folder: str | Path, *, merge: bool = False, scorers: bool = False) -> None:
     """Writes a folder for transformers or PEFT."""
-    trained_origin(typed_path(run))
+    origin = trained_origin(typed_path(run))
     from coach.storage.exporting import export_run
 
     export_run(typed_path(run), typed_path(folder), merge, scorers)
+    if scorers and origin.recipe.needs.probes:
+        log.warning("SSMA's probes are not exported, so --scorers adds only a network critic or a learned PRM.")
 
 
 def read_metrics(run: str | Path) -> list[dict[str, float]]:

@@ -80,8 +80,6 @@ def export_run(run: Path, folder: Path, merge: bool = False, scorers: bool = Fal
             actor.merged().save_pretrained(partial)
         backbone.processor.save_pretrained(partial)
 
-        if scorers and agent.probes and agent.probes.episodes:
-            log.warning("The run's probes are not exported, so --scorers adds only a network critic or a learned PRM.")
         same_base = as_adapter or (actor.shares_weights and not actor.has_adapter)
         for role, scorer in (_inherited(agent) | agent.scorers).items() if scorers else ():
             if same_base and scorer.network.shares_weights:

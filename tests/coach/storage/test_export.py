@@ -8,6 +8,7 @@ from helpers import NETWORK_CRITIC, phone_state, train
 from peft import PeftModel
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
+from coach import api
 from coach.storage.exporting import export_run, load_trained
 from coach.storage.origins import trained_origin
 from rollout import Back, Candidate, InputError
@@ -79,6 +80,14 @@ def test_exported_scorers_score_the_same(tmp_path, make_agent, merge):
         torch.testing.assert_close(
             loaded.scorers[role].score(groups), trained.scorers[role].score(groups), atol=1e-4, rtol=0
         )
+
+
+def test_only_a_user_who_asks_for_scorers_hears_that_the_probes_stay(tmp_path, caplog):
+    train(tmp_path / "run", "budget.iterations=1")
+    train(tmp_path / "next", "budget.iterations=1", f"model.name={tmp_path / 'run'}")
+    assert "--scorers" not in caplog.text
+    api.export(tmp_path / "run", tmp_path / "export", scorers=True)
+    assert "probes are not exported" in caplog.text
 
 
 def test_a_checkpoint_exports_when_renamed_or_linked(tmp_path, monkeypatch):
