@@ -47,7 +47,7 @@ def has_cuda():
 
 @pytest.fixture
 def best_device(has_cuda, monkeypatch):
-    """CUDA if there is one, without TF32. `make_agent` then builds on it."""
+    """CUDA if there is one, without TF32. `make_agent` then builds on it. For fast paths against plain ones."""
     for name, real in SEES_CUDA.items() if has_cuda else ():
         monkeypatch.setattr(torch.cuda, name, real)
     with exact_float32():

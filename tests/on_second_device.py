@@ -1,4 +1,7 @@
-"""The main paths on a device that is not the CPU, in bfloat16. test_second_device.py gives them a process."""
+"""The main paths on a device that is not the CPU, in bfloat16. test_second_device.py gives them a process.
+
+The stand-in refuses mixed devices as CUDA does, and counts the host's waits, but takes no `is_cuda` branch.
+"""
 
 from dataclasses import replace
 

@@ -1,4 +1,12 @@
-"""The actor's update. It takes groups, whether collected or freshly sampled."""
+"""The actor's update. It takes groups, whether collected or freshly sampled.
+
+Where the sampler was another policy μ, PPO's clip measures its ratio from μ. Mirror descent would undo the last update
+that way. It starts from the policy as each batch finds it, and weights each token by `min(π / μ, importance_cap)`.
+Per-token weights are biased, but their variance does not grow with reply length. With several epochs, a separate pass
+gives the old policy, and both losses use such weights.
+
+Keeping the logits and the residual stream in float32 only halves bfloat16's gap to the sampler.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

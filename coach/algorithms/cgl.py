@@ -2,6 +2,10 @@
 
 Every rank holds both gradients whole and outside the optimizer, at 8 bytes per trained weight. So the update is the
 same under every ZeRO stage.
+
+The authors' code projects each tensor separately, skips the warm-up at high entropy, and imitates replies that keep
+the sample's own thought. It averages the imitation over micro-batches, where we average over the imitated steps, so
+ours is stronger when those are few.
 """
 
 import math

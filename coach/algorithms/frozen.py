@@ -1,6 +1,10 @@
 """The roles that learn nothing from an iteration: the reference and a learned PRM.
 
 They read a screen together, and when the critic does, so that one pass over its prompt serves them all.
+
+Some roles still read the prompt themselves: a fully tuned one, one that was trained so, PPO's value, and a reference
+that has an adapter. `critic.reply_only=false` adds a learned PRM and the paper's critic to them. A reply-only actor
+takes a pass of its own with several ranks or epochs, ZeRO, `scale_advantages`, `baseline=batch` or `returns=paper`.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,9 @@
-"""SSMA: N candidates per screen, one executed, all of them learnt from. Shapes: B screens, N candidates."""
+"""SSMA: N candidates per screen, one executed, all of them learnt from. Shapes: B screens, N candidates.
+
+These did not clearly help, on at most four tuning seeds each: always executing an untried or the best candidate, the
+instruction's words as features, pessimistic Q ensembles, a classification loss for values, restarts from snapshots,
+per-token credit, an exact KL and an adaptive N.
+"""
 
 from collections.abc import Sequence
 

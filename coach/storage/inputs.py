@@ -1,4 +1,13 @@
-"""Ties a run to what it was made from: weights, plug-ins, tasks and data. It needs no torch."""
+"""Ties a run to what it was made from: weights, plug-ins, tasks and data. It needs no torch.
+
+Some changes can go unnoticed:
+
+- Runs of 0.1.0 recorded only their model.
+- Weights, and files over 256 MB, are sampled.
+- Images count by name and size, and only under `data.images`.
+- Of a plug-in's imports, only modules beside it count.
+- Workers' arguments and notebooks' classes go unseen.
+"""
 
 import logging
 import re

@@ -1,4 +1,5 @@
 # Rebuilds tiny-long: teaches tiny-phone to work through several chores. The demonstrator guesses, and has its habits.
+# It has one at each of 24 choices, 12 times as likely as each other option, and 18 of those are right.
 model: {name: tiny-phone, micro_batch: 32, threads: 1}
 format: {name: compact, args: {history: 6}}  # on the home screen, that tells which chore has just been done
 device: {name: phone, count: 36, args: {long: true}}

@@ -1,5 +1,6 @@
 # Teaches a tiny Qwen3-VL, from random weights, to see, point, scroll and type on the built-in phone.
 # The demonstrator guesses among tabs and buttons, so the result often takes the wrong path.
+# To teach pointing, each reply names its target before the coordinates, and there are drills and a captioning loss.
 model: {name: untrained-qwen3-vl, micro_batch: 32, threads: 1}
 device: {name: phone, count: 32}
 tasks:

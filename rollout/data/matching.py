@@ -3,6 +3,11 @@
 Published scorers differ. OS-Atlas and GUI-R1 scale each axis apart, which lets a tap on a phone miss by twice as much
 in height. They also split text only at spaces, and accept part of an app's name. UI-R1 checks no text, name or
 direction. CGL gives part of a reward near a point, and compares text letter by letter.
+
+Here a token is a word, two neighbouring characters of Chinese, Japanese or Korean, or three of Thai, Lao, Khmer or
+Burmese. Case, width, Unicode's forms, invisible characters and punctuation around a word never matter, nor do spaces
+in a name. Accents do. Empty text matches only empty text, but an empty answer accepts any. Where GUI-R1 kept only a
+first word, the right first word is enough. A box without an area counts as none.
 """
 
 import math

@@ -1,4 +1,8 @@
-"""Counts what judges and served models use, and holds them to a cap."""
+"""Counts what judges and served models use, and holds them to a cap.
+
+The count is the whole process's, and every request counts against the run that is open. A user's PRM may call its own
+judge from its own threads, so no counter can be passed in.
+"""
 
 import math
 import threading
