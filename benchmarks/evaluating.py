@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from coach import api
+from coach.storage.runs import require_checkpoint
 
 
-def evaluate_once(run: Path, settings: dict[str, Any], kept: Path) -> dict[str, Any]:
-    """Delete `kept` if the run or the settings change."""
-    if not kept.exists():
-        found = api.evaluate(run, settings)
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        kept.write_text(json.dumps(found))
-    return json.loads(kept.read_text())
+def evaluate_once(run: Path, settings: dict[str, Any], name: str) -> dict[str, Any]:
+    """The report is kept in the run, and played again if that has trained on or the settings have changed."""
+    kept, asked = run / f"{name}.json", {"checkpoint": require_checkpoint(run)[1].name, "settings": settings}
+    if not kept.exists() or json.loads(kept.read_text())["asked"] != asked:
+        kept.write_text(json.dumps({"asked": asked, "report": api.evaluate(run, settings)}))
+    return json.loads(kept.read_text())["report"]

@@ -20,8 +20,7 @@ REGIMES = {"instance": "train", "template": "held_out_template", "app": "held_ou
 
 
 def test_start(decoding: str) -> dict[str, Any]:
-    kept = START.with_name(f"{START.name}-{decoding}.json")
-    return evaluate_once(START, {"eval.episodes": 1, "eval.decoding": decoding}, kept)
+    return evaluate_once(START, {"eval.episodes": 1, "eval.decoding": decoding}, f"test-{decoding}")
 
 
 def describe(regime: str, start: dict[str, Any], ends: dict[str, dict[str, Any]]) -> dict[str, Any]:

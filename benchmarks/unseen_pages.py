@@ -24,10 +24,11 @@ TASKS = {  # all need only taps and typing, and were chosen before any was playe
 EPISODES = 60
 
 
-def success(run: Path, decoding: str, kept: Path) -> dict[str, float]:
+def success(run: Path, decoding: str) -> dict[str, float]:
     """In percent, by kind of task."""
     settings = {"tasks.eval": [*TASKS["variants"], *TASKS["others"]], "eval.episodes": EPISODES}
-    by_task = evaluate_once(run, settings | {"eval.decoding": decoding, "model.micro_tokens": 2500}, kept)["templates"]
+    settings |= {"eval.decoding": decoding, "model.micro_tokens": 2500}
+    by_task = evaluate_once(run, settings, f"unseen-pages-{decoding}")["templates"]
     return {kind: round(100 * fmean(by_task[name]["success"] for name in names), 1) for kind, names in TASKS.items()}
 
 
@@ -36,13 +37,13 @@ def main() -> None:
     parser.add_argument("--runs", type=Path, default=Path("runs"), help="holds miniwob-steps and miniwob-steps-start")
     parser.add_argument("--save", action="store_true", help="write results/unseen-pages.json")
     arguments = parser.parse_args()
-    start, out = arguments.runs / "miniwob-steps-start", arguments.runs / "unseen-pages"
+    start = arguments.runs / "miniwob-steps-start"
     if not (runs := sorted(path.parent for path in arguments.runs.glob("miniwob-steps/*/seed-*/summary.json"))):
         parser.error(f"{arguments.runs} has no runs. Run: python -m coach.study miniwob-steps")
-    before = {how: success(start, how, out / f"{how}.json") for how in ("greedy", "sampled")}
+    before = {how: success(start, how) for how in ("greedy", "sampled")}
     figures: dict[str, Any] = {"start": before}
     for run in runs:
-        own = success(run, "greedy", out / run.parent.name / f"{run.name}.json")
+        own = success(run, "greedy")
         figures.setdefault(run.parent.name, {})[run.name] = own
     report("unseen-pages", figures | {"tasks": TASKS, "episodes": EPISODES}, arguments.save)
 
