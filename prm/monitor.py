@@ -12,6 +12,7 @@ from rollout.types import Episode, Group, Metrics, steps_of, transitions_of
 
 SHORTEST, LONGEST = 6, 20  # iterations looked back on
 REWARD_RISE, LENGTH_RISE, SUCCESS_RISE = 0.1, 0.2, 0.02
+ONLINE_RISE = 0.5  # the online PRM goes from 0.5 towards 1 as it learns, even if the policy stays the same
 NEAR_PERFECT = 0.9  # a success that has no room to rise
 
 log = logging.getLogger(__name__)
@@ -19,10 +20,17 @@ log = logging.getLogger(__name__)
 
 class RewardMonitor:
     def __init__(
-        self, local: Rewards, shared: RewardSource, meter: Meter, reviews: bool, max_unscored: float, warmup: int
+        self,
+        local: Rewards,
+        shared: RewardSource,
+        meter: Meter,
+        reviews: bool,
+        max_unscored: float,
+        warmup: int,
+        online_share: float,
     ) -> None:
         """`local` is this rank's own part of `shared`. The PRM is left alone for the first `warmup` iterations."""
-        self.local, self.rewards, self.meter = local, shared, meter
+        self.local, self.rewards, self.meter, self.online_share = local, shared, meter, online_share
         self.reviews, self.limit, self.warmup = reviews and local.reviews, max_unscored, warmup
         self.tally, self.quiet_for = Tally(), 0
         self.verdicts: list[float] = []  # of the latest iteration's steps, if they were reviewed
@@ -53,7 +61,7 @@ class RewardMonitor:
         return metrics
 
     def look_for_hacking(self, rows: Sequence[Mapping[str, float]]) -> str | None:
-        warning, self.quiet_for = hacking_warning(list(rows)), self.quiet_for - 1
+        warning, self.quiet_for = hacking_warning(rows, self.online_share), self.quiet_for - 1
         if warning and self.quiet_for <= 0:
             log.warning(warning)
             self.quiet_for = SHORTEST
@@ -69,7 +77,7 @@ class RewardMonitor:
             )
 
 
-def hacking_warning(rows: Sequence[Mapping[str, float]]) -> str | None:
+def hacking_warning(rows: Sequence[Mapping[str, float]], online_share: float) -> str | None:
     """Compares the later half of the recent iterations' metrics with the earlier half."""
     recent = [row for row in rows if "prm/executed" in row and "train/success" in row][-LONGEST:]
     if len(recent) < SHORTEST:
@@ -80,7 +88,7 @@ def hacking_warning(rows: Sequence[Mapping[str, float]]) -> str | None:
         for name in ("prm/executed", "train/episode_length", "train/success")
     )
     signs = []
-    if reward[1] - reward[0] >= REWARD_RISE and success[1] < NEAR_PERFECT:
+    if reward[1] - reward[0] >= REWARD_RISE + online_share * ONLINE_RISE and success[1] < NEAR_PERFECT:
         signs.append("the PRM's reward rose from {:.2f} to {:.2f}".format(*reward))
     if length[1] >= (1 + LENGTH_RISE) * length[0]:
         signs.append("episodes grew from {:.1f} to {:.1f} steps".format(*length))

@@ -49,6 +49,12 @@ class PRMConfig(PluginConfig):
     def has_online(self) -> bool:
         return any(member.name == "online" for member in self.members)
 
+    @property
+    def online_share(self) -> float:
+        """Of a reward."""
+        online = sum(member.weight for member in self.members if member.name == "online")
+        return online and online / sum(member.weight for member in self.members)
+
 
 class JudgeConfig(PluginConfig):
     name: Literal["device", "llm"] = Field("device", description="What gives the outcome: `device` or `llm`.")

@@ -221,13 +221,13 @@ def _feed_episodes(
 
 
 def _monitor(recipe: Recipe, rewards: SharedRewards | None, meter: Meter) -> RewardMonitor | None:
-    needs = recipe.needs
+    needs, prm = recipe.needs, recipe.prm
     if rewards and rewards.reviews and not needs.prm_reviews:
         log.warning("The PRM's reviews count for nothing. To use them, set algorithm.prm_weight above 0.")
     if not (rewards and needs.prm_scores):
         return None
     warmup = recipe.critic.warmup if "critic" in needs.trains and not needs.prm_in_warmup else 0
-    return RewardMonitor(rewards.local, rewards, meter, needs.prm_reviews, recipe.prm.max_unscored, warmup)
+    return RewardMonitor(rewards.local, rewards, meter, needs.prm_reviews, prm.max_unscored, warmup, prm.online_share)
 
 
 def _feed_steps(

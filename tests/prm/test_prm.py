@@ -10,6 +10,7 @@ import torch
 from helpers import LIGHT, QUICK, ROOT, phone_state, read_metrics, train
 
 from coach.cli import main
+from coach.config.rewards import PRMConfig
 from coach.storage.runs import Run
 from prm import JudgeError, check_prm
 from prm.learned import LearnedPRM
@@ -204,8 +205,23 @@ def test_a_mix_with_the_learned_prm_trains(tmp_path):
 )
 def test_reward_or_length_that_climbs_without_success_is_warned_of(later, sign):
     names = ("prm/executed", "train/episode_length", "train/success")
-    warning = hacking_warning([dict(zip(names, row, strict=True)) for row in [(0.5, 6, 0.4)] * 3 + [later] * 3])
+    warning = hacking_warning([dict(zip(names, row, strict=True)) for row in [(0.5, 6, 0.4)] * 3 + [later] * 3], 0)
     assert sign in warning if sign else warning is None
+
+
+@pytest.mark.parametrize(
+    ("prm", "warned"),
+    [
+        ({"name": "online"}, False),
+        ({"name": "learned"}, True),
+        ({"name": "mix", "parts": [{"name": "online"}, {"name": "learned", "weight": 3}]}, True),
+        ({"name": "mix", "parts": [{"name": "online", "weight": 3}, {"name": "learned"}]}, False),
+    ],
+)
+def test_a_rise_that_the_online_prms_own_learning_explains_is_no_hacking(prm, warned):
+    rewards = (0.5, 0.5, 0.6, 0.85, 0.9, 0.95)
+    rows = [{"prm/executed": reward, "train/episode_length": 6, "train/success": 0.6} for reward in rewards]
+    assert bool(hacking_warning(rows, PRMConfig.model_validate(prm).online_share)) == warned
 
 
 @pytest.mark.slow
