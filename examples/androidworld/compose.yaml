@@ -1,4 +1,5 @@
 # One container per emulator, each with its own adb server and worker. Set-up: docs/androidworld.md.
+# They cannot share a server, because AndroidWorld restarts it whenever a command fails.
 # Add `--profile eight` for the eight of recipes/androidworld-paper.yaml.
 name: android-coach
 

@@ -2,7 +2,8 @@
 
     tap "Login"        type "ada" into "Username"        scroll down        finish "7"
 
-With `names: number`, those are `tap 3` and `type "ada" into 1`.
+With `names: number`, those are `tap 3` and `type "ada" into 1`. A small model learns those worse: in one
+supervised trial on MiniWoB++, SmolLM2-135M gave the right element 0.16 by number, and 0.76 by text.
 """
 
 import json
