@@ -1,6 +1,6 @@
 """Few-shot adaptation by RL: `coach.adapt` from the generalisation study's SSMA runs to the held-out apps in turn.
 
-Run `python benchmarks/unseen.py` first. Each run's seed also draws its 8 instances. It resumes.
+Run `python benchmarks/unseen.py` first. It resumes.
 """
 
 import argparse
@@ -15,12 +15,13 @@ from report import report, run_coach
 
 from coach.tasks.holding import NEW_APP, OLD_APPS
 
-APPS = ("music", "school")
+APPS = ("school", "music")  # in this order and with these seeds, no run repeats one that was used for tuning
+SEED_OFFSET = 100
 
 
 def adapt(run: Path, app: str, out: Path) -> dict[str, Any]:
     """In percent. "Before" is the better of greedy and sampled decoding, and "after" is greedy."""
-    seed, folder = int(run.name.removeprefix("seed-")), out / app / run.name
+    seed, folder = int(run.name.removeprefix("seed-")) + SEED_OFFSET, out / app / run.name
     options = ["--app", app, "-k", 8, "--recipe", "phone-adapt", "--out", folder]
     run_coach("adapt", run, f"seed={seed}", f"split.seed={seed}", *options)
     summary = json.loads((folder / "summary.json").read_text())

@@ -1,6 +1,5 @@
 """What every algorithm is given, and what it gives back."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,7 +12,6 @@ from torch import Tensor
 from coach.agent.agent import Agent
 from coach.algorithms.actor import update_actor
 from coach.algorithms.candidates import Replay
-from coach.algorithms.config import IMITATED
 from coach.algorithms.frozen import FrozenRoles
 from coach.algorithms.registry import algorithm_kind, locate_algorithm
 from coach.algorithms.rehearsing import to_rehearse
@@ -53,7 +51,8 @@ class Algorithm(Generic[Config]):
     rewards: RewardSource | None = None
     replay: Replay | None = None
     memory: dict[str, Any] = field(default_factory=dict)  # checkpoints keep it
-    shown: Sequence[Example] = ()  # demonstrated or kept steps. With any, online RL also rehearses its own successes
+    shown: Sequence[Example] = ()  # demonstrated steps
+    kept: Sequence[Example] = ()  # of earlier runs. With either, online RL also rehearses its own successes
 
     @classmethod
     def check(cls, config: Config) -> None:
@@ -69,10 +68,10 @@ class Algorithm(Generic[Config]):
 
     def imitate(self, episodes: Sequence[Episode], iteration: int) -> Metrics:
         """It follows the update, whose candidates must be the policy's latest. Steps that are known add no gradient."""
-        if not self.shown or self.warms_up(iteration):
+        if not (self.shown or self.kept) or self.warms_up(iteration):
             return {}
-        seed, count = derive_seed(self.seed(iteration), "imitate"), math.ceil(IMITATED * len(steps_of(episodes)))
-        steps = to_rehearse(self.shown, [*self.recent(iteration), *episodes], count, Random(seed))
+        seed, played = derive_seed(self.seed(iteration), "imitate"), len(steps_of(episodes))
+        steps = to_rehearse(self.shown, self.kept, [*self.recent(iteration), *episodes], played, Random(seed))
         metrics = self.agent.learners["actor"].fit(steps, partial(self.sft_loss, enough=ENOUGH), seed)
         return {
             f"imitation/{name}": metrics[key] for name in ("loss", "grad_norm") if (key := f"actor/{name}") in metrics

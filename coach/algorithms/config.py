@@ -13,6 +13,7 @@ from prm.judges import best_failure
 from prm.monitor import stalling_risk
 
 IMITATED = 0.5  # shown steps for each new one, in online RL
+REHEARSED = 2  # kept steps for each new one. With 0.5, SmolLM2 lost whole templates as it adapted
 
 
 class SSMAConfig(AlgorithmConfig):

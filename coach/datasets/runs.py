@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import cycle, islice
 from pathlib import Path
 
 from coach.datasets.marks import MARKS, Marks, name_of, read_marks
@@ -36,14 +37,18 @@ def has_successes(run: Path) -> bool:
 
 
 def to_keep(runs: Iterable[Path]) -> list[Demonstration]:
-    """The shortest success of each instruction, for each template's latest instructions."""
+    """The shortest success of each instruction, for each template's latest instructions.
+
+    A template with fewer than the others repeats them, since what was seldom solved is the first to be forgotten.
+    """
     kept = defaultdict[str, dict[str, Demonstration]](dict)
     for template, shown in (found for run in runs for found in _successes(run)):
         own, instruction = kept[template], shown.steps[0].instruction
         own[instruction] = min(shown, own.pop(instruction, shown), key=lambda each: len(each.steps))
         if len(own) > KEPT:
             del own[next(iter(own))]
-    return [shown for own in kept.values() for shown in own.values()]
+    most = max(map(len, kept.values()), default=0)
+    return [shown for own in kept.values() for shown in islice(cycle(own.values()), most)]
 
 
 def _episodes(run: Path) -> Iterator[Episode]:

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left
 from dataclasses import dataclass
 
-from coach.algorithms.config import IMITATED, SSMAConfig
+from coach.algorithms.config import IMITATED, REHEARSED, SSMAConfig
 from coach.config.needs import DemonstratedSteps, LabelledEpisodes
 from coach.config.schema import Recipe
 from coach.sizing.advice import overridden
@@ -102,8 +102,9 @@ def _iteration(costs: ScreenCosts, new: int, playing: int) -> tuple[float, dict[
     }
     for role in needs.trains:
         parts[f"update: {role}"] = (new + replayed + later * (role == "actor")) * costs.training(role) / ranks
-    if needs.online_rl and (recipe.data.train or recipe.data.keep):  # at most, with as many of its own successes
-        parts["update: actor"] += 2 * IMITATED * new * costs.training("actor") / ranks
+    if needs.online_rl and (recipe.data.train or recipe.data.keep):  # at most, with its own successes
+        imitated = IMITATED + IMITATED * bool(recipe.data.train) + REHEARSED * bool(recipe.data.keep)
+        parts["update: actor"] += imitated * new * costs.training("actor") / ranks
     return acting, parts
 
 

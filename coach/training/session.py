@@ -75,6 +75,7 @@ class Session:
     fleet: Fleet | None = None
     rewards: SharedRewards | None = None
     shown: Sequence[Example] = ()
+    kept: Sequence[Example] = ()
 
     def train(self, should_stop: Callable[[], bool], on_start: Callable[[], None] | None = None) -> dict[str, Any]:
         """`on_start` is called when the starting policy is measured, and the agent has its weights again."""
@@ -99,7 +100,9 @@ class Session:
             log.info("The PRM starts from %d labels.", sum(len(step.labels) for own in labelled for step in own))
         if state.first_of_method and not state.spent:
             log.warning("SSMA has changed since this run began. It goes on by today's method: see the changelog.")
-        algorithm = build_algorithm(recipe, agent, reference, self.rewards, replay, state.progress.memory, self.shown)
+        algorithm = build_algorithm(
+            recipe, agent, reference, self.rewards, replay, state.progress.memory, self.shown, self.kept
+        )
         source, evaluator = self.feed(state, algorithm)
         summary = train(source, algorithm, evaluator, start, should_stop)
         Journal(self.run.journal, agent.ranks).clear()
@@ -169,8 +172,8 @@ def open_session(
             local = build_rewards(recipe, plugins, learned, agent.probes) if recipe.needs.online_rl else None
             rewards = SharedRewards(local, agent.sharing, agent.stopwatch) if local else None
             shown = _shown(recipe, agent, stack.enter_context(open_scratch(run, ranks))) if recipe.data.train else []
-            shown += _in_steps(kept, agent)
-            yield session(agent, partial(_feed_episodes, fleet, tasks, rewards), fleet, rewards, shown)
+            feed = partial(_feed_episodes, fleet, tasks, rewards)
+            yield session(agent, feed, fleet, rewards, shown, _in_steps(kept, agent))
 
 
 def _shown(recipe: Recipe, agent: Agent, scratch: Path) -> list[Example]:

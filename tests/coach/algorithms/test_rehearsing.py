@@ -36,7 +36,7 @@ def test_only_the_first_shortest_success_of_an_instruction_is_a_discovery():
 
 def test_a_surprising_step_comes_most_often_and_always_with_a_foil():
     played = [episode("tea", [(0, 0), (1, 3.0), (5, 0)]), episode("bun", [(0, 0), (2, 0), (5, 0)])]
-    chosen = [Counter(step.action.x for step in to_rehearse([], played, 2, Random(seed))) for seed in range(200)]
+    chosen = [Counter(step.action.x for step in to_rehearse([], [], played, 4, Random(seed))) for seed in range(200)]
     assert all(own[1] == own[2] for own in chosen if own[0] + own[5] == 0)
     assert sum(own == {1: 1, 2: 1} for own in chosen) > 150
 
@@ -45,16 +45,22 @@ def test_a_surprising_step_comes_most_often_and_always_with_a_foil():
 def test_shown_steps_keep_their_share_however_much_the_run_has_found(successes, total):
     shown = [Example(SCREENS[3], Tap(99, y), None, Candidate("", Tap(99, y))) for y in range(20)]
     played = [episode(str(n), [(n, 5.0)]) for n in range(successes)]
-    chosen = to_rehearse(shown, played, 6, Random(0))
+    chosen = to_rehearse(shown, [], played, 12, Random(0))
     assert (len({step.action for step in chosen if step in shown}), len(chosen)) == (6, total)
 
 
-def test_what_is_kept_is_bounded_for_each_template_and_is_the_shortest(tmp_path):
+def test_kept_steps_are_rehearsed_twice_as_often_as_new_ones_are_played_and_displace_no_shown_one():
+    shown, kept = ([Example(SCREENS[3], Tap(x, y), None, Candidate("", Tap(x, y))) for y in range(50)] for x in (1, 2))
+    assert Counter(step.action.x for step in to_rehearse(shown, kept, [], 12, Random(0))) == {1: 6, 2: 24}
+
+
+def test_what_is_kept_is_the_shortest_and_each_template_has_the_same_bounded_share(tmp_path):
     many = [episode(str(n), [(n, 0)], template="many") for n in range(KEPT + 5)]
     once = [episode("a", [(1, 0)] * steps, template="once") for steps in (3, 1, 2)]
     EpisodeStore(tmp_path / "episodes").write(1, [*once, episode("lost", [(1, 0)], 0), *many])
     kept = {each.steps[0].instruction: len(each.steps) for each in to_keep([tmp_path])}
     assert kept == dict.fromkeys(["a", *map(str, range(5, KEPT + 5))], 1)
+    assert Counter(each.steps[0].instruction == "a" for each in to_keep([tmp_path])) == {True: KEPT, False: KEPT}
 
 
 def test_a_step_is_imitated_until_it_is_likely_enough_and_no_further(make_agent):

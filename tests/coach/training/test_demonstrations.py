@@ -121,7 +121,7 @@ def rehearsed(monkeypatch):
     seen, imitate = [], Algorithm.imitate
 
     def watched(algorithm, episodes, iteration):
-        seen.append({step.state.instruction for step in algorithm.shown})
+        seen.append({step.state.instruction for step in (*algorithm.shown, *algorithm.kept)})
         return imitate(algorithm, episodes, iteration)
 
     monkeypatch.setattr(Algorithm, "imitate", watched)
