@@ -18,7 +18,7 @@ def to_rehearse(
 ) -> list[Example]:
     """For an iteration of `played` steps: some shown and kept steps, and some of the episodes' successes.
 
-    Their steps are drawn by how unlikely they were. Each brings a foil, which acts otherwise on the same screen.
+    The last are drawn by how unlikely they were. Each brings a foil, which acts otherwise on the same screen.
     Without foils, the policy would learn to take a discovered action there whatever the instruction.
     """
     count, steps = math.ceil(IMITATED * played), discoveries(episodes)
