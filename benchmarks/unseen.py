@@ -1,6 +1,7 @@
 """What SSMA, GRPO and cloning add to SmolLM2 on the phone's unseen instances, templates and apps.
 
 It trains the start, runs the study `generalisation` and tests the start. Each of those resumes.
+An arm takes hours, so `--arms` can measure some, and report the others as they were last saved.
 """
 
 import argparse
@@ -11,11 +12,12 @@ from typing import Any
 
 import numpy as np
 from evaluating import evaluate_once
-from report import report, run_coach
+from report import RESULTS, report, run_coach
 
 from rollout.devices.phone import Phone
 
 START, STUDY = Path("runs/phone-unseen-start"), Path("runs/generalisation")
+ARMS, SAVED = ("ssma", "grpo", "cloning"), RESULTS / "unseen.json"
 REGIMES = {"instance": "train", "template": "held_out_template", "app": "held_out_app"}  # and their templates' splits
 
 
@@ -42,14 +44,15 @@ def describe(regime: str, start: dict[str, Any], ends: dict[str, dict[str, Any]]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=ARMS)
     parser.add_argument("--save", action="store_true", help="write results/unseen.json")
     arguments = parser.parse_args()
     run_coach("train", "phone-unseen-start", "--out", START)
-    run_coach("study", "generalisation", "--out", STUDY)
+    run_coach("study", "generalisation", "--arms", ",".join(arguments.arms), "--out", STUDY)
     starts = [test_start(decoding) for decoding in ("greedy", "sampled")]  # so that mere sharpening shows no gain
     best = {regime: max(starts, key=lambda start: start["regimes"][regime]["success"]) for regime in REGIMES}
-    arms = {}
-    for arm in ("ssma", "grpo", "cloning"):
+    arms = json.loads(SAVED.read_text())["arms"] if SAVED.exists() else {}
+    for arm in arguments.arms:
         runs = {path.parent.name: json.loads(path.read_text()) for path in sorted(STUDY.glob(f"{arm}/*/summary.json"))}
         ends = {seed: summary["end"] for seed, summary in runs.items()}
         arms[arm] = {regime: describe(regime, best[regime], ends) for regime in REGIMES}

@@ -41,9 +41,12 @@ class Duration:
 
 
 def estimate_duration(
-    recipe: Recipe, shape: Shape, screen: Size, machine: Machine, limit: int | None = None
+    recipe: Recipe, shape: Shape, screen: Size, machine: Machine, limit: int | None = None, rehearses: bool = False
 ) -> Duration:
-    """`limit` is the steps that the tasks allow, where the recipe leaves that to them."""
+    """`limit` is the steps that the tasks allow, where the recipe leaves that to them.
+
+    A stage that `rehearses` keeps the earlier ones, as if `data.keep` named them.
+    """
     if limit and not recipe.tasks.max_steps:
         recipe = overridden(recipe, {"tasks.max_steps": limit})
     rates, sglang = find_rates(recipe, machine), recipe.sglang
@@ -52,7 +55,7 @@ def estimate_duration(
     costs, new = ScreenCosts(recipe, shape, episode, rates, machine.on_gpu), _new_screens(recipe, steps)
     playing = min(rates.devices, count_episodes(recipe))
     devices = 0 if recipe.needs.offline else new * rates.step / playing
-    acting, parts = _iteration(costs, new, playing)
+    acting, parts = _iteration(costs, new, playing, rehearses or bool(recipe.data.keep))
     models, sampling = sum(parts.values()), parts["sampling"]
     if recipe.collection.lead:  # the devices wait only for their own samples
         if sglang.used and not sglang.shares_gpu_with(recipe.cluster):
@@ -81,7 +84,7 @@ def _new_screens(recipe: Recipe, steps: int) -> int:
     return steps * (offline.episodes if isinstance(offline, LabelledEpisodes) else count_episodes(recipe))
 
 
-def _iteration(costs: ScreenCosts, new: int, playing: int) -> tuple[float, dict[str, float]]:
+def _iteration(costs: ScreenCosts, new: int, playing: int, keeps: bool) -> tuple[float, dict[str, float]]:
     """The sampling that devices wait for, and all of the models' work by the table's row."""
     recipe, needs, ranks = costs.recipe, costs.recipe.needs, count_ranks(costs.recipe)
     samplers = len(recipe.sglang.addresses) or recipe.sglang.local_servers * recipe.cluster.machines or ranks
@@ -102,8 +105,8 @@ def _iteration(costs: ScreenCosts, new: int, playing: int) -> tuple[float, dict[
     }
     for role in needs.trains:
         parts[f"update: {role}"] = (new + replayed + later * (role == "actor")) * costs.training(role) / ranks
-    if needs.online_rl and (recipe.data.train or recipe.data.keep):  # at most, with its own successes
-        imitated = IMITATED + IMITATED * bool(recipe.data.train) + REHEARSED * bool(recipe.data.keep)
+    if needs.online_rl and (recipe.data.train or keeps):  # at most, with its own successes
+        imitated = IMITATED + IMITATED * bool(recipe.data.train) + REHEARSED * keeps
         parts["update: actor"] += imitated * new * costs.training("actor") / ranks
     return acting, parts
 

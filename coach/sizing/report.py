@@ -33,8 +33,12 @@ def describe_needs(
     """Tables of what the run needs and takes, and what will not fit, each with overrides under which it would."""
     shape, machine = read_shape(model), find_machine(recipe, folder)
     table, problems = describe(recipe, shape, machine, folder, screen)
+    rehearses = recipe.continual.rehearse
     stages = [stage_recipe(recipe, name, recipe.model.name) for name in stage_order(recipe)] or [recipe]
-    durations = [estimate_duration(stage, shape, screen or USUAL_SCREEN, machine, step_limit) for stage in stages]
+    durations = [
+        estimate_duration(stage, shape, screen or USUAL_SCREEN, machine, step_limit, rehearses and n > 0)
+        for n, stage in enumerate(stages)
+    ]
     return f"{table}\n{write_times(durations)}", problems
 
 

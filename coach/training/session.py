@@ -182,7 +182,9 @@ def _shown(recipe: Recipe, agent: Agent, scratch: Path) -> list[Example]:
 
 
 def _in_steps(kept: Sequence[Demonstration], agent: Agent) -> list[Example]:
-    return [step for each in kept for step in examples(each, agent.backbone) if step.chosen.action]
+    distinct = {id(each): each for each in kept}  # many are repeats, and tokenising takes time
+    steps = {key: examples(each, agent.backbone) for key, each in distinct.items()}
+    return [step for each in kept for step in steps[id(each)] if step.chosen.action]
 
 
 def _feed_episodes(

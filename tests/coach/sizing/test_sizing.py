@@ -365,3 +365,12 @@ def test_time_follows_the_recipe_and_the_machine(shape):
     assert timed(shape, "budget.hours=10").iterations == 20 and timed(shape, "budget.hours=99") == usual
     assert timed(shape, "eval.tests=none").evaluation == pytest.approx(usual.evaluation * 6 / 9)
     assert timed(shape, machine=replace(ROOMY, gpu_name="NVIDIA A100-SXM4-80GB")).rates.processor == "A100"
+
+
+def test_the_time_of_online_stages_counts_their_rehearsal(seven_b, tmp_path):
+    def hours(rehearse):
+        recipe = load_recipe("phone-stages", [f"continual.rehearse={rehearse}"])
+        text, _ = describe_needs(recipe, str(seven_b), tmp_path, None)
+        return float(re.search(r"The whole run +([\d.]+) hours", text)[1])
+
+    assert hours(True) > hours(False)
