@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from heapq import heapreplace
 from math import ceil, inf
 from statistics import fmean
 
@@ -27,7 +28,7 @@ def seconds_left(tracks: Sequence[Track], total: Resources) -> float | None:
     arms = defaultdict(list)
     for track in tracks:
         arms[track.trial.arm].append(track)
-    overall, longest, queued = _pace(tracks), 0.0, 0.0
+    overall, lefts = _pace(tracks), list[tuple[Track, float]]()
     for siblings in arms.values():
         if (pace := _pace(siblings) or overall) is None:
             return None
@@ -38,8 +39,17 @@ def seconds_left(tracks: Sequence[Track], total: Resources) -> float | None:
             done = track.position.iteration
             end = min(limit, fmean([end for end in ends if end > done] or [limit]))
             left = max(min((end - done) * pace, _time_allowed(track)), pace)  # the final test is still to come
-            longest, queued = max(longest, left), queued + left / at_once(track.trial.need, total)
-    return max(longest, queued)
+            lefts.append((track, left))
+    return _last_end(lefts, total)
+
+
+def _last_end(lefts: Sequence[tuple[Track, float]], total: Resources) -> float:
+    """A run cannot be split, so each waiting one takes the first lane to come free. Wide runs may take longer."""
+    fits = [at_once(track.trial.need, total) for track, _ in lefts]
+    lanes = [0.0] * max(fits, default=1)
+    for _, left in sorted(lefts, key=lambda pair: pair[0].state == "waiting"):
+        heapreplace(lanes, lanes[0] + left)
+    return max(*lanes, sum(left / fit for (_, left), fit in zip(lefts, fits, strict=True)))
 
 
 def _time_allowed(track: Track) -> float:

@@ -289,6 +289,7 @@ def test_time_left(folder):
     tracks = [Track(second, "running", Position(10, 500, 20)), Track(third, "waiting")]
     assert seconds_left(tracks, one) == (90 + 100) * 2
     assert seconds_left(tracks, two) == 100 * 2
+    assert seconds_left([Track(first, "running", Position(10, 500, 20)), *tracks], two) == (90 + 100) * 2
     assert seconds_left([Track(first, "finished", Position(30, 1500, 60)), *tracks], one) == (20 + 30) * 2
     by_steps = plan(STUDY, "budget.iterations=100", "budget.device_steps=1000").trials[0]
     assert seconds_left([Track(by_steps, "running", Position(10, 500, 20), gained=5, seconds=15)], one) == 10 * 3
