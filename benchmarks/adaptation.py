@@ -1,12 +1,12 @@
-"""Few-shot adaptation by RL: `coach.adapt` from the generalisation study's SSMA runs to the held-out apps in turn.
+"""Few-shot adaptation by RL: `coach.adapt` from the generalisation study's SSMA runs to each held-out app.
 
-Run `python benchmarks/unseen.py` first. It resumes.
+Run `python benchmarks/unseen.py --arms ssma` first. It resumes.
 """
 
 import argparse
 import json
 from concurrent.futures import ThreadPoolExecutor
-from itertools import cycle
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,7 +15,8 @@ from report import report, run_coach
 
 from coach.tasks.holding import NEW_APP, OLD_APPS
 
-APPS = ("school", "music")  # in this order and with these seeds, no run repeats one that was used for tuning
+APPS = ("school", "music")
+TUNED = {("seed-1402", "music"), ("seed-1403", "school")}  # the settings were chosen on these, so they are left out
 SEED_OFFSET = 100
 
 
@@ -47,9 +48,10 @@ def main() -> None:
     parser.add_argument("--save", action="store_true", help="write results/adaptation.json")
     arguments = parser.parse_args()
     if not (runs := sorted(path.parent for path in arguments.runs.glob("seed-*/summary.json"))):
-        parser.error(f"{arguments.runs} has no runs. Run: python benchmarks/unseen.py")
+        parser.error(f"{arguments.runs} has no runs. Run: python benchmarks/unseen.py --arms ssma")
+    pairs = [(run, app) for run, app in product(runs, APPS) if (run.name, app) not in TUNED]
     with ThreadPoolExecutor(arguments.jobs) as threads:
-        results = list(threads.map(lambda pair: adapt(*pair, arguments.out), zip(runs, cycle(APPS))))
+        results = list(threads.map(lambda pair: adapt(*pair, arguments.out), pairs))
     gains = {
         name: round(fmean(each[regime]["after"] - each[regime]["before"] for each in results), 1)
         for name, regime in (("gain_points", NEW_APP), ("old_apps_points", OLD_APPS))
