@@ -23,15 +23,19 @@ def run_coach(*words: object) -> None:
         sys.exit(status)
 
 
-def report(name: str, figures: dict[str, Any], save: bool) -> None:
+def provenance() -> dict[str, Any]:
     cpuinfo = Path("/proc/cpuinfo")
     names = [line for line in cpuinfo.read_text().splitlines() if "model name" in line] if cpuinfo.exists() else []
     processor = names[0].partition(":")[2].strip() if names else platform.processor()
-    result = figures | {
+    return {
         "command": shlex.join(["python", *("PATH" if os.path.isabs(word) else word for word in sys.argv)]),
         "hardware": f"{os.cpu_count()} cores, {processor}",
         "versions": {package: version(package) for package in ("torch", "transformers", "peft")},
     }
+
+
+def report(name: str, figures: dict[str, Any], save: bool) -> None:
+    result = figures | provenance()
     if save:
         (RESULTS / f"{name}.json").write_text(json.dumps(result, indent=1) + "\n")
     print(json.dumps(result))

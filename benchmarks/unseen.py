@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from evaluating import evaluate_once
-from report import RESULTS, report, run_coach
+from report import RESULTS, provenance, report, run_coach
 
 from rollout.devices.phone import Phone
 
@@ -57,6 +57,7 @@ def main() -> None:
         ends = {seed: summary["end"] for seed, summary in runs.items()}
         arms[arm] = {regime: describe(regime, best[regime], ends) for regime in REGIMES}
         arms[arm] |= {key: [round(summary[key]) for summary in runs.values()] for key in ("device_steps", "seconds")}
+        arms[arm] |= provenance()
     gains = {f"{regime}_gain_points": arms["ssma"][regime]["gain_points"] for regime in REGIMES}
     report("unseen", gains | {"arms": arms}, arguments.save)
 
