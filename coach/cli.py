@@ -182,7 +182,9 @@ def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
     adapt.add_argument("run", type=typed_path, metavar="RUN", help="a run, or one of its checkpoints")
     adapt.add_argument("--app", required=True, help="an app of the run's device that it has not trained on")
     adapt.add_argument("-k", "--shots", default="8", metavar="K", help="instances to train on (default: 8)")
-    adapt.add_argument("--recipe", help="take the training's settings from this one (default: the run's)")
+    adapt.add_argument(
+        "--recipe", help="take the device and the training's settings from this one (default: the run's)"
+    )
     adapt.add_argument("--out", type=typed_path, metavar="DIR", help="the new run's folder (default: runs/RUN-APP)")
     adapt.set_defaults(command=_adapt)
 

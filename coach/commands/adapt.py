@@ -8,6 +8,7 @@ from coach.config.schema import Recipe
 from coach.datasets.runs import has_successes
 from coach.recipe.loading import Overrides, load_recipe
 from coach.recipe.settings import layer_of
+from coach.storage.contents import leaves
 from coach.storage.origins import trained_templates
 from coach.storage.runs import Run, require_checkpoint
 
@@ -51,12 +52,20 @@ def adapting_recipe(path: Path, app: str, shots: str, recipe: str | None, overri
         layer_of({"split.adapt": app}, "--app"),
         layer_of({"split.shots": shots}, "-k"),
     )
-    return load_recipe(recipe or run.recipe_file, [*layers, *overrides])
+    adapting = load_recipe(recipe or run.recipe_file, [*layers, *overrides])
+    if recipe and (keys := _device_changes(load_recipe(run.recipe_file), adapting)):
+        log.warning("Warning: %s has another device than the run trained on. These differ: %s", recipe, ", ".join(keys))
+    return adapting
 
 
 def as_it_began(out: Run) -> Overrides:
     """A resumed adaptation rehearses what it began with."""
     return [layer_of({"data.keep": load_recipe(out.recipe_file).data.keep}, str(out.folder))] if out.exists() else []
+
+
+def _device_changes(*recipes: Recipe) -> list[str]:
+    before, now = (leaves(each.model_dump(include={"device": {"name", "args"}})) for each in recipes)
+    return [key for key in before | now if before.get(key) != now.get(key)]
 
 
 def _teachers(run: Run) -> list[str]:

@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from coach.comparison.wording import plural
     from coach.storage.comparisons import write_options
     from coach.studies.plan import plan_study, remarks
     from coach.studies.progress import describe_resources
@@ -35,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     path = find_study(arguments.study)
     out = arguments.out or Path("runs", path.stem)
     plan = plan_study(path, arguments.overrides, out, arguments.arms)
-    _tell(f"{len(plan.trials)} runs in {out}, on {describe_resources(plan.resources)}.", *remarks(plan))
+    _tell(f"{plural(len(plan.trials), 'run')} in {out}, on {describe_resources(plan.resources)}.", *remarks(plan))
     if arguments.dry_run:
         print("\n".join(table([(trial.name, trial.state()) for trial in plan.trials], "left", indent="")))
         return 0

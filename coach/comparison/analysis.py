@@ -133,7 +133,8 @@ def default_target(arms: Sequence[Arm]) -> tuple[float, str]:
         return min(stated), "budget.success" if len(budgets) == 1 else "the lowest budget.success"
     start = median(run.validations[0][SUCCESS] for run in runs)
     peak = max(median(max(row[SUCCESS] for row in run.validations) for run in arm.runs) for arm in arms)
-    target = max(0.01, round(start + 0.75 * (peak - start), 2))
+    if not (target := round(start + 0.75 * (peak - start), 2)):
+        return 0.01, "the lowest there is, since no arm has solved more"
     return target, "three quarters of the way from the start to the best arm's peak"
 
 

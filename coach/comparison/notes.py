@@ -82,7 +82,7 @@ def cause_notes(arms: Sequence[Arm]) -> list[str]:
 
 def imitation_note(arm: Arm) -> str:
     imitates = (arm.settings["data.train"] or arm.settings["data.keep"]) and algorithm_of(arm.settings).needs.online_rl
-    return "Training also imitates demonstrations, whose device steps are not counted." if imitates else ""
+    return "Training also imitates stored episodes, whose device steps are not counted." if imitates else ""
 
 
 def change_notes(arms: Sequence[Arm]) -> list[str]:

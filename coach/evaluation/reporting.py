@@ -40,7 +40,7 @@ def describe_summary(summary: Report, out: Path) -> Iterator[str]:
     start, end = summary["start"] or {}, summary["end"]
     for when, report in [*(("before", report) for report in start.values()), ("after", end)]:
         if report and len(report.get("regimes", ())) < 2:  # a mean over regimes would say nothing
-            yield f"  test success {when + ', ' + report['decoding'] + ':':17}{describe_success(report)}"
+            yield f"  test {_measure(report)} {when + ', ' + report['decoding'] + ':':17}{describe_success(report)}"
     for key in ("regimes", "splits"):
         if end and end.get(key):
             yield from table(_gains(start.get(end["decoding"], {}).get(key, {}), end, key))
@@ -57,7 +57,7 @@ def describe_evaluation(report: Report) -> Iterator[str]:
             cells = {name: _cells(own) | _asking(own, report) for name, own in report[key].items()}
             yield from table([[title, *next(iter(cells.values()))], *([n, *own.values()] for n, own in cells.items())])
             yield ""
-    yield f"{report['split'].capitalize()} success, {report['decoding']}: {describe_success(report)}"
+    yield f"{report['split'].capitalize()} {_measure(report)}, {report['decoding']}: {describe_success(report)}"
     if len(report.get("pass_at", ())) > 1:
         yield ", ".join(f"pass@{k} {_percent(share)}" for k, share in report["pass_at"].items())
     if wavering := Counter(each["template"] for each in report.get("unstable", ())):
@@ -129,13 +129,18 @@ def _asking(own: Report, whole: Report) -> dict[str, str]:
 
 
 def _gains(before: Mapping[str, Report], end: Report, key: str) -> list[list[str]]:
-    rows, measure = [[f"Test, {end['decoding']}", "Before", "After", "95%", "Gain"]], "success"
-    measure = measure if measure in end else "step_accuracy"
+    measure, counted = ("step_accuracy", "Steps") if "step_accuracy" in end else ("success", "Episodes")
+    rows = [[f"Test {_measure(end)}, {end['decoding']}", counted, "Before", "After", "95% of after", "Gain"]]
     for name, after in end[key].items():
         old, new = before.get(name, {}).get(measure), after[measure]
         gain = "-" if old is None or new is None else f"{100 * (new - old):+.1f}"
-        rows.append([name, _percent(old), _percent(new), _cells(after)["95%"], gain])
+        cells = _cells(after)
+        rows.append([name, cells[counted], _percent(old), _percent(new), cells["95%"], gain])
     return rows
+
+
+def _measure(report: Report) -> str:
+    return "step accuracy" if "step_accuracy" in report else "success"
 
 
 def _notes(report: Report) -> Iterator[str]:

@@ -134,13 +134,29 @@ def claim_run(run: Run, recipe: Recipe, accept: bool = False) -> Iterator[None]:
     with sole_writer(run.folder, LOCK_FILE, _RIVAL):
         run.checkpoints.mkdir(exist_ok=True)
         check_run(run, recipe)
+        new = not run.exists()
         settle_inputs(recipe, run, accept)
         _set_aside(run)
         _record_rates(run, recipe)
         write_text(run.recipe_file, dump_recipe(recipe))
         record_place(run.folder)
         keep_prompts(recipe, run.folder)
-        yield
+        written = [path for path in run.folder.iterdir() if path.is_file() and path.name != LOCK_FILE]
+        try:
+            yield
+        except InputError:
+            if new:
+                _withdraw(run, written)
+            raise
+
+
+def _withdraw(run: Run, written: list[Path]) -> None:
+    """A run that was refused before it made anything must not stand in the way of the corrected command."""
+    if run.latest() or set(run.folder.iterdir()) - {*written, run.folder / LOCK_FILE, run.checkpoints, run.journal}:
+        return
+    shutil.rmtree(run.journal, ignore_errors=True)
+    for path in written:
+        path.unlink()
 
 
 def _check_resumable(run: Run) -> None:

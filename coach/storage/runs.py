@@ -136,6 +136,7 @@ def find_checkpoint(path: Path) -> tuple[Run, Path] | None:
 
 def require_checkpoint(path: Path) -> tuple[Run, Path]:
     if (found := find_checkpoint(path)) is None:
-        raise InputError(f"{path}: is not a run. Name the folder given to --out, or one of its checkpoints.")
+        cause = "is not a run" if path.exists() else "there is no such folder"
+        raise InputError(f"{path}: {cause}. Name the folder given to --out, or one of its checkpoints.")
     read_versioned(found[1] / STATE_FILE, CHECKPOINT_VERSION)
     return found

@@ -38,8 +38,9 @@ def plan_study(path: Path, typed: Sequence[str], out: Path, only: str | None = N
     resources, options, trials = None, None, []
     if Run(out).exists():
         problems.append(f"--out {out}: is a run, and a study needs a folder above its runs. Choose another.")
-    with problems.noted():
-        check_study_files(out)
+    else:
+        with problems.noted():
+            check_study_files(out)
     with problems.noted():
         resources = read_resources(study.settings())
     with problems.noted():
@@ -58,6 +59,7 @@ def plan_study(path: Path, typed: Sequence[str], out: Path, only: str | None = N
         try:
             trials[index] = replace(trial, recipe=continuing(trial.run, trial.recipe))
             check_run(trial.run, trial.recipe, new_rates=False)
+            _check_start(trial)
             check_inputs(trial.recipe, trial.run)
             trial.check_files()
             trial.finished()
@@ -83,6 +85,12 @@ def remarks(plan: Plan) -> Iterator[str]:
         )
     if blind := [arm for arm, trial in arms.items() if not trial.recipe.eval.episodes]:
         yield f"{', '.join(blind)}: eval.episodes is 0, so there will be no validation to compare."
+
+
+def _check_start(trial: Trial) -> None:
+    """The arms often share a start that has to be trained first."""
+    if (start := Path(trial.run.model(trial.recipe))).is_absolute() and not start.exists():
+        raise InputError(f"model.name: there is no folder {start}. Train the start there first, or set model.name.")
 
 
 def _unused(study: StudyFile, trials: Sequence[Trial], resources: Resources | None) -> Iterator[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from coach.config.schema import Recipe
 from coach.config.tasks import SplitConfig
 from coach.distributed.ranks import Ranks
-from coach.tasks.holding import Holding, hold_out
+from coach.tasks.holding import NEW_APP, Holding, hold_out
 from coach.tasks.selecting import FIRST_SEED, SEEDS
 from coach.tasks.split import Instance, Split, read_split, write_split
 from coach.tasks.taskset import TaskSet
@@ -36,6 +36,11 @@ def draw_split(options: SplitConfig, holding: Holding, ask: Ask) -> Split:
     trained = [template for template in holding.train if train.get(template.name)]
     checks = _draw(_seeds(options, trained, "validation"), options.validation, ask, lambda i: i.says not in barred)
     by_regime = {r: _in_turns({t.name: tests.get(t.name, []) for t in own}) for r, own in holding.tests.items()}
+    if options.adapt and not by_regime[NEW_APP] and options.shots > 1:
+        raise InputError(
+            f"split.shots: {options.shots} instances take every instruction of {options.adapt}, so none is left to "
+            "test on. Lower it, which is -k in coach.adapt."
+        )
     if not trained or not all(by_regime.values()):
         key = "split.adapt" if options.adapt else "split.regimes"
         raise InputError(f"{key}: every instance of a template says the same, so none is unseen. Use other templates.")
@@ -134,6 +139,9 @@ def open_tasks(recipe: Recipe, templates: Sequence[Template], ask: Ask, file: Pa
 
 def describe_split(split: Split) -> str:
     parts = {"training": split.train} | {f"the {regime} test": own for regime, own in split.tests.items()}
-    sizes = [f"{name} has {len(own)} of {len({i.template for i in own})} templates" for name, own in parts.items()]
+    sizes = [
+        f"{name} has {len(own)} of {len({i.template for i in own})} templates ({len({i.says for i in own})} wordings)"
+        for name, own in parts.items()
+    ]
     untested = f" These have nothing unseen to say, so they are not tested: {', '.join(split.untested)}."
     return f"Instances: {', '.join(sizes)}.{untested * bool(split.untested)}"

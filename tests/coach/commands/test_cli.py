@@ -50,7 +50,7 @@ def elsewhere(tmp_path, monkeypatch):
         ("evaluate .", "is not a run"),
         ("evaluate runs/absent", "runs/absent: there is no run of that name"),
         ("evaluate miniwob", "has to be trained first"),
-        ("export absent out", "is not a run"),
+        ("export absent out", "absent: there is no such folder"),
     ],
 )
 def test_bad_input_exits_2_and_writes_nothing(tmp_path, capsys, arguments, message):

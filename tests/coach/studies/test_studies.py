@@ -152,6 +152,7 @@ arms:
 @pytest.mark.parametrize("path", sorted((SHIPPED / "studies").glob("*.yaml")), ids=lambda path: path.stem)
 def test_shipped_studies_load_by_name(path, folder, monkeypatch):
     monkeypatch.setattr(values, "usable_cores", lambda: tuple(range(256)))
+    monkeypatch.setattr("coach.studies.plan._check_start", lambda trial: None)  # some need a start trained first
     assert plan_study(studyfile.find_study(path.stem.upper().replace("-", "_")), [], folder / "out").trials
 
 
@@ -310,6 +311,18 @@ def test_a_dry_run_lists_states_and_writes_nothing(folder, capsys):
     assert study("--dry-run", "--arms", "sssa") == 0
     assert capsys.readouterr().out == "sssa/seed-1  new\nsssa/seed-2  new\n"
     assert not Path("runs").exists()
+
+
+def test_a_start_that_is_not_trained_yet_is_named_once(folder, capsys):
+    assert main(["study", "study.yaml", "model.name=./runs/start", "--arms", "ssma", "--dry-run"]) == 2
+    assert capsys.readouterr().err.count(f"there is no folder {folder / 'runs/start'}. Train the start") == 1
+
+
+def test_a_run_as_the_studys_folder_is_one_problem(folder):
+    Path("run/checkpoints").mkdir(parents=True)
+    Path("run/recipe.yaml").touch()
+    with pytest.raises(InputError, match=r"\A--out run: is a run[^\n]*\Z"):
+        plan_study(Path("study.yaml"), [], Path("run"))
 
 
 def test_runs_get_their_shares(compared, capsys, monkeypatch):

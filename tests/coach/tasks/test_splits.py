@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coach.cli import main
+from coach.commands.adapt import adapting_recipe
 from coach.config.tasks import SplitConfig, TasksConfig
 from coach.recipe.loading import load_recipe
 from coach.tasks.drawing import draw_split
@@ -172,10 +173,32 @@ def test_adapting_trains_an_adapter_on_k_instances_and_tests_new_and_old(run, tm
     assert len(split.train) == 2 and {i.template.partition(".")[0] for i in split.train} == {"music"}
     assert {i.template for i in split.tests["old apps"]} == {"chat.mute_chat", "chat.block_contact"}
     assert len(split.tests["new app"]) == 6 and "new app" in printed and "old apps" in printed
+    assert ("Test step accuracy" if algorithm == "offline-sft" else "Test success") in printed
     recipe = load_recipe(tmp_path / "recipe.yaml")
     assert (recipe.actor.tuning, recipe.model.micro_batch) == ("lora", 32)
     assert main(["adapt", str(run), "--app", "chat", "--out", str(tmp_path / "again")]) == 2
     assert "chat is not new" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_adapting_with_another_recipes_device_says_so(run, caplog):
+    adapting_recipe(run, "music", "2", LIGHT, [])
+    assert "another device" not in caplog.text
+    adapting_recipe(run, "music", "2", "phone-adapt", [])
+    assert "device.args.named" in caplog.text
+
+
+def test_too_many_shots_are_named_as_the_cause():
+    with pytest.raises(InputError, match="200 instances take every instruction of b"):
+        draw(adapt="b", shots=200, train=["d.0"])
+
+
+def test_a_run_whose_split_is_refused_does_not_block_the_corrected_command(tmp_path, capsys):
+    command = ["train", LIGHT, "split.regimes=instance", "split.train=1", "budget.iterations=0", "eval.episodes=0"]
+    assert main([*command, "tasks.train=settings.ask_battery", "--out", str(tmp_path)]) == 2
+    assert "says the same" in capsys.readouterr().err
+    assert main([*command, "tasks.train=shop.buy", "--out", str(tmp_path)]) == 0
+    assert {i.template for i in read_split(tmp_path / "split.json").train} == {"shop.buy"}
 
 
 @pytest.mark.parametrize("template", [t.name for t in TEMPLATES if t.split == "train"][::4])
