@@ -293,7 +293,8 @@ def test_reports_give_the_one_instance_templates_apart_and_own_up_to_earlier_tra
     tiny += ["device={name: 'stand_ins.emulator:attach', count: 1}", "collection={episodes: 2, max_tokens: 2}"]
     train = ["train", "androidworld", "--out", str(run), *tiny, "eval.tests=end"]
     assert coach([*train, "budget.iterations=1"]) == 0
-    assert re.search(r"one_instance +- +0.0%.*2 of the 6 .* other goals and parameters", capsys.readouterr().out, re.S)
+    printed = capsys.readouterr().out
+    assert re.search(r"one_instance +\d +- +0.0%.*2 of the 6 .* other goals and parameters", printed, re.S)
 
     record = json.loads((run / "provenance.json").read_text())
     record["entries"][0]["inputs"]["task SumQuestion"] = "as it was before"
