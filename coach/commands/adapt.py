@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from coach.comparison.settings import differing
 from coach.config.schema import Recipe
 from coach.datasets.runs import has_successes
 from coach.recipe.loading import Overrides, load_recipe
@@ -22,7 +23,8 @@ log = logging.getLogger(__name__)
 def adapting_recipe(path: Path, app: str, shots: str, recipe: str | None, overrides: Overrides) -> Recipe:
     """The run's own recipe with an adapter, unless another is named."""
     run, checkpoint = require_checkpoint(path)
-    base = load_recipe(recipe or run.recipe_file)
+    own = load_recipe(run.recipe_file)
+    base = load_recipe(recipe) if recipe else own
 
     # A new name would drop the pixel limit and the micro-batches.
     changes: dict[str, Any] = {f"model.{key}": value for key, value in base.model}
@@ -41,7 +43,7 @@ def adapting_recipe(path: Path, app: str, shots: str, recipe: str | None, overri
             "curriculum": None,
             "actor.lr": base.actor.lr * (ADAPTER_SPEED if base.actor.tuning == "full" else 1),
         }
-    elif (own := load_recipe(run.recipe_file)).format.name != base.format.name:  # the weights know only their own
+    elif own.format.name != base.format.name:  # the weights know only their own
         changes |= {f"format.{key}": value for key, value in own.format}
         changes |= {"collection.max_tokens": own.collection.max_tokens}
     if not base.split.used:
@@ -53,7 +55,7 @@ def adapting_recipe(path: Path, app: str, shots: str, recipe: str | None, overri
         layer_of({"split.shots": shots}, "-k"),
     )
     adapting = load_recipe(recipe or run.recipe_file, [*layers, *overrides])
-    if recipe and (keys := _device_changes(load_recipe(run.recipe_file), adapting)):
+    if recipe and (keys := differing([_device(own), _device(adapting)])):
         log.warning("Warning: %s has another device than the run trained on. These differ: %s", recipe, ", ".join(keys))
     return adapting
 
@@ -63,9 +65,8 @@ def as_it_began(out: Run) -> Overrides:
     return [layer_of({"data.keep": load_recipe(out.recipe_file).data.keep}, str(out.folder))] if out.exists() else []
 
 
-def _device_changes(*recipes: Recipe) -> list[str]:
-    before, now = (leaves(each.model_dump(include={"device": {"name", "args"}})) for each in recipes)
-    return [key for key in before | now if before.get(key) != now.get(key)]
+def _device(recipe: Recipe) -> dict[str, Any]:
+    return leaves(recipe.model_dump(include={"device": {"name", "args"}}))
 
 
 def _teachers(run: Run) -> list[str]:
